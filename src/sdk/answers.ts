@@ -1,0 +1,83 @@
+import type { Duration } from '../../gen/google/protobuf/duration.js';
+import { Outcome } from '../../gen/kubeauth/plugin/v1/authenticator.js';
+import { Decision } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import { SignOutcome } from '../../gen/kubeauth/plugin/v1/signer.js';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import { toDuration } from '../support/duration.js';
+import type { AuthenticateAnswer, AuthorizeAnswer, SignAnswer } from './plugin.js';
+
+export interface AnswerOptions {
+  /** How long the bridge may reuse the verdict. By default, not at all. */
+  cacheForMs?: number;
+}
+
+export interface LoginOptions extends AnswerOptions {
+  /** The audiences for which the token was verified. Never copy the request's unchecked. */
+  audiences?: readonly string[];
+  /** For the decision log. */
+  reason?: string;
+}
+
+export interface Identity {
+  username: string;
+  uid?: string;
+  groups?: readonly string[];
+  extra?: Readonly<Record<string, readonly string[]>>;
+}
+
+const MAX_CACHE_MS = 365 * 24 * 3_600_000;
+
+function cacheFor({ cacheForMs = 0 }: AnswerOptions = {}): Duration | undefined {
+  return cacheForMs > 0 ? toDuration(Math.min(cacheForMs, MAX_CACHE_MS)) : undefined;
+}
+
+export function toUserInfo({ username, uid = '', groups = [], extra = {} }: Identity): UserInfo {
+  const entries = Object.entries(extra).map(([key, values]) => [key, { values: values.slice() }] as const);
+  return { username, uid, groups: groups.slice(), extra: new Map(entries) };
+}
+
+/** The token is valid, and belongs to `identity`. */
+export function authenticated(identity: Identity, options: LoginOptions = {}): AuthenticateAnswer {
+  return {
+    outcome: Outcome.OUTCOME_AUTHENTICATED,
+    user: toUserInfo(identity),
+    audiences: options.audiences?.slice(),
+    reason: options.reason,
+    cacheFor: cacheFor(options),
+  };
+}
+
+/** Not this plugin's token: the next plugin is asked. */
+export function abstain(reason?: string, options?: AnswerOptions): AuthenticateAnswer {
+  return { outcome: Outcome.OUTCOME_ABSTAIN, reason, cacheFor: cacheFor(options) };
+}
+
+/** This plugin's token, and invalid. If it cannot be verified just now, throw a PluginError instead. */
+export function reject(reason: string, options?: AnswerOptions): AuthenticateAnswer {
+  return { outcome: Outcome.OUTCOME_REJECTED, reason, cacheFor: cacheFor(options) };
+}
+
+/** Allowed. The reason goes to the audit log. */
+export function allow(reason?: string, options?: AnswerOptions): AuthorizeAnswer {
+  return { decision: Decision.DECISION_ALLOW, reason, cacheFor: cacheFor(options) };
+}
+
+/** Refused, even where RBAC would allow it. The user sees the reason. */
+export function deny(reason: string, options?: AnswerOptions): AuthorizeAnswer {
+  return { decision: Decision.DECISION_DENY, reason, cacheFor: cacheFor(options) };
+}
+
+/** The next plugin is asked, and then RBAC. */
+export function noOpinion(reason?: string, options?: AnswerOptions): AuthorizeAnswer {
+  return { decision: Decision.DECISION_NO_OPINION, reason, cacheFor: cacheFor(options) };
+}
+
+/** Signed. `certificate` is a PEM chain, leaf first. */
+export function issued(certificate: string): SignAnswer {
+  return { outcome: SignOutcome.SIGN_OUTCOME_ISSUED, certificate };
+}
+
+/** This request will never be signed. The requester sees the reason. */
+export function refuse(reason: string): SignAnswer {
+  return { outcome: SignOutcome.SIGN_OUTCOME_REFUSED, reason };
+}

@@ -1,0 +1,45 @@
+/** What a built-in plugin gives and gets. Not public. */
+import type { z } from 'zod';
+import type { Log } from '../support/log.js';
+import type { Reloader } from '../support/reloader.js';
+import type { Role } from './calls.js';
+import type { Plugin } from './plugin.js';
+import type { PluginState } from './state.js';
+
+export interface KubernetesSettings {
+  /** Absent: the pod's own service account. */
+  kubeconfig?: string | undefined;
+  /** Absent: every controller uses the base credentials. */
+  serviceAccountNamespace?: string | undefined;
+}
+
+export interface BuiltinHost {
+  /** `check` shows its warnings and errors. */
+  log: Log;
+  /** Aborts when the plugin is to stop and free all that it holds. */
+  signal: AbortSignal;
+  /** Its problems are added to the state's message. */
+  reloader: Reloader;
+  /** Starts ready. */
+  state: PluginState;
+  kubernetes: KubernetesSettings;
+  maxFileBytes: number;
+  /** Set by `check` without cases: load and judge files, but reach no network. */
+  offline: boolean;
+}
+
+export type Handlers = Pick<Plugin, 'authenticate' | 'authorize' | 'sign' | 'cacheable'>;
+
+/** A built-in with a valid `config`. */
+export interface ConfiguredBuiltin {
+  /** The roles that this `config` lets it play. */
+  roles: readonly Role[];
+  /** Resolves without waiting for the network. It throws a UserError for files that it cannot start with. */
+  start(host: BuiltinHost): Promise<Handlers>;
+}
+
+/** Each folder of plugins/ exports one of these as `builtin` from its index. */
+export interface Builtin {
+  /** Checks `config`, whose relative paths start at `baseDir`. */
+  schema(baseDir: string): z.ZodType<ConfiguredBuiltin>;
+}

@@ -1,0 +1,106 @@
+import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeauth/plugin/v1/authenticator.js';
+import type { AuthorizeRequest, AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { SignRequest, SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
+import type { Cancellation } from '../support/cancellation.js';
+import { messageOf } from '../support/errors.js';
+import { cleanText, DEFAULT_REASON_BYTES, redact } from '../support/text.js';
+import type { TraceHeaders } from '../support/trace.js';
+import { toUserInfo } from './answers.js';
+import { PluginError } from './errors.js';
+import type { CallContext, Plugin } from './plugin.js';
+
+export interface CallOptions {
+  /** Infinity for no limit. */
+  timeoutMs: number;
+  /** The caller cancels it on leaving, and when the timeout passes. */
+  cancellation: Cancellation;
+  trace?: TraceHeaders | undefined;
+}
+
+/** One call of the contract. It rejects with a PluginError. */
+export type Call<Request, Response> = (request: Request, options: CallOptions) => Promise<Response>;
+
+export interface Calls {
+  authenticate: Call<AuthenticateRequest, AuthenticateResponse>;
+  authorize: Call<AuthorizeRequest, AuthorizeResponse>;
+  sign: Call<SignRequest, SignResponse>;
+}
+
+export type Role = keyof Calls;
+
+class Context implements CallContext {
+  readonly deadline: number;
+  readonly traceparent: string;
+  readonly #cancellation: Cancellation;
+
+  constructor(options: CallOptions) {
+    this.deadline = Date.now() + options.timeoutMs;
+    this.traceparent = options.trace?.traceparent ?? '';
+    this.#cancellation = options.cancellation;
+  }
+
+  get signal(): AbortSignal {
+    return this.#cancellation.signal;
+  }
+}
+
+export function toPluginError(error: unknown, token?: string): PluginError {
+  const code = error instanceof PluginError ? error.code : 'INTERNAL';
+  return new PluginError(code, cleanText(messageOf(error), DEFAULT_REASON_BYTES, token));
+}
+
+function unimplemented(role: Role): PluginError {
+  return new PluginError('UNIMPLEMENTED', `this plugin has no ${role} handler`);
+}
+
+/**
+ * A plugin's handlers as calls of the contract, for every transport. The revision is read before the handler runs: a
+ * verdict that straddles a change then carries the old one, and is not cached.
+ */
+export function callsOf(plugin: Plugin): Calls {
+  return {
+    async authenticate(request, options) {
+      try {
+        if (!plugin.authenticate) throw unimplemented('authenticate');
+        const revision = plugin.state?.revision ?? '';
+        const answer = await plugin.authenticate(request, new Context(options));
+        return {
+          outcome: answer.outcome,
+          user: answer.user,
+          audiences: answer.audiences ?? [],
+          reason: redact(answer.reason ?? '', request.token),
+          cacheFor: answer.cacheFor,
+          revision: answer.revision ?? revision,
+        };
+      } catch (error) {
+        throw toPluginError(error, request.token);
+      }
+    },
+    async authorize(request, options) {
+      try {
+        if (!plugin.authorize) throw unimplemented('authorize');
+        const revision = plugin.state?.revision ?? '';
+        const user = request.user ?? toUserInfo({ username: '' });
+        const answer = await plugin.authorize({ ...request, user }, new Context(options));
+        return {
+          decision: answer.decision,
+          reason: answer.reason ?? '',
+          cacheFor: answer.cacheFor,
+          revision: answer.revision ?? revision,
+        };
+      } catch (error) {
+        throw toPluginError(error);
+      }
+    },
+    async sign(request, options) {
+      try {
+        if (!plugin.sign) throw unimplemented('sign');
+        const requester = request.requester ?? toUserInfo({ username: '' });
+        const answer = await plugin.sign({ ...request, requester }, new Context(options));
+        return { outcome: answer.outcome, certificate: answer.certificate ?? '', reason: answer.reason ?? '' };
+      } catch (error) {
+        throw toPluginError(error);
+      }
+    },
+  };
+}

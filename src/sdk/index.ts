@@ -1,0 +1,21 @@
+export type {
+  NonResourceAttributes,
+  ResourceAttributes,
+  SelectorRequirement,
+} from '../../gen/kubeauth/plugin/v1/authorizer.js';
+export type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+export { abstain, allow, authenticated, deny, issued, noOpinion, refuse, reject } from './answers.js';
+export type { AnswerOptions, Identity, LoginOptions } from './answers.js';
+export { PluginError, type FailureCode } from './errors.js';
+export type {
+  AuthenticateAnswer,
+  AuthenticateRequest,
+  AuthorizeAnswer,
+  AuthorizeRequest,
+  CallContext,
+  Plugin,
+  SignAnswer,
+  SignRequest,
+} from './plugin.js';
+export { servePlugin, type PluginServer, type ServeOptions } from './serve.js';
+export { PluginState, type StateChange } from './state.js';

@@ -1,0 +1,108 @@
+import * as net from 'node:net';
+import * as tls from 'node:tls';
+import { Server, ServerCredentials } from '@grpc/grpc-js';
+import { formatAddress, isLocal, parseAddress } from '../support/address.js';
+import { UserError } from '../support/errors.js';
+import { listen } from '../support/listen.js';
+import { createLog } from '../support/log.js';
+import { Reloader } from '../support/reloader.js';
+import { stopRequested } from '../support/signals.js';
+import { watchTls } from '../support/tls-files.js';
+import { callsOf } from './calls.js';
+import type { Plugin } from './plugin.js';
+import { serveStatus } from './serve-status.js';
+import { serveStream } from './serve-stream.js';
+import { serveUnary } from './serve-unary.js';
+import { MAX_REQUEST_BYTES, methods } from './wire.js';
+
+export interface ServeOptions {
+  /** `unix:///path` or `host:port`. Port 0 takes a free one. */
+  listen: string;
+  /** Paths of PEM files for mutual TLS, reloaded when they change. Required for TCP beyond loopback. */
+  tls?: { cert: string; key: string; clientCA: string };
+  /** Whether SIGTERM and SIGINT close the server and end the process. Default true. */
+  exitOnSignal?: boolean;
+}
+
+export interface PluginServer {
+  /** What to write as the plugin's `endpoint`. */
+  readonly address: string;
+  /** Turns not ready, gives open calls five seconds to finish, and stops. */
+  close(): Promise<void>;
+}
+
+const SHUTDOWN_GRACE_MS = 5000;
+
+function createGrpcServer(plugin: Plugin): Server {
+  const server = new Server({ 'grpc.enable_channelz': 0, 'grpc.max_receive_message_length': MAX_REQUEST_BYTES });
+  const calls = callsOf(plugin);
+  if (plugin.authenticate) {
+    serveUnary(server, methods.authenticate, calls.authenticate);
+    serveStream(server, methods.authenticateStream, calls.authenticate);
+  }
+  if (plugin.authorize) {
+    serveUnary(server, methods.authorize, calls.authorize);
+    serveStream(server, methods.authorizeStream, calls.authorize);
+  }
+  if (plugin.sign) serveUnary(server, methods.sign, calls.sign);
+  return server;
+}
+
+/** grpc-js cannot change a listener's certificate, so it is handed connections from a listener that can. */
+async function createListener(
+  files: ServeOptions['tls'],
+  signal: AbortSignal,
+  accept: (socket: net.Socket) => void,
+): Promise<net.Server> {
+  if (!files) return net.createServer(accept);
+  const listener = tls.createServer({ ALPNProtocols: ['h2'], requestCert: true, rejectUnauthorized: true }, accept);
+  const reloader = new Reloader(createLog(), signal);
+  await watchTls(reloader, { ...files, ca: files.clientCA }, ({ pem }) => listener.setSecureContext(pem));
+  return listener;
+}
+
+/**
+ * Serves a plugin over gRPC, with the batched streams, Health, Describe, Watch and reflection.
+ *
+ * @example
+ * await servePlugin(
+ *   { authorize: ({ user }) => (user.groups.includes('ops') ? allow() : noOpinion()) },
+ *   { listen: 'unix:///run/kube-auth-bridge/ops.sock' },
+ * );
+ */
+export async function servePlugin(plugin: Plugin, options: ServeOptions): Promise<PluginServer> {
+  if (!plugin.authenticate && !plugin.authorize && !plugin.sign) {
+    throw new UserError('the plugin has no handler; give it an authenticate, authorize or sign function');
+  }
+  const address = parseAddress(options.listen);
+  if (!options.tls && !isLocal(address)) {
+    throw new UserError(
+      `${options.listen} can be reached from other machines; add TLS, or listen on loopback or a Unix socket`,
+    );
+  }
+  const server = createGrpcServer(plugin);
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  const lifetime = new AbortController();
+  const listener = await createListener(options.tls, lifetime.signal, (socket) => injector.injectConnection(socket));
+  const withdraw = serveStatus(server, plugin);
+  const bound = await listen(listener, address);
+
+  const shutDown = async (): Promise<void> => {
+    lifetime.abort();
+    listener.close();
+    withdraw();
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, SHUTDOWN_GRACE_MS);
+      server.tryShutdown(() => resolve(clearTimeout(timer)));
+    });
+    server.forceShutdown();
+  };
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => (closing ??= shutDown());
+  if (options.exitOnSignal ?? true) {
+    void stopRequested()
+      .then(close)
+      .then(() => process.exit(0));
+  }
+  return { address: formatAddress(bound), close };
+}

@@ -1,0 +1,41 @@
+import { pino, type Logger } from 'pino';
+
+export type Log = Logger;
+export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
+export type LogLevel = (typeof LOG_LEVELS)[number];
+
+const MAX_BUFFERED_BYTES = 4 * 1024 * 1024;
+
+function standardError(): { write(line: string): void } {
+  const sink = pino.destination({ fd: 2, sync: false, maxLength: MAX_BUFFERED_BYTES });
+  // A broken log has nowhere to report to, and must not end the process.
+  sink.on('error', () => undefined);
+  return sink;
+}
+
+/** JSON lines, on standard error by default. A stalled reader loses lines and blocks nothing. */
+export function createLog(level: LogLevel = 'info', sink: { write(line: string): void } = standardError()): Log {
+  return pino(
+    { level, base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (name) => ({ level: name }) } },
+    sink,
+  );
+}
+
+const LINES_PER_SECOND = 20;
+
+/** Warns about events whose rate outsiders control. The next line that is written counts those left out. */
+export function createThrottledWarning(log: Log): (fields: object, message: string) => void {
+  let second = 0;
+  let written = 0;
+  let suppressed = 0;
+  return (fields, message) => {
+    const now = Math.floor(performance.now() / 1000);
+    if (now !== second) [second, written] = [now, 0];
+    if (written++ >= LINES_PER_SECOND) {
+      suppressed++;
+      return;
+    }
+    log.warn(suppressed ? { ...fields, suppressed } : fields, message);
+    suppressed = 0;
+  };
+}
