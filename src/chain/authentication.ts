@@ -1,0 +1,65 @@
+import {
+  Outcome,
+  type AuthenticateRequest,
+  type AuthenticateResponse,
+} from '../../gen/kubeauth/plugin/v1/authenticator.js';
+import type { AuthenticationEntry } from '../config/schema.js';
+import { cleanText, DEFAULT_REASON_BYTES } from '../support/text.js';
+import type { Entry } from './chain.js';
+import type { Gate } from './gate.js';
+import { findReservedName } from './identity-guard.js';
+import { failure, type Verdict } from './review.js';
+import { matchesToken } from './token-match.js';
+
+function toVerdict(
+  settings: AuthenticationEntry,
+  request: AuthenticateRequest,
+  response: AuthenticateResponse,
+): Verdict {
+  const { plugin, usernamePrefix, groupPrefix } = settings;
+  const { outcome, reason, revision } = response;
+  if (outcome !== Outcome.OUTCOME_AUTHENTICATED || !response.user) {
+    return { result: outcome === Outcome.OUTCOME_ABSTAIN ? 'abstain' : 'rejected', plugin, reason, revision };
+  }
+
+  const username = usernamePrefix + response.user.username;
+  const groups = groupPrefix ? response.user.groups.map((group) => groupPrefix + group) : response.user.groups;
+  const reserved = findReservedName([username, ...groups], settings.allowReserved);
+  if (reserved !== undefined) {
+    const name = JSON.stringify(cleanText(reserved, DEFAULT_REASON_BYTES, request.token));
+    const advice = `the login has the reserved name ${name}; if that is meant, add it to the entry's allowReserved`;
+    return { result: 'rejected', plugin, reason: advice, revision, guarded: true };
+  }
+
+  const confirmed = new Set(response.audiences);
+  const audiences = request.audiences.filter((audience) => confirmed.has(audience));
+  if (audiences.length === 0 && confirmed.size > 0 && request.audiences.length > 0) {
+    return { result: 'rejected', plugin, reason: 'the token is for none of the audiences asked for', revision };
+  }
+  return { result: 'authenticated', plugin, reason, revision, user: { ...response.user, username, groups }, audiences };
+}
+
+export function authenticationEntry(
+  settings: AuthenticationEntry,
+  gate: Gate<AuthenticateRequest, AuthenticateResponse>,
+): Entry<AuthenticateRequest> {
+  return {
+    settings,
+    matches: ({ token }) => matchesToken(settings.match, token),
+    async judge(request, review) {
+      const answer = await gate.ask(request, review);
+      if (answer.cause) return failure(answer.cause, answer.detail, settings.plugin);
+      const verdict = toVerdict(settings, request, answer.response);
+      verdict.cached = answer.cached;
+      return verdict;
+    },
+  };
+}
+
+/** Rejects a token that no plugin should be troubled with. */
+export function screenToken({ token }: AuthenticateRequest, maxBytes: number): Verdict | undefined {
+  if (token === '') return { result: 'rejected', plugin: '', reason: 'the token is empty' };
+  const bytes = Buffer.byteLength(token);
+  if (bytes <= maxBytes) return undefined;
+  return { result: 'rejected', plugin: '', reason: `the token has ${bytes} bytes, over limits.token (${maxBytes})` };
+}

@@ -1,0 +1,93 @@
+import { status as Status, type Client, type ClientDuplexStream, type StatusObject } from '@grpc/grpc-js';
+import { Batcher } from '../sdk/batcher.js';
+import type { Call, CallOptions } from '../sdk/calls.js';
+import { errorFromStatus, PluginError } from '../sdk/errors.js';
+import { deserializer, encode, MAX_STREAM_MESSAGE_BYTES, type CallResult, type StreamMethod } from '../sdk/wire.js';
+
+interface OpenCall<Request, Response> {
+  request: Request;
+  options: CallOptions;
+  resolve(response: Response | Promise<Response>): void;
+  reject(error: PluginError): void;
+}
+
+/** The bridge's end of one batched stream. */
+export class CallStream<Request, Response> {
+  state: 'open' | 'ended' | 'unimplemented' = 'open';
+  private readonly stream: ClientDuplexStream<Buffer, { results: CallResult<Response>[] }>;
+  private readonly batcher: Batcher;
+  private readonly open = new Map<number, OpenCall<Request, Response>>();
+  private lastId = 0;
+
+  constructor(
+    client: Client,
+    private readonly method: StreamMethod<Request, Response>,
+    private readonly unary: Call<Request, Response>,
+  ) {
+    this.stream = client.makeBidiStreamRequest(method.path, (bytes: Buffer) => bytes, deserializer(method.response));
+    this.batcher = new Batcher(this.stream);
+    this.stream.on('data', ({ results }: { results: CallResult<Response>[] }) => {
+      for (const result of results) this.settle(result);
+    });
+    // "status" follows every error, and a clean end as well.
+    this.stream.on('error', () => undefined);
+    this.stream.on('status', (status: StatusObject) => {
+      this.state = status.code === Status.UNIMPLEMENTED ? 'unimplemented' : 'ended';
+      // Results that came before the status may still be in the stream's buffer.
+      setImmediate(() => this.endOpenCalls(status));
+    });
+  }
+
+  call(request: Request, options: CallOptions): Promise<Response> {
+    const id = ++this.lastId;
+    const { timeoutMs, trace } = options;
+    const header = { id, timeoutMs, traceparent: trace?.traceparent ?? '', tracestate: trace?.tracestate ?? '' };
+    const part = encode(this.method.request, { calls: [{ header, request }], cancelIds: [] });
+    if (part.length > MAX_STREAM_MESSAGE_BYTES) return this.unary(request, options);
+    return new Promise((resolve, reject) => {
+      this.open.set(id, { request, options, resolve, reject });
+      this.batcher.add(part);
+      options.cancellation.onCancel(() => {
+        if (!this.take(id)) return;
+        if (!this.batcher.withdraw(part)) this.batcher.add(encode(this.method.request, { calls: [], cancelIds: [id] }));
+        reject(new PluginError('CANCELLED', 'the call was cancelled'));
+      });
+    });
+  }
+
+  /** Takes no more calls, and goes once the open ones have ended. */
+  retire(): void {
+    if (this.state !== 'open') return;
+    this.state = 'ended';
+    if (this.open.size === 0) this.stream.cancel();
+  }
+
+  /** Fails the open calls now. */
+  abort(): void {
+    this.stream.cancel();
+  }
+
+  private take(id: number): OpenCall<Request, Response> | undefined {
+    const call = this.open.get(id);
+    this.open.delete(id);
+    if (this.state === 'ended' && this.open.size === 0) this.stream.cancel();
+    return call;
+  }
+
+  private settle({ id, response, failure }: CallResult<Response>): void {
+    const call = this.take(id);
+    if (failure) call?.reject(errorFromStatus(failure.code, failure.message));
+    else if (response) call?.resolve(response);
+    else call?.reject(new PluginError('INTERNAL', 'the result has neither a response nor a failure'));
+  }
+
+  private endOpenCalls({ code }: StatusObject): void {
+    // The stream's own message is left out: it could quote the token of any call on it.
+    const error = new PluginError('UNAVAILABLE', `the stream ended with status ${Status[code] ?? code}`);
+    for (const call of this.open.values()) {
+      if (code === Status.UNIMPLEMENTED) call.resolve(this.unary(call.request, call.options));
+      else call.reject(error);
+    }
+    this.open.clear();
+  }
+}

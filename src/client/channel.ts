@@ -1,0 +1,44 @@
+import { isIP } from 'node:net';
+import { checkServerIdentity } from 'node:tls';
+import { Client, credentials, type ChannelOptions } from '@grpc/grpc-js';
+import { MAX_STREAM_MESSAGE_BYTES } from '../sdk/wire.js';
+import { formatAddress, type Address } from '../support/address.js';
+import type { TlsPaths } from '../support/tls-files.js';
+
+export interface Target {
+  /** A socket or an IP address, where the bridge has resolved a name. */
+  address: Address;
+  /** The name that the certificate must hold. */
+  hostname: string;
+  /** PEM text. */
+  tls: TlsPaths | undefined;
+}
+
+const OPTIONS: ChannelOptions = {
+  'grpc.initial_reconnect_backoff_ms': 50,
+  'grpc.max_reconnect_backoff_ms': 250,
+  'grpc.max_receive_message_length': MAX_STREAM_MESSAGE_BYTES,
+  // A proxy from the environment must never see tokens.
+  'grpc.enable_http_proxy': 0,
+  'grpc.enable_retries': 0,
+  'grpc.enable_channelz': 0,
+  'grpc.use_local_subchannel_pool': 1,
+  'grpc.service_config_disable_resolution': 1,
+};
+
+export function openChannel({ address, hostname, tls }: Target): Client {
+  const family = 'host' in address ? isIP(address.host) : 0;
+  const target = family ? `ipv${family}:${formatAddress(address)}` : formatAddress(address);
+  const authority = 'port' in address ? formatAddress({ host: hostname, port: address.port }) : hostname;
+  const options = { ...OPTIONS, 'grpc.default_authority': authority };
+  if (!tls) return new Client(target, credentials.createInsecure(), options);
+  const [ca, key, cert] = [tls.ca, tls.key, tls.cert].map((pem) => (pem === undefined ? null : Buffer.from(pem)));
+  const secure = credentials.createSsl(ca, key, cert, {
+    checkServerIdentity: (_, peer) => checkServerIdentity(hostname, peer),
+  });
+  // TLS forbids an IP address as the server name that is sent.
+  return new Client(target, secure, {
+    ...options,
+    'grpc.ssl_target_name_override': isIP(hostname) ? 'localhost' : hostname,
+  });
+}

@@ -1,0 +1,145 @@
+import { connectivityState, type Client } from '@grpc/grpc-js';
+import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeauth/plugin/v1/authenticator.js';
+import type { AuthorizeRequest, AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { DescribeResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
+import type { Calls } from '../sdk/calls.js';
+import { PluginError } from '../sdk/errors.js';
+import { methods } from '../sdk/wire.js';
+import { Cancellation } from '../support/cancellation.js';
+import { cleanText } from '../support/text.js';
+import { openChannel, type Target } from './channel.js';
+import { checkHealth, type Health } from './health.js';
+import { Lane, unaryCall } from './lane.js';
+import { RevisionWatch } from './revision-watch.js';
+
+const PROBE_INTERVAL_MS = 500;
+const RECOVERY_INTERVAL_MS = 100;
+const PROBE_TIMEOUT_MS = 2000;
+const STALL_TOLERANCE_MS = 250;
+
+export interface ReplicaOptions {
+  streams: boolean;
+  onStateChange(replica: Replica): void;
+  onRevisionChange(): void;
+}
+
+/** One channel to one address of a plugin, and what is known about the process behind it. */
+export class Replica {
+  /** "frozen" and "down" fail calls at once; the others are asked. */
+  state: 'connecting' | 'serving' | 'not serving' | 'down' | 'frozen' = 'connecting';
+  problem = 'connecting';
+  description: DescribeResponse | undefined;
+  /** Set by each verdict: a plugin that is answering calls is busy, not frozen. */
+  answeredSinceProbe = false;
+  readonly watch: RevisionWatch;
+  readonly authenticate: Lane<AuthenticateRequest, AuthenticateResponse>;
+  readonly authorize: Lane<AuthorizeRequest, AuthorizeResponse>;
+  readonly sign: Calls['sign'];
+  private readonly client: Client;
+  private nextProbe: NodeJS.Timeout | undefined;
+  private describing = false;
+  private closed = false;
+
+  constructor(
+    readonly target: Target,
+    private readonly options: ReplicaOptions,
+  ) {
+    this.client = openChannel(target);
+    this.watch = new RevisionWatch(this.client, () => options.onRevisionChange());
+    this.authenticate = new Lane(this.client, methods.authenticate, methods.authenticateStream);
+    this.authorize = new Lane(this.client, methods.authorize, methods.authorizeStream);
+    this.sign = unaryCall(this.client, methods.sign);
+    this.followConnection(connectivityState.IDLE);
+    void this.probe();
+  }
+
+  get up(): boolean {
+    return this.state !== 'down' && this.state !== 'frozen';
+  }
+
+  get connected(): boolean {
+    return this.client.getChannel().getConnectivityState(false) === connectivityState.READY;
+  }
+
+  /** Open calls may still finish. */
+  close(): void {
+    this.closed = true;
+    clearTimeout(this.nextProbe);
+    this.forgetProcess();
+    // Closing fails the calls that have not reached the wire yet, which takes a few turns.
+    setTimeout(() => this.client.close(), RECOVERY_INTERVAL_MS).unref();
+  }
+
+  private followConnection(previous: connectivityState): void {
+    const channel = this.client.getChannel();
+    channel.watchConnectivityState(previous, Infinity, () => {
+      if (this.closed) return;
+      // Another process, with other abilities and data, may be behind the next connection.
+      if (previous === connectivityState.READY) this.forgetProcess();
+      const current = channel.getConnectivityState(true);
+      this.followConnection(current);
+      if (this.nextProbe && (current === connectivityState.READY || this.up)) void this.probe();
+    });
+  }
+
+  private forgetProcess(): void {
+    this.description = undefined;
+    this.authenticate.reset(false);
+    this.authorize.reset(false);
+    this.watch.reset();
+  }
+
+  private async probe(): Promise<void> {
+    clearTimeout(this.nextProbe);
+    this.nextProbe = undefined;
+    this.answeredSinceProbe = false;
+    const started = performance.now();
+    const health = await checkHealth(this.client, PROBE_TIMEOUT_MS);
+    if (this.closed) return;
+    // A deadline that fired late shows that this process stalled, not the plugin.
+    const stalled = performance.now() - started > PROBE_TIMEOUT_MS + STALL_TOLERANCE_MS;
+    if (health !== 'unanswered' || !(stalled || this.answeredSinceProbe)) this.record(health);
+    if (this.closed) return;
+    if (this.up) {
+      this.watch.ensure();
+      void this.describe();
+    }
+    const waitMs = this.state === 'serving' ? PROBE_INTERVAL_MS : RECOVERY_INTERVAL_MS;
+    this.nextProbe = setTimeout(() => void this.probe(), waitMs).unref();
+  }
+
+  private record(health: Health): void {
+    const before = this.state;
+    if (health === 'serving') [this.state, this.problem] = [health, ''];
+    else if (health === 'not serving') [this.state, this.problem] = [health, 'reports NOT_SERVING'];
+    else if (health === 'unanswered') [this.state, this.problem] = ['frozen', 'does not answer health checks'];
+    else if (this.connected)
+      [this.state, this.problem] = ['not serving', `health check failed: ${cleanText(health.details)}`];
+    else [this.state, this.problem] = ['down', cleanText(health.details.replace(/\.? ?Resolution note:.*/s, ''))];
+    if (this.state === before) return;
+    if (this.state === 'frozen') {
+      this.authenticate.abort();
+      this.authorize.abort();
+    }
+    if (!this.up) this.forgetProcess();
+    this.options.onStateChange(this);
+  }
+
+  private async describe(): Promise<void> {
+    if (this.description || this.describing) return;
+    this.describing = true;
+    try {
+      const options = { timeoutMs: PROBE_TIMEOUT_MS, cancellation: new Cancellation() };
+      this.description = await unaryCall(this.client, methods.describe)({}, options);
+      const { capabilities } = this.description;
+      this.authenticate.reset(this.options.streams && (capabilities?.authenticateStream ?? false));
+      this.authorize.reset(this.options.streams && (capabilities?.authorizeStream ?? false));
+    } catch (error) {
+      // After any other failure, the next probe asks again.
+      if (error instanceof PluginError && error.code === 'UNIMPLEMENTED')
+        this.description = { name: '', version: '', capabilities: undefined };
+    } finally {
+      this.describing = false;
+    }
+  }
+}

@@ -1,0 +1,68 @@
+import { dirname, resolve } from 'node:path';
+import { closest } from 'fastest-levenshtein';
+import type { ConfiguredBuiltin } from '../sdk/builtin.js';
+import { UserError } from '../support/errors.js';
+import { readText } from '../support/files.js';
+import { YamlFile } from '../support/yaml-file.js';
+import { loadBuiltin, type BuiltinName } from './builtins.js';
+import { configSchema, type ConfigFile } from './schema.js';
+
+export type PluginConfig = ConfigFile['plugins'][string] & { configured?: ConfiguredBuiltin | undefined };
+export type Config = Omit<ConfigFile, 'plugins'> & { plugins: Map<string, PluginConfig> };
+
+const SECTION_ROLES = [
+  ['authentication', 'authenticate'],
+  ['authorization', 'authorize'],
+  ['signing', 'sign'],
+] as const;
+
+function findBadReferences(config: Config, yaml: YamlFile): string[] {
+  const problems: string[] = [];
+  const names = [...config.plugins.keys()];
+  for (const [section, role] of SECTION_ROLES) {
+    config[section]?.forEach(({ plugin: name }, index) => {
+      const plugin = config.plugins.get(name);
+      const report = (message: string): void => void problems.push(yaml.describe([section, index, 'plugin'], message));
+      if (!plugin) {
+        report(
+          `"${name}" is not under plugins; ${names.length ? `the nearest name is "${closest(name, names)}"` : 'add it there'}`,
+        );
+      } else if (plugin.configured?.roles.includes(role) === false) {
+        report(
+          `"${name}" can only ${plugin.configured.roles.join(' and ')} with this config; remove the entry or extend the config`,
+        );
+      }
+    });
+  }
+  const signerNames = config.signing.map(({ signerName }) => signerName);
+  signerNames.forEach((signerName, index) => {
+    if (signerNames.indexOf(signerName) < index)
+      problems.push(yaml.describe(['signing', index], `repeats ${signerName}; keep one entry`));
+  });
+  return problems;
+}
+
+/** Reads and checks bridge.yaml, but not the files that it names. */
+export async function loadConfig(file: string): Promise<Config> {
+  const baseDir = dirname(resolve(file));
+  const yaml = new YamlFile(file, await readText(file));
+  const parsed = yaml.parse(configSchema(baseDir));
+  const plugins = new Map<string, PluginConfig>();
+  for (const [name, plugin] of Object.entries(parsed.plugins)) {
+    const schema = plugin.builtin && (await loadBuiltin(plugin.builtin)).schema(baseDir);
+    plugins.set(name, {
+      ...plugin,
+      configured: schema && yaml.parse(schema, plugin.config ?? {}, ['plugins', name, 'config']),
+    });
+  }
+  const config = { ...parsed, plugins };
+  const problems = findBadReferences(config, yaml);
+  if (problems.length > 0) throw new UserError(problems.join('\n'));
+  return config;
+}
+
+/** Reads a file that holds one built-in's `config`. */
+export async function loadBuiltinConfig(name: BuiltinName, file: string): Promise<ConfiguredBuiltin> {
+  const builtin = await loadBuiltin(name);
+  return new YamlFile(file, await readText(file)).parse(builtin.schema(dirname(resolve(file))));
+}

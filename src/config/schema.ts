@@ -1,0 +1,180 @@
+import { z } from 'zod';
+import { isLocal, parseAddress, parseTcpAddress, socketAddress } from '../support/address.js';
+import { messageOf } from '../support/errors.js';
+import { DEFAULT_FILE_BYTES } from '../support/files.js';
+import { LOG_LEVELS } from '../support/log.js';
+import { durationMs, nonEmpty, pathIn, sizeBytes, strictObject } from '../support/schema.js';
+import { DEFAULT_REASON_BYTES } from '../support/text.js';
+import { BUILTIN_NAMES } from './builtins.js';
+
+const MIB = 1024 * 1024;
+const MAX_PLUGINS = 256;
+
+/** Turns a parser that throws into a transform that reports. */
+function attempt<In, Out>(parse: (input: In) => Out): (input: In, context: z.RefinementCtx) => Out {
+  return (input, context) => {
+    try {
+      return parse(input);
+    } catch (error) {
+      context.addIssue(messageOf(error));
+      return z.NEVER;
+    }
+  };
+}
+
+const count = z.int().min(1).max(10_000_000);
+const someOf = z.array(nonEmpty).min(1, 'must list at least one value');
+const listenAddress = z.string('write host:port, as in 127.0.0.1:9443').transform(attempt(parseTcpAddress));
+const pluginName = z
+  .string()
+  .regex(
+    /^[a-z0-9][\w.-]{0,62}$/i,
+    'a name has up to 63 letters, digits, "-", "_" and ".", and starts with a letter or digit',
+  );
+const timeout = durationMs.refine((ms) => ms >= 1 && ms <= 600_000, 'must be from 1ms to 10m');
+
+const allowReserved = z
+  .array(nonEmpty.regex(/^[^*]*\*?$/, '"*" is special only at the end'))
+  .default([])
+  .describe('Names starting with system: or kubeadm: that the plugin may give out; a trailing * matches any rest');
+
+const entryKeys = {
+  plugin: pluginName,
+  onFailure: z
+    .enum(['error', 'skip'])
+    .default('error')
+    .describe('With skip, the next entry is asked when this one fails'),
+  mode: z
+    .enum(['enforce', 'shadow'])
+    .default('enforce')
+    .describe('A shadow entry is asked and logged, and changes nothing'),
+};
+
+const authenticationEntry = strictObject({
+  ...entryKeys,
+  match: strictObject({ tokenPrefix: someOf.optional(), jwtIssuer: someOf.optional() })
+    .refine(
+      (match) => match.tokenPrefix ?? match.jwtIssuer,
+      'matches nothing; add tokenPrefix or jwtIssuer, or remove it',
+    )
+    .optional()
+    .describe('The tokens that this plugin may see; absent means all'),
+  usernamePrefix: z.string().default(''),
+  groupPrefix: z.string().default(''),
+  allowReserved,
+});
+
+const authorizationEntry = strictObject({
+  ...entryKeys,
+  may: z
+    .array(z.enum(['allow', 'deny']))
+    .min(1, 'must list allow, deny or both')
+    .default(['allow', 'deny'])
+    .describe('A verdict outside this list counts as no opinion'),
+});
+
+const signingEntry = strictObject({
+  signerName: z
+    .string()
+    .max(571)
+    .regex(/^[a-z0-9.-]+\/[a-z0-9.-]+$/, 'write it as domain/name, as in example.com/workloads'),
+  plugin: pluginName,
+  allowReserved,
+});
+
+const limits = strictObject({
+  requestBody: sizeBytes
+    .refine((bytes) => bytes <= 3 * MIB, 'must be at most 3MiB, so that a request fits a gRPC message')
+    .default(2 * MIB),
+  bodiesInFlight: sizeBytes.default(64 * MIB),
+  token: sizeBytes.default(128 * 1024),
+  reviewsInFlight: count.default(2048),
+  callsInFlight: count.default(1024),
+  reason: sizeBytes.refine((bytes) => bytes <= MIB, 'must be at most 1MiB').default(DEFAULT_REASON_BYTES),
+  file: sizeBytes.default(DEFAULT_FILE_BYTES),
+});
+
+const cache = strictObject({
+  maxTtl: durationMs.default(300_000).describe('The longest that a verdict is kept; 0s turns the cache off'),
+  maxEntries: count.default(50_000),
+  maxSize: sizeBytes.default(32 * MIB),
+});
+
+// eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- the types of the configuration are inferred from it
+export function configSchema(baseDir: string) {
+  const path = pathIn(baseDir);
+  const plugin = strictObject({
+    builtin: z.enum(BUILTIN_NAMES).optional(),
+    config: z.unknown().optional().describe("The built-in's own settings"),
+    endpoint: z
+      .union([z.string(), someOf], 'write one address, or a list of them')
+      .transform(attempt((texts) => [texts].flat().map((text) => parseAddress(text, baseDir))))
+      .optional()
+      .describe('unix:///path, dns:///host:port or host:port, or a list of them'),
+    tls: strictObject({
+      ca: path.optional(),
+      cert: path.optional(),
+      key: path.optional(),
+      serverName: nonEmpty.optional(),
+    })
+      .refine((tls) => !tls.cert === !tls.key, 'needs cert and key together')
+      .optional(),
+    transport: z
+      .enum(['auto', 'unary'])
+      .optional()
+      .describe('auto, the default, uses the stream where the plugin offers it'),
+    timeout: timeout.default(2000),
+  }).superRefine((value, context) => {
+    const refuse = (key: string, message: string): void => context.addIssue({ code: 'custom', path: [key], message });
+    if (!value.builtin === !value.endpoint) return context.addIssue('needs exactly one of builtin and endpoint');
+    for (const key of value.builtin ? (['tls', 'transport'] as const) : (['config'] as const)) {
+      if (value[key] !== undefined)
+        refuse(key, `does not apply to ${value.builtin ? 'a builtin' : 'an endpoint'}; remove it`);
+    }
+    if (!value.tls && value.endpoint?.some((address) => !isLocal(address))) {
+      refuse('endpoint', 'is not on loopback, so it needs tls; add tls: {ca: ..., cert: ..., key: ...}');
+    }
+  });
+
+  return strictObject({
+    version: z.literal(1, 'must be 1'),
+    server: strictObject({
+      listen: listenAddress.prefault('127.0.0.1:9443'),
+      tls: strictObject({ cert: path, key: path, clientCA: path }),
+      bodyTimeout: timeout.default(10_000).describe('How long a client may take to send a body or finish a handshake'),
+      idleTimeout: timeout.default(120_000).describe("Keep it above 90s, the apiserver's own keep-alive"),
+    }),
+    probes: strictObject({ listen: listenAddress }).optional(),
+    admin: strictObject({ socket: path.transform(attempt(socketAddress)) }).optional(),
+    log: strictObject({ level: z.enum(LOG_LEVELS).default('info') }).prefault({}),
+    decisionLog: strictObject({
+      file: nonEmpty.transform((file) => (file === '-' ? file : path.parse(file))).describe('"-" is standard output'),
+      include: z
+        .enum(['all', 'refusals'])
+        .default('all')
+        .describe('refusals leaves out allows, logins and no-opinions'),
+    }).optional(),
+    cache: cache.prefault({}),
+    limits: limits.prefault({}),
+    kubernetes: strictObject({
+      kubeconfig: path.optional(),
+      serviceAccountNamespace: z
+        .string()
+        .regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, 'is not a namespace name')
+        .optional(),
+    }).prefault({}),
+    plugins: z
+      .record(pluginName, plugin)
+      .refine((all) => Object.keys(all).length <= MAX_PLUGINS, `has more than ${MAX_PLUGINS} plugins`),
+    authentication: z.array(authenticationEntry).max(MAX_PLUGINS).optional(),
+    authorization: z.array(authorizationEntry).max(MAX_PLUGINS).optional(),
+    signing: z.array(signingEntry).max(MAX_PLUGINS).default([]),
+  });
+}
+
+export type ConfigFile = z.output<ReturnType<typeof configSchema>>;
+export type AuthenticationEntry = z.output<typeof authenticationEntry>;
+export type AuthorizationEntry = z.output<typeof authorizationEntry>;
+export type SigningEntry = z.output<typeof signingEntry>;
+export type Limits = z.output<typeof limits>;
+export type CacheSettings = z.output<typeof cache>;

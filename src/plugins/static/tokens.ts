@@ -1,0 +1,52 @@
+import { hash } from 'node:crypto';
+import { CsvError, parse } from 'csv-parse/sync';
+import type { Identity } from '../../sdk/answers.js';
+import { UserError } from '../../support/errors.js';
+
+/** Identities by the hash of their token, so that the time of a look-up says nothing about any token's characters. */
+export type TokenTable = ReadonlyMap<string, Identity>;
+
+const FORMAT = 'write token,user,uid,"group1,group2"';
+
+function digest(token: string): string {
+  return hash('sha256', token, 'base64');
+}
+
+export function findIdentity(table: TokenTable, token: string): Identity | undefined {
+  return table.get(digest(token));
+}
+
+/** Reads kube-apiserver's token CSV. No message quotes the file, whose every column could be a misplaced token. */
+export function parseTokens(file: string, text: string, warn: (message: string) => void): TokenTable {
+  const table = new Map<string, Identity>();
+  const add = (record: string[], line: number): void => {
+    const at = `${file}:${line}`;
+    const [token = '', username = '', uid, groups] = record;
+    if (record.every((field) => field.trim() === '')) return;
+    if (uid === undefined)
+      throw new UserError(`${at}: has ${record.length} comma-separated columns, not 3 or 4; ${FORMAT}`);
+    if (/^\W*token$/i.test(token))
+      throw new UserError(`${at}: is a header, which would become a login; remove the line`);
+    if (token === '') return warn(`${at}: has no token and is ignored`);
+    if (username === '') warn(`${at}: has no user, so its logins fail`);
+    if (token.startsWith('#'))
+      warn(`${at}: "#" starts no comment, so this is a live token; delete the line to revoke it`);
+    if (record.some((field) => field !== field.trim()))
+      warn(`${at}: spaces around a value are part of it; remove them`);
+    if (record.slice(4).some(Boolean)) warn(`${at}: columns after the fourth are ignored; ${FORMAT}`);
+    const key = digest(token);
+    if (table.has(key)) warn(`${at}: repeats an earlier token, and replaces it`);
+    table.set(key, { username, uid, groups: groups?.split(',') ?? [] });
+  };
+  try {
+    parse(text, {
+      relax_column_count: true,
+      record_delimiter: ['\r\n', '\n', '\r'],
+      on_record: (record: string[], { lines }) => void add(record, lines),
+    });
+  } catch (error) {
+    if (!(error instanceof CsvError)) throw error;
+    throw new UserError(`${file}:${String(error.lines)}: has a misplaced or unclosed quote; ${FORMAT}`);
+  }
+  return table;
+}

@@ -1,0 +1,143 @@
+import type { Server } from 'node:http';
+import type { Config } from '../config/load.js';
+import { formatAddress } from '../support/address.js';
+import { listen } from '../support/listen.js';
+import { createThrottledWarning, type Log } from '../support/log.js';
+import { Reloader } from '../support/reloader.js';
+import { watchTls, type TlsMaterial } from '../support/tls-files.js';
+import type { Tracer } from '../support/trace.js';
+import { DecisionLog } from '../telemetry/decision-log.js';
+import { startTracing } from '../telemetry/tracing.js';
+import { WebhookServer } from '../webhook/server.js';
+import { setGauges } from './gauges.js';
+import type { Generation } from './generation.js';
+import { LiveConfig, type LiveConfigOptions } from './live-config.js';
+import { createProbeServer, isReady } from './probes.js';
+import { createReviewPaths, type ReviewPath } from './review-paths.js';
+
+/** Below the 30 s that the kubelet allows, with room to flush telemetry. */
+const DRAIN_MS = 20_000;
+
+/** The running sidecar: its listeners, and the configuration that they serve. */
+export class Bridge {
+  stopping = false;
+  readonly addresses: { server?: string; probes?: string } = {};
+  private readonly lifetime = new AbortController();
+  private readonly reloader: Reloader;
+  private readonly live: LiveConfig;
+  private readonly sideServers: Server[] = [];
+  private paths = new Map<string, ReviewPath>();
+  private webhook: WebhookServer | undefined;
+  private tracer: Tracer | undefined;
+  private decisionLog: DecisionLog | undefined;
+  private serverExpiry: TlsMaterial['expiry'] = {};
+
+  private constructor(
+    file: string,
+    private readonly log: Log,
+  ) {
+    const { signal } = this.lifetime;
+    this.reloader = new Reloader(log, signal);
+    this.live = new LiveConfig({
+      file,
+      log,
+      signal,
+      reloader: this.reloader,
+      prepare: (config) => this.prepare(config),
+    });
+  }
+
+  /** Resolves once it listens, whether or not any plugin is ready. */
+  static async start(file: string, log: Log): Promise<Bridge> {
+    const bridge = new Bridge(file, log);
+    try {
+      bridge.tracer = await startTracing(log);
+      await bridge.live.start();
+      await bridge.listen(bridge.generation.config);
+    } catch (error) {
+      await bridge.close();
+      throw error;
+    }
+    log.info(bridge.addresses, 'listening');
+    return bridge;
+  }
+
+  get generation(): Generation {
+    return this.live.current;
+  }
+
+  /** Every file or resource whose latest content is not in force. */
+  get problems(): string[] {
+    const plugins = [...this.generation.plugins.values()];
+    return [...this.reloader.problems.values(), ...plugins.flatMap(({ client }) => client.status().problems)];
+  }
+
+  measure(): void {
+    const inFlight = [...this.paths.values()].map(({ kind, reviews, bodies }) => ({
+      kind,
+      reviews: reviews.used,
+      bodyBytes: bodies.used,
+    }));
+    setGauges({
+      ready: isReady(this),
+      generation: this.generation,
+      problems: this.problems.length,
+      serverExpiry: this.serverExpiry,
+      inFlight,
+    });
+  }
+
+  /** Turns not ready, finishes what is in flight, and flushes telemetry. */
+  async close(): Promise<void> {
+    if (this.stopping) return;
+    this.stopping = true;
+    await this.webhook?.close(DRAIN_MS);
+    this.lifetime.abort();
+    for (const server of this.sideServers) server.close().closeAllConnections();
+    const { decisionLog } = this;
+    this.decisionLog = undefined;
+    await Promise.all([decisionLog?.close(), this.tracer?.close()]);
+  }
+
+  private async prepare(config: Config): ReturnType<LiveConfigOptions['prepare']> {
+    // Opened anew at every reload, so that SIGHUP follows a rotated file.
+    const decisionLog = config.decisionLog && (await DecisionLog.open(config.decisionLog, this.log));
+    return {
+      commit: () => {
+        this.log.level = config.log.level;
+        void this.decisionLog?.close();
+        this.decisionLog = decisionLog;
+      },
+      discard: () => void decisionLog?.close(),
+    };
+  }
+
+  private async listen({ server, probes }: Config): Promise<void> {
+    const { log, tracer } = this;
+    const bodyTimeoutMs = server.bodyTimeout;
+    this.paths = createReviewPaths({
+      log,
+      tracer,
+      bodyTimeoutMs,
+      current: () => this.generation,
+      decisionLog: () => this.decisionLog,
+    });
+    const webhook = new WebhookServer({
+      routes: this.paths,
+      bodyTimeoutMs,
+      idleTimeoutMs: server.idleTimeout,
+      warn: createThrottledWarning(log),
+    });
+    this.webhook = webhook;
+    await watchTls(this.reloader, { ...server.tls, ca: server.tls.clientCA }, ({ pem, expiry }) => {
+      webhook.setTls(pem);
+      this.serverExpiry = expiry;
+    });
+    this.addresses.server = formatAddress(await webhook.listen(server.listen));
+    if (probes) {
+      const probeServer = createProbeServer(this);
+      this.sideServers.push(probeServer);
+      this.addresses.probes = formatAddress(await listen(probeServer, probes.listen));
+    }
+  }
+}

@@ -1,0 +1,55 @@
+import type { ReviewKind } from '../chain/review.js';
+import { defineGauge } from '../support/metrics.js';
+import type { TlsMaterial } from '../support/tls-files.js';
+import type { Generation } from './generation.js';
+
+const gauges = {
+  ready: defineGauge('ready', '1 while /readyz passes.'),
+  pluginReady: defineGauge<'plugin'>('plugin_ready', '1 while the plugin is ready.'),
+  reviews: defineGauge<'kind'>('reviews_in_flight', 'Reviews being decided.'),
+  bodies: defineGauge<'kind'>('request_body_bytes', 'Bytes of request bodies held.'),
+  calls: defineGauge<'plugin' | 'role'>('plugin_calls_in_flight', 'Callers waiting for a plugin.'),
+  cacheEntries: defineGauge<'kind'>('cache_entries', 'Verdicts in the cache.'),
+  cacheBytes: defineGauge<'kind'>('cache_bytes', 'Estimated size of the cache.'),
+  problems: defineGauge('reload_problems', 'Files and resources whose latest content is not in force.'),
+  expiry: defineGauge<'plugin' | 'certificate'>(
+    'certificate_expiry_timestamp_seconds',
+    "When a certificate ends. Without a plugin, it is the webhook server's.",
+  ),
+  memory: defineGauge('resident_memory_bytes', 'Resident memory of the process.'),
+};
+
+export interface Measured {
+  ready: boolean;
+  generation: Generation;
+  problems: number;
+  serverExpiry: TlsMaterial['expiry'];
+  inFlight: { kind: ReviewKind; reviews: number; bodyBytes: number }[];
+}
+
+function setExpiry(plugin: string, expiry: TlsMaterial['expiry'] = {}): void {
+  for (const [certificate, seconds] of Object.entries(expiry))
+    gauges.expiry.with({ plugin, certificate }).value = seconds;
+}
+
+/** Gauges are read off the live state at each scrape, so a plugin that a reload removed leaves none behind. */
+export function setGauges({ ready, generation, problems, serverExpiry, inFlight }: Measured): void {
+  for (const family of Object.values(gauges)) family.series.clear();
+  gauges.ready.with({}).value = Number(ready);
+  gauges.problems.with({}).value = problems;
+  gauges.memory.with({}).value = process.memoryUsage.rss();
+  setExpiry('', serverExpiry);
+  for (const { kind, reviews, bodyBytes } of inFlight) {
+    const { entries, bytes } = generation.caches[kind].usage;
+    gauges.reviews.with({ kind }).value = reviews;
+    gauges.bodies.with({ kind }).value = bodyBytes;
+    gauges.cacheEntries.with({ kind }).value = entries;
+    gauges.cacheBytes.with({ kind }).value = bytes;
+  }
+  for (const { name: plugin, client, gates } of generation.plugins.values()) {
+    const status = client.status();
+    gauges.pluginReady.with({ plugin }).value = Number(status.ready);
+    setExpiry(plugin, status.certificateExpiry);
+    for (const { role, budget } of gates) gauges.calls.with({ plugin, role }).value = budget.used;
+  }
+}

@@ -1,0 +1,52 @@
+import { connectInProcess, startBuiltin } from '../client/in-process.js';
+import type { PluginClient } from '../client/plugin-client.js';
+import type { Config, PluginConfig } from '../config/load.js';
+import type { Log } from '../support/log.js';
+
+export interface Lease {
+  client: PluginClient;
+  release(): void;
+}
+
+/** Running plugins. One whose settings a reload leaves alone keeps its connections and its data. */
+export class PluginPool {
+  private readonly running = new Map<string, { client: PluginClient; leases: number }>();
+
+  constructor(
+    private readonly log: Log,
+    private readonly offline: boolean = false,
+  ) {}
+
+  async lease(name: string, plugin: PluginConfig, config: Config): Promise<Lease> {
+    const { builtin, endpoint, tls, transport } = plugin;
+    const key = JSON.stringify(
+      builtin
+        ? [name, builtin, plugin.config, config.kubernetes, config.limits.file]
+        : [name, endpoint, tls, transport],
+    );
+    const entry = this.running.get(key) ?? { client: await this.start(name, plugin, config), leases: 0 };
+    this.running.set(key, entry);
+    entry.leases++;
+    const release = (): void => {
+      if (--entry.leases > 0) return;
+      this.running.delete(key);
+      entry.client.close();
+    };
+    return { client: entry.client, release };
+  }
+
+  private async start(name: string, plugin: PluginConfig, { kubernetes, limits }: Config): Promise<PluginClient> {
+    const { offline } = this;
+    const log = this.log.child({ plugin: name });
+    if (plugin.builtin && plugin.configured) {
+      return connectInProcess(
+        await startBuiltin(plugin.builtin, plugin.configured, { log, kubernetes, maxFileBytes: limits.file, offline }),
+      );
+    }
+    const { RemotePlugin } = await import('../client/remote.js');
+    return RemotePlugin.connect(
+      { endpoints: plugin.endpoint ?? [], tls: plugin.tls, streams: plugin.transport !== 'unary', log },
+      offline,
+    );
+  }
+}

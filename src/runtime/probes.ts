@@ -1,0 +1,51 @@
+import { createServer, type Server } from 'node:http';
+import type { Generation } from './generation.js';
+
+export interface ProbeSource {
+  readonly stopping: boolean;
+  readonly generation: Generation;
+  /** Brings the gauges up to date. */
+  measure(): void;
+}
+
+const REQUEST_TIMEOUT_MS = 10_000;
+const MAX_CONNECTIONS = 256;
+
+export function isReady({ stopping, generation }: ProbeSource): boolean {
+  return !stopping && generation.notReady(({ required }) => required).length === 0;
+}
+
+function readiness(source: ProbeSource): [number, string] {
+  const lines = [...source.generation.plugins.values()].map(({ name, client, required }) => {
+    const { ready, reason } = client.status();
+    return `[${ready ? '+' : '-'}] ${name} ${ready ? 'ready' : 'not ready'}${required ? '' : ' (not required)'}${reason && `: ${reason}`}\n`;
+  });
+  if (isReady(source)) return [200, `${lines.join('')}ready\n`];
+  return [503, `${lines.join('')}not ready${source.stopping ? ': shutting down' : ''}\n`];
+}
+
+async function answer(path: string | undefined, source: ProbeSource): Promise<[number, string]> {
+  if (path === '/livez') return [200, 'ok\n'];
+  if (path === '/readyz') return readiness(source);
+  if (path !== '/metrics') return [404, 'no such path; try /livez, /readyz or /metrics\n'];
+  const { renderMetrics } = await import('../telemetry/prometheus.js');
+  source.measure();
+  return [200, renderMetrics()];
+}
+
+export function createProbeServer(source: ProbeSource): Server {
+  const timeouts = {
+    headersTimeout: REQUEST_TIMEOUT_MS,
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    connectionsCheckingInterval: REQUEST_TIMEOUT_MS,
+  };
+  const server = createServer(timeouts, (request, response) => {
+    answer(request.url?.split('?')[0], source).then(
+      ([status, body]) =>
+        response.writeHead(status, { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' }).end(body),
+      () => response.writeHead(500).end(),
+    );
+  });
+  server.maxConnections = MAX_CONNECTIONS;
+  return server;
+}

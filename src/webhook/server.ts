@@ -1,0 +1,125 @@
+import { createServer as createHttp1Server } from 'node:http';
+import { createServer as createHttp2Server, type ServerHttp2Session } from 'node:http2';
+import type { Socket } from 'node:net';
+import { createServer as createTlsServer, type Server as TlsServer, type TLSSocket } from 'node:tls';
+import type { Address } from '../support/address.js';
+import { codeOf } from '../support/errors.js';
+import { listen } from '../support/listen.js';
+import type { TlsPaths } from '../support/tls-files.js';
+import { Http1Exchange, Http2Exchange, type Exchange } from './exchange.js';
+import { statusReply } from './reply.js';
+
+const MAX_CONNECTIONS = 8192;
+const WINDOW_BYTES = 1024 * 1024;
+/** Node's 10 MB would reset streams long before limits.bodiesInFlight answers them properly. */
+const SESSION_MEMORY_MB = 256;
+
+export interface WebhookServerOptions {
+  routes: ReadonlyMap<string, { handle(exchange: Exchange, query: string): void }>;
+  bodyTimeoutMs: number;
+  idleTimeoutMs: number;
+  warn(fields: object, message: string): void;
+}
+
+/** HTTP/2 and HTTP/1.1 over TLS, for callers with a client certificate. */
+export class WebhookServer {
+  private readonly listener: TlsServer;
+  private readonly http1 = createHttp1Server();
+  private readonly http2 = createHttp2Server({
+    maxSessionMemory: SESSION_MEMORY_MB,
+    settings: { initialWindowSize: WINDOW_BYTES },
+  });
+  private readonly sessions = new Set<ServerHttp2Session>();
+  private readonly sockets = new Set<Socket>();
+  private readonly retired = new WeakSet<Socket>();
+  private clientCA: string | undefined;
+
+  constructor(private readonly options: WebhookServerOptions) {
+    const { bodyTimeoutMs, idleTimeoutMs } = options;
+    this.listener = createTlsServer(
+      {
+        ALPNProtocols: ['h2', 'http/1.1'],
+        requestCert: true,
+        rejectUnauthorized: true,
+        handshakeTimeout: bodyTimeoutMs,
+        noDelay: true,
+      },
+      (socket) => this.accept(socket),
+    );
+    this.listener.maxConnections = MAX_CONNECTIONS;
+    this.listener.on('tlsClientError', (error, socket) => {
+      options.warn({ problem: socket.authorizationError ?? codeOf(error) }, 'TLS handshake failed');
+      socket.destroy();
+    });
+
+    this.http2.on('stream', (stream, headers) => this.dispatch(new Http2Exchange(stream, headers)));
+    this.http2.on('session', (session) => {
+      this.sessions.add(session);
+      session.on('close', () => this.sessions.delete(session));
+      session.setLocalWindowSize(16 * WINDOW_BYTES);
+      // GOAWAY first, so that a request which crosses it is sent again.
+      session.setTimeout(idleTimeoutMs, () => {
+        session.close();
+        setTimeout(() => session.destroy(), bodyTimeoutMs).unref();
+      });
+    });
+
+    Object.assign(this.http1, {
+      keepAliveTimeout: idleTimeoutMs,
+      timeout: idleTimeoutMs,
+      headersTimeout: bodyTimeoutMs,
+      requestTimeout: 2 * bodyTimeoutMs,
+      connectionsCheckingInterval: bodyTimeoutMs / 2,
+    });
+    this.http1.on('request', (request, response) => {
+      this.dispatch(new Http1Exchange(request, response, () => !this.retired.has(request.socket)));
+    });
+  }
+
+  /** New connections get these. A change of CA also ends the old ones, gently, so that distrust takes effect. */
+  setTls(pem: TlsPaths): void {
+    this.listener.setSecureContext({ ...pem, minVersion: 'TLSv1.2' });
+    if (pem.ca !== this.clientCA) this.retireConnections();
+    this.clientCA = pem.ca;
+  }
+
+  async listen(address: Address): Promise<Address> {
+    const bound = await listen(this.listener, address);
+    this.listener.on('error', (error: Error) =>
+      this.options.warn({ problem: error.message }, 'cannot accept a connection'),
+    );
+    // Node enforces HTTP/1.1's timeouts only from this event on.
+    this.http1.emit('listening');
+    return bound;
+  }
+
+  /** Stops listening, and lets what is in flight finish for up to `graceMs`. */
+  async close(graceMs: number): Promise<void> {
+    this.listener.close();
+    this.retireConnections();
+    this.http1.close();
+    const timer = setTimeout(() => this.sockets.forEach((socket) => socket.destroy()), graceMs);
+    await Promise.all([...this.sockets].map((socket) => new Promise((resolve) => socket.on('close', resolve))));
+    clearTimeout(timer);
+  }
+
+  private accept(socket: TLSSocket): void {
+    this.sockets.add(socket);
+    socket.on('close', () => this.sockets.delete(socket));
+    (socket.alpnProtocol === 'h2' ? this.http2 : this.http1).emit('connection', socket);
+  }
+
+  private retireConnections(): void {
+    for (const socket of this.sockets) this.retired.add(socket);
+    for (const session of this.sessions) session.close();
+  }
+
+  private dispatch(exchange: Exchange): void {
+    const { url } = exchange;
+    const mark = url.indexOf('?');
+    const route = this.options.routes.get(mark < 0 ? url : url.slice(0, mark));
+    if (!route) exchange.send(statusReply(404, 'no such path; the webhooks are /authenticate and /authorize'));
+    else if (exchange.method !== 'POST') exchange.send(statusReply(405, 'reviews are sent with POST'));
+    else route.handle(exchange, mark < 0 ? '' : url.slice(mark + 1));
+  }
+}
