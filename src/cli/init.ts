@@ -1,0 +1,76 @@
+import { resolve } from 'node:path';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { parseDuration, parseHost, parseNamespace, parsePort, repeatable } from './options.js';
+
+interface Flags {
+  dir: string;
+  host?: [string, ...string[]];
+  port: number;
+  probePort?: number;
+  cacheTtl: number;
+  kubernetesVersion: number;
+  exemptNamespace?: string[];
+  exemptUser?: string[];
+  force?: true;
+}
+
+const OLDEST_MINOR = 30;
+
+function parseMinor(text: string): number {
+  const minor = Number(/^v?1\.(\d{1,3})([.+-].*)?$/.exec(text)?.[1]);
+  if (minor >= OLDEST_MINOR) return minor;
+  throw new InvalidArgumentError(
+    `Give a version such as 1.34; --authorization-config needs 1.${OLDEST_MINOR} or later.`,
+  );
+}
+
+export function addInit(program: Command): void {
+  program
+    .command('init')
+    .description(
+      "write the configuration, certificates and apiserver files for a first start, and print the apiserver's flags",
+    )
+    .requiredOption('--dir <folder>', 'where to write; the apiserver must see it under the same path')
+    .option(
+      '--host <name>',
+      "a name or IP address for the bridge's certificate; repeatable, and the apiserver calls the first (default: 127.0.0.1)",
+      repeatable(parseHost),
+    )
+    .option('--port <port>', 'the port of the webhooks', parsePort, 9443)
+    .option('--probe-port <port>', 'the port of /livez, /readyz and /metrics (default: the next one)', parsePort)
+    .addOption(
+      new Option('--cache-ttl <duration>', 'how long the apiserver keeps an answer; 0 turns its caches off')
+        .argParser(parseDuration)
+        .default(5000, '5s'),
+    )
+    .addOption(
+      new Option('--kubernetes-version <version>', 'the version of the apiserver')
+        .argParser(parseMinor)
+        .default(34, '1.34'),
+    )
+    .option(
+      '--exempt-namespace <name>',
+      "keep this namespace's service accounts away from the bridge; repeatable",
+      repeatable(parseNamespace),
+    )
+    .option('--exempt-user <name>', 'keep this user away from the bridge; repeatable', repeatable())
+    .option('--force', 'replace existing files, the CA included')
+    .action(async (flags: Flags) => {
+      const { init } = await import('../setup/init.js');
+      const dir = resolve(flags.dir);
+      const apiserverFlags = await init({
+        dir,
+        hosts: flags.host ?? ['127.0.0.1'],
+        port: flags.port,
+        probePort: flags.probePort ?? (flags.port === 65535 ? flags.port - 1 : flags.port + 1),
+        cacheTtlMs: flags.cacheTtl,
+        kubernetesMinor: flags.kubernetesVersion,
+        exempt: { namespaces: flags.exemptNamespace ?? [], users: flags.exemptUser ?? [] },
+        force: flags.force ?? false,
+      });
+      console.log(`Wrote ${dir}. Start the bridge with:\n\n  kube-auth-bridge serve --config ${dir}/bridge.yaml\n`);
+      console.log(
+        `Then give kube-apiserver these flags, and remove its --authorization-mode:\n\n  ${apiserverFlags.join('\n  ')}`,
+      );
+    });
+}

@@ -1,0 +1,32 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from 'commander';
+import { UserError } from '../support/errors.js';
+import { packageVersion } from '../support/package-files.js';
+import { addDev } from './dev.js';
+import { addInit } from './init.js';
+import { addPluginServe } from './plugin-serve.js';
+import { addServe } from './serve.js';
+
+const WRONG_USAGE = 2;
+
+// Each command imports its code when it runs, so that none pays for another's libraries.
+const program = new Command('kube-auth-bridge')
+  .description("Answers kube-apiserver's TokenReview and SubjectAccessReview webhooks from gRPC plugins.")
+  .version(packageVersion())
+  .showHelpAfterError('(add --help for usage)')
+  .exitOverride();
+for (const add of [addInit, addServe, addDev]) add(program);
+const plugin = program.command('plugin').description('serve, test and create plugins');
+for (const add of [addPluginServe]) add(plugin);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : WRONG_USAGE;
+  else if (error instanceof UserError) {
+    console.error(`kube-auth-bridge: ${error.message}`);
+    process.exitCode = 1;
+  } else throw error;
+}
+// A library's idle socket or timer must not keep a finished command alive, and a piped report must not be cut short.
+process.stdout.write('', () => process.exit());

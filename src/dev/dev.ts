@@ -1,0 +1,56 @@
+import { rmSync } from 'node:fs';
+import { mkdtemp } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Bridge } from '../runtime/bridge.js';
+import { isReady } from '../runtime/probes.js';
+import { init } from '../setup/init.js';
+import { writeFiles } from '../setup/write-files.js';
+import { freePort } from '../support/listen.js';
+import { createLog } from '../support/log.js';
+import { packageFile } from '../support/package-files.js';
+import { Child } from './child.js';
+import { Cluster } from './cluster.js';
+import { findPrograms, KUBERNETES } from './programs.js';
+import { curlSuggestions, kubectlSuggestions, sampleFiles, sampleToken } from './sample.js';
+
+/** Starts a bridge to try out. All of it, the folder included, goes when the process exits. */
+export async function startDev(withCluster: boolean, print: (text: string) => void): Promise<void> {
+  const program = withCluster ? await findPrograms(KUBERNETES, print) : undefined;
+  const dir = await mkdtemp(join(tmpdir(), 'kube-auth-bridge-'));
+  process.on('exit', () => rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
+
+  const sample = { dir, token: sampleToken(), port: await freePort(), probePort: await freePort() };
+  const exempt = { namespaces: [], users: [] };
+  const flags = await init({
+    ...sample,
+    hosts: ['127.0.0.1'],
+    cacheTtlMs: 0,
+    kubernetesMinor: 34,
+    exempt,
+    force: false,
+  });
+  await writeFiles(dir, sampleFiles(sample));
+
+  const serveStatic = ['plugin', 'serve', 'static', '--config', 'static.yaml', '--listen', 'unix:static.sock'];
+  const plugin = new Child(process.execPath, [packageFile('dist/src/cli/main.js'), ...serveStatic], { cwd: dir });
+  await plugin.waitUntil(() => plugin.output.includes('"listening"'));
+  plugin.process.stderr?.pipe(process.stderr);
+  const bridge = await Bridge.start(join(dir, 'bridge.yaml'), createLog());
+  await plugin.waitUntil(() => isReady(bridge));
+
+  let suggestions = curlSuggestions(sample);
+  if (program) {
+    print('Starting etcd and kube-apiserver...');
+    const cluster = await Cluster.prepare(join(dir, 'cluster'), program);
+    await cluster.start(flags);
+    await cluster.kubeconfig({ username: 'admin', groups: ['system:masters'] }, 'admin');
+    suggestions = kubectlSuggestions(program('kubectl'), await cluster.kubeconfig({ token: sample.token }, 'dev-user'));
+  }
+  print(
+    `\nThe bridge is running, with the static plugin in a second process. In another terminal, try:\n\n${suggestions.join('\n')}`,
+  );
+  print(
+    `Edits to rules.yaml and tokens.csv in ${dir} apply at once; decisions.jsonl there logs each review.\nPress Ctrl-C to stop.`,
+  );
+}

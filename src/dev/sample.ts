@@ -1,0 +1,98 @@
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import type { Files } from '../setup/write-files.js';
+
+export interface Sample {
+  dir: string;
+  token: string;
+  port: number;
+  probePort: number;
+}
+
+const RULES = `rules:
+  - { effect: allow, groups: [developers], verbs: [get, list], apiGroups: [""], resources: ["*"] }
+  - effect: deny
+    groups: [developers]
+    verbs: ["*"]
+    apiGroups: [""]
+    resources: [secrets]
+    reason: developers may not touch secrets
+`;
+
+export function sampleToken(): string {
+  return `dev-${randomBytes(8).toString('hex')}`;
+}
+
+export function sampleFiles({ token, port, probePort }: Sample): Files {
+  return {
+    'tokens.csv': `${token},dev-user,1000,developers\n`,
+    'rules.yaml': RULES,
+    'static.yaml': 'tokens: tokens.csv\nrules: rules.yaml\n',
+    'bridge.yaml': `version: 1
+server:
+  listen: 127.0.0.1:${port}
+  tls: { cert: pki/server.crt, key: pki/server.key, clientCA: pki/ca.crt }
+probes: { listen: "127.0.0.1:${probePort}" }
+admin: { socket: admin.sock }
+decisionLog: { file: decisions.jsonl }
+plugins:
+  local: { endpoint: "unix:static.sock" }
+authentication: [{ plugin: local }]
+authorization: [{ plugin: local }]
+`,
+  };
+}
+
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+}
+
+function suggest(title: string, words: readonly string[]): string {
+  return `# ${title}\n${words.map(shellWord).join(' ')}\n`;
+}
+
+export function curlSuggestions({ dir, token, port, probePort }: Sample): string[] {
+  const tls = [
+    '--cacert',
+    join(dir, 'pki/ca.crt'),
+    '--cert',
+    join(dir, 'pki/apiserver.crt'),
+    '--key',
+    join(dir, 'pki/apiserver.key'),
+  ];
+  const post = (path: string, review: object): string[] => [
+    'curl',
+    '-sS',
+    '-w',
+    '\\n',
+    ...tls,
+    `https://127.0.0.1:${port}${path}`,
+    '-d',
+    JSON.stringify(review),
+  ];
+  const access = (resource: string): string[] =>
+    post('/authorize', {
+      apiVersion: 'authorization.k8s.io/v1',
+      kind: 'SubjectAccessReview',
+      spec: { user: 'dev-user', groups: ['developers'], resourceAttributes: { verb: 'list', resource } },
+    });
+  return [
+    suggest(
+      'Who is this token?',
+      post('/authenticate', { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenReview', spec: { token } }),
+    ),
+    suggest('An allow', access('pods')),
+    suggest('A deny, with its reason', access('secrets')),
+    suggest('Readiness', ['curl', '-sS', `http://127.0.0.1:${probePort}/readyz`]),
+  ];
+}
+
+export function kubectlSuggestions(kubectl: string, kubeconfig: string): string[] {
+  const base = [kubectl, '--kubeconfig', kubeconfig];
+  return [
+    suggest('Who am I?', [...base, 'auth', 'whoami']),
+    suggest('An allow', [...base, 'get', 'namespaces']),
+    suggest('A deny, with its reason', [...base, 'get', 'secrets']),
+    suggest('A refused token', [...base, '--token', 'wrong', 'get', '--raw', '/api']),
+  ];
+}
