@@ -1,0 +1,48 @@
+import { existsSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { onCleanup } from '../support/cleanup.js';
+import { kubernetes } from '../support/cluster.js';
+import { CLI, run, start } from '../support/processes.js';
+
+/** Runs `dev`, pastes each command that it prints into a shell, and interrupts it. */
+async function tryDev(args) {
+  const dev = start(process.execPath, [CLI, 'dev', ...args]);
+  onCleanup(() => dev.stop('SIGINT'));
+  await dev.waitUntil(() => dev.output.includes('Press Ctrl-C'));
+  const dir = /tokens\.csv in (\S+)/.exec(dev.output)[1];
+  const outputs = [];
+  for (const [, command] of dev.output.matchAll(/^# .*\n(.*)$/gm)) {
+    const { stdout, stderr } = await run('sh', ['-c', command], { env: { HOME: dir } });
+    outputs.push(stdout + stderr);
+  }
+  const children = (await run('pgrep', ['-P', `${dev.process.pid}`])).stdout.trim().split('\n');
+
+  expect(await dev.stop('SIGINT')).toBe(0);
+  expect(existsSync(dir)).toBe(false);
+  await expect
+    .poll(async () => (await run('ps', ['-o', 'stat=', '-p', children.join()])).stdout.replace(/Z\S*/g, '').trim())
+    .toBe('');
+  return { outputs, children };
+}
+
+test('dev prints commands that work, and leaves nothing behind', async () => {
+  const { outputs, children } = await tryDev([]);
+  expect(children).toHaveLength(1);
+  expect(outputs).toEqual([
+    expect.stringContaining('"username":"dev-user"'),
+    expect.stringContaining('"allowed":true'),
+    expect.stringContaining('"denied":true,"reason":"developers may not touch secrets"'),
+    expect.stringMatching(/^ready$/m),
+  ]);
+});
+
+test.skipIf(!kubernetes)('dev --cluster does the same with kubectl', async () => {
+  const { outputs, children } = await tryDev(['--cluster']);
+  expect(children).toHaveLength(3);
+  expect(outputs).toEqual([
+    expect.stringContaining('dev-user'),
+    expect.stringContaining('kube-system'),
+    expect.stringMatching(/Forbidden.*developers may not touch secrets/),
+    expect.stringContaining('You must be logged in'),
+  ]);
+});

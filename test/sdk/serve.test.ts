@@ -1,0 +1,64 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import * as sdk from '../../src/sdk/index.js';
+import { connectTo } from '../support/connect.js';
+import { socketAddress, startPluginProcess, startSdkPlugin } from '../support/plugins.js';
+import { run } from '../support/processes.js';
+
+const plugin = { authorize: () => sdk.allow() };
+
+test('the released exports are all there', () => {
+  expect(Object.keys(sdk).sort()).toEqual([
+    'PluginError',
+    'PluginState',
+    'abstain',
+    'allow',
+    'authenticated',
+    'deny',
+    'issued',
+    'noOpinion',
+    'refuse',
+    'reject',
+    'servePlugin',
+  ]);
+});
+
+test('importing the SDK loads nothing of the bridge', async () => {
+  const hooks =
+    "export const load = (url, context, next) => (process.getBuiltinModule('fs').writeSync(1, url + ' '), next(url, context));";
+  const script = `import { register } from 'node:module'; register(${JSON.stringify(`data:text/javascript,${hooks}`)}); await import('kube-auth-bridge/sdk');`;
+  const { stdout } = await run(process.execPath, ['--input-type=module', '-e', script]);
+  expect(new Set(stdout.match(/(?<=dist\/src\/)\w+(?=\/\S+\.js)/g))).toEqual(new Set(['sdk', 'support']));
+  expect(stdout).not.toMatch(/node_modules\/(zod|yaml|commander)\//);
+});
+
+test("a dead process's socket is taken over, but not a live one or a file", async () => {
+  const listen = socketAddress();
+  const first = await startPluginProcess('team', listen);
+  await expect(startSdkPlugin(plugin, { listen })).rejects.toThrow('it is in use');
+  await first.stop();
+  await startSdkPlugin(plugin, { listen });
+
+  const path = socketAddress().replace('unix://', '');
+  writeFileSync(path, 'precious');
+  await expect(startSdkPlugin(plugin, { listen: `unix://${path}` })).rejects.toThrow('it is in use');
+  expect(readFileSync(path, 'utf8')).toBe('precious');
+});
+
+test('a plugin with no handler, or in the clear beyond loopback, is refused', async () => {
+  await expect(startSdkPlugin({})).rejects.toThrow('no handler');
+  await expect(startSdkPlugin(plugin, { listen: '0.0.0.0:0' })).rejects.toThrow('add TLS');
+});
+
+test('closing lets an open call finish', async () => {
+  let finish;
+  const server = await startSdkPlugin({ authorize: () => new Promise((resolve) => (finish = resolve)) });
+  const { ask, client } = await connectTo(server.address, { transport: 'stream' });
+  const answer = ask('ann');
+  await expect.poll(() => finish).toBeDefined();
+  const closed = server.close();
+  await expect.poll(() => client.status().ready).toBe(false);
+  finish(sdk.allow('late'));
+  expect((await answer).reason).toBe('late');
+  await closed;
+});

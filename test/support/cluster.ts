@@ -1,0 +1,47 @@
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { Cluster } from '../../src/dev/cluster.js';
+import { onCleanup, tempDir } from './cleanup.js';
+import { run } from './processes.js';
+import { toolset } from './toolsets.js';
+
+/** Undefined without the programs: use `describe.skipIf(!kubernetes)`. */
+export const kubernetes = await toolset('kubernetes');
+
+/** A cluster that is not started yet, with real kubectl beside it. */
+export async function prepareCluster() {
+  const cluster = await Cluster.prepare(tempDir(), kubernetes);
+  onCleanup(() => cluster.stop());
+
+  /** A function that runs kubectl as this user. */
+  const as = async (user) => {
+    const kubeconfig = await cluster.kubeconfig(user);
+    return (args, input) =>
+      run(
+        kubernetes('kubectl'),
+        [
+          '--kubeconfig',
+          kubeconfig,
+          '--cache-dir',
+          join(cluster.dir, 'cache'),
+          ...(Array.isArray(args) ? args : args.split(' ')),
+        ],
+        { input },
+      );
+  };
+  const master = await as({ username: 'admin', groups: ['system:masters'] });
+  /** Runs kubectl as system:masters, throws if it fails, and returns its output. */
+  const kubectl = async (args, input) => {
+    const { status, stdout, stderr } = await master(args, input);
+    if (status !== 0) throw new Error(`kubectl ${args}: ${stderr}`);
+    return stdout;
+  };
+  const apply = (...objects) => kubectl('apply -f -', objects.map((object) => stringify(object)).join('---\n'));
+  return Object.assign(cluster, { as, kubectl, apply });
+}
+
+export async function startCluster(flags = ['--authorization-mode=Node,RBAC']) {
+  const cluster = await prepareCluster();
+  await cluster.start(flags);
+  return cluster;
+}

@@ -1,0 +1,39 @@
+import { join } from 'node:path';
+import * as grpc from '@grpc/grpc-js';
+import { servePlugin } from '../../src/sdk/index.js';
+import { loadContract } from '../../src/sdk/proto-files.js';
+import { packageFile } from '../../src/support/package-files.js';
+import { onCleanup, tempDir } from './cleanup.js';
+import { startNode } from './processes.js';
+
+export const socketAddress = () => `unix://${join(tempDir(), 'plugin.sock')}`;
+
+/** Serves an SDK plugin from the test's own process. */
+export async function startSdkPlugin(plugin, options = {}) {
+  const server = await servePlugin(plugin, {
+    listen: options.listen ?? socketAddress(),
+    exitOnSignal: false,
+    ...options,
+  });
+  onCleanup(() => server.close());
+  return server;
+}
+
+/** Runs one of the programs in fixtures/ as a plugin process. */
+export function startPluginProcess(name, address, options) {
+  return startNode([packageFile('test/support/fixtures', `${name}.mjs`), address], options);
+}
+
+/** Serves grpc-js handlers, by service name, with nothing of the SDK in between. */
+export async function startRawPlugin(services, { address = socketAddress(), extend = () => undefined } = {}) {
+  const contract = loadContract({ defaults: true, longs: Number });
+  const server = new grpc.Server();
+  for (const [name, handlers] of Object.entries(services))
+    server.addService(contract[`kubeauth.plugin.v1.${name}`], handlers);
+  extend(server);
+  await new Promise((resolve, reject) =>
+    server.bindAsync(address, grpc.ServerCredentials.createInsecure(), (error) => (error ? reject(error) : resolve())),
+  );
+  onCleanup(() => server.forceShutdown());
+  return { address, server };
+}
