@@ -1,0 +1,89 @@
+import { setMaxListeners } from 'node:events';
+import type { IncomingMessage } from 'node:http';
+import { Agent, request as httpsRequest, type RequestOptions } from 'node:https';
+import { z } from 'zod';
+import { packageVersion } from '../support/package-files.js';
+import { ApiError } from './api-error.js';
+import { createAccessReader, type Access } from './kubeconfig.js';
+
+export interface ApiRequest {
+  /** A PATCH is a JSON merge patch. */
+  method?: 'GET' | 'POST' | 'PATCH';
+  path: string;
+  query?: Record<string, string | undefined>;
+  body?: object;
+  /** For the whole exchange, the reply's body included. */
+  timeoutMs?: number;
+}
+
+const DEFAULT_TIMEOUT_MS = 15_000;
+const IDLE_CONNECTION_MS = 30_000;
+const MAX_REPLY_BYTES = 256 * 1024 * 1024;
+
+const statusBody = z.object({ message: z.string().min(1) });
+
+export async function readJson(reply: IncomingMessage): Promise<unknown> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of reply as AsyncIterable<Buffer>) {
+    if ((size += chunk.length) > MAX_REPLY_BYTES) throw new Error(`the reply is over ${MAX_REPLY_BYTES} bytes`);
+    chunks.push(chunk);
+  }
+  return JSON.parse(Buffer.concat(chunks).toString());
+}
+
+/**
+ * Requests to the apiserver. The Kubernetes library supplies the address and credentials; its own request code keeps no
+ * connection alive, sets no deadline on a watch, and drops events that it cannot parse.
+ */
+export class Connection {
+  /** It keeps a pool for each client certificate, so a request without one never gets a socket that has one. */
+  private readonly agent = new Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
+  private readonly readAccess: () => Promise<Access>;
+  private readonly userAgent: string;
+
+  constructor(
+    kubeconfig: string | undefined,
+    controller: string,
+    private readonly signal: AbortSignal,
+  ) {
+    this.readAccess = createAccessReader(kubeconfig);
+    this.userAgent = `kube-auth-bridge/${packageVersion()} ${controller}`;
+    setMaxListeners(0, signal);
+    signal.addEventListener('abort', () => this.agent.destroy());
+  }
+
+  /** Sends `token` alone, or else the base credentials. It throws an ApiError for any status but success. */
+  async open(request: ApiRequest, token?: string): Promise<IncomingMessage> {
+    const { method = 'GET', path, query = {}, body, timeoutMs = DEFAULT_TIMEOUT_MS } = request;
+    const access = await this.readAccess();
+    const url = new URL(access.server + path);
+    for (const [name, value] of Object.entries(query)) if (value) url.searchParams.set(name, value);
+    const headers: Record<string, string> = { accept: 'application/json', 'user-agent': this.userAgent };
+    if (body) headers['content-type'] = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
+    if (token !== undefined) headers.Authorization = `Bearer ${token}`;
+    const options: RequestOptions = { method, headers, signal: this.signal };
+    await (token === undefined ? access.base : access.anonymous).applyToHTTPSOptions(options);
+    // A token file usually ends in a line break.
+    if (headers.Authorization) headers.Authorization = headers.Authorization.trim();
+    if (!access.proxied) options.agent = this.agent;
+
+    const reply = await new Promise<IncomingMessage>((resolve, reject) => {
+      let incoming: IncomingMessage | undefined;
+      const outgoing = httpsRequest(url, options, (message) => resolve((incoming = message)));
+      const giveUp = (): void =>
+        void (incoming ?? outgoing).destroy(new Error(`${url.origin} did not finish its answer in ${timeoutMs} ms`));
+      const timer = setTimeout(giveUp, timeoutMs).unref();
+      outgoing.on('error', reject).on('close', () => clearTimeout(timer));
+      outgoing.end(body && JSON.stringify(body));
+    });
+    const status = reply.statusCode ?? 0;
+    if (status >= 200 && status < 300) return reply;
+    const details = statusBody.safeParse(await readJson(reply).catch(() => undefined));
+    throw new ApiError(status, details.data?.message ?? `${method} ${path} failed`);
+  }
+
+  async send(request: ApiRequest, token?: string): Promise<unknown> {
+    return readJson(await this.open(request, token));
+  }
+}
