@@ -3,7 +3,7 @@ import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
 
 const FOLDERS =
-  'admin chain cli client config conformance dev kube plugins runtime sdk setup signing support telemetry webhook'.split(
+  'admin chain check cli client config conformance dev kube plugins runtime sdk setup signing support telemetry webhook'.split(
     ' ',
   );
 

@@ -24,12 +24,16 @@ export interface ChainOptions<Request> {
 
 /** Asks entries in order until one decides. */
 export class Chain<Request> {
-  readonly enforcing: readonly Entry<Request>[];
+  private readonly enforcing: readonly Entry<Request>[];
   readonly shadows: readonly Entry<Request>[];
 
   constructor(private readonly options: ChainOptions<Request>) {
     this.enforcing = options.entries?.filter(({ settings }) => settings.mode === 'enforce') ?? [];
     this.shadows = options.entries?.filter(({ settings }) => settings.mode === 'shadow') ?? [];
+  }
+
+  get entries(): readonly Entry<Request>[] {
+    return this.options.entries ?? [];
   }
 
   async decide(request: Request, review: Review): Promise<Decided> {

@@ -2,10 +2,13 @@
 import { Command, CommanderError } from 'commander';
 import { UserError } from '../support/errors.js';
 import { packageVersion } from '../support/package-files.js';
+import { addCheck } from './check.js';
 import { addDev } from './dev.js';
+import { addExplain } from './explain.js';
 import { addInit } from './init.js';
 import { addPluginServe } from './plugin-serve.js';
 import { addServe } from './serve.js';
+import { addStatus } from './status.js';
 
 const WRONG_USAGE = 2;
 
@@ -15,7 +18,7 @@ const program = new Command('kube-auth-bridge')
   .version(packageVersion())
   .showHelpAfterError('(add --help for usage)')
   .exitOverride();
-for (const add of [addInit, addServe, addDev]) add(program);
+for (const add of [addInit, addServe, addDev, addCheck, addStatus, addExplain]) add(program);
 const plugin = program.command('plugin').description('serve, test and create plugins');
 for (const add of [addPluginServe]) add(plugin);
 

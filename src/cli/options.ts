@@ -6,6 +6,14 @@ export function configOption(description: string = 'the configuration file'): Op
   return new Option('-c, --config <file>', description).makeOptionMandatory();
 }
 
+export function outputOption(): Option {
+  return new Option('-o, --output <format>', 'the form of the report').choices(['text', 'json']).default('text');
+}
+
+export function socketOption(): Option {
+  return new Option('--socket <path>', "the running bridge's admin socket (default: as the configuration says)");
+}
+
 /** For an option that may be given several times. */
 export function repeatable(parse: (text: string) => string = String): (text: string, earlier?: string[]) => string[] {
   return (text, earlier = []) => [...earlier, parse(text)];

@@ -1,4 +1,5 @@
 import type { Server } from 'node:http';
+import { createAdminServer } from '../admin/server.js';
 import type { Config } from '../config/load.js';
 import { formatAddress } from '../support/address.js';
 import { listen } from '../support/listen.js';
@@ -112,7 +113,7 @@ export class Bridge {
     };
   }
 
-  private async listen({ server, probes }: Config): Promise<void> {
+  private async listen({ server, probes, admin }: Config): Promise<void> {
     const { log, tracer } = this;
     const bodyTimeoutMs = server.bodyTimeout;
     this.paths = createReviewPaths({
@@ -138,6 +139,11 @@ export class Bridge {
       const probeServer = createProbeServer(this);
       this.sideServers.push(probeServer);
       this.addresses.probes = formatAddress(await listen(probeServer, probes.listen));
+    }
+    if (admin) {
+      const adminServer = createAdminServer(this);
+      this.sideServers.push(adminServer);
+      await listen(adminServer, admin.socket, { ownerOnly: true });
     }
   }
 }

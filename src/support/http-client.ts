@@ -31,7 +31,13 @@ export class HttpClient {
   private readonly agent: Dispatcher;
 
   constructor({ tls, maxConnections = 64 }: HttpClientOptions = {}) {
-    this.agent = new EnvHttpProxyAgent({ connections: maxConnections, connect: { ...tls }, requestTls: { ...tls } });
+    // Plain HTTP is for loopback, and must not reach a proxy in the clear.
+    this.agent = new EnvHttpProxyAgent({
+      httpProxy: '',
+      connections: maxConnections,
+      connect: { ...tls },
+      requestTls: { ...tls },
+    });
   }
 
   /** Any status is a reply. An error names only the origin, since a path or query may hold a secret. */

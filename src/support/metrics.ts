@@ -25,6 +25,12 @@ export class Histogram {
     this.sumSeconds += seconds;
   }
 
+  add(other: Histogram): void {
+    other.counts.forEach((count, bucket) => (this.counts[bucket] = (this.counts[bucket] ?? 0) + count));
+    this.count += other.count;
+    this.sumSeconds += other.sumSeconds;
+  }
+
   /** The upper bound of the bucket that holds the quantile, at most the last bound. 0 with no sample. */
   quantileMs(quantile: number): number {
     if (this.count === 0) return 0;

@@ -44,7 +44,7 @@ function expirySeconds(certificate: X509Certificate): number {
   return Date.parse(certificate.validTo) / 1000;
 }
 
-async function loadTls(paths: TlsPaths): Promise<TlsMaterial> {
+export async function loadTls(paths: TlsPaths): Promise<TlsMaterial> {
   const { pem, expiry }: TlsMaterial = { pem: {}, expiry: {} };
   if (paths.cert && paths.key) {
     pem.cert = await readText(paths.cert);

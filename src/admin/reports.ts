@@ -1,0 +1,72 @@
+import { toJsonString } from '@bufbuild/protobuf';
+import {
+  ExplainResponseSchema,
+  StatusResponseSchema,
+  type ExplainResponse,
+  type PluginStatus,
+  type StatusResponse,
+  type Verdict,
+} from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
+import { formatTable } from '../support/table.js';
+
+const JSON_OPTIONS = { prettySpaces: 2, alwaysEmitImplicit: true };
+
+function pluginRows(plugin: PluginStatus): string[][] {
+  const { name, ready, reason, transport, revision, calls, addresses } = plugin;
+  const latency = [plugin.latencyP50Ms, plugin.latencyP99Ms].map((ms) => (calls > 0 ? `<${ms}ms` : ''));
+  const state = (isReady: boolean): string => (isReady ? 'ready' : 'NOT READY');
+  const replicas = addresses.length > 1 ? addresses : [];
+  return [
+    [name, state(ready), transport, revision, `${calls}`, ...latency, `${plugin.shadowDisagreements}`, reason],
+    ...replicas.map((replica) => [
+      `  ${replica.address}`,
+      state(replica.ready),
+      '',
+      '',
+      '',
+      '',
+      '',
+      '',
+      replica.reason,
+    ]),
+  ];
+}
+
+export function formatStatus(status: StatusResponse, json: boolean): string {
+  if (json) return toJsonString(StatusResponseSchema, status, JSON_OPTIONS);
+  const { ready, version, plugins, problems } = status;
+  const head = ['PLUGIN', 'STATE', 'TRANSPORT', 'REVISION', 'CALLS', 'P50', 'P99', 'DISAGREED', 'MESSAGE'];
+  return [
+    `kube-auth-bridge ${version} is ${ready ? 'ready' : 'NOT READY'}`,
+    formatTable([head, ...plugins.flatMap(pluginRows)]),
+    ...problems.map((problem) => `NOT IN FORCE: ${problem}`),
+  ].join('\n\n');
+}
+
+function reasonOf({ cause, reason }: Verdict): string {
+  return cause ? `${cause}: ${reason}` : reason;
+}
+
+function conclusion(verdict: Verdict): string {
+  const { result, plugin, user } = verdict;
+  if (result === 'no_opinion') return "NO OPINION: the apiserver's next authorizer, usually RBAC, decides";
+  if (result === 'abstain') return 'NOT AUTHENTICATED: no plugin knows this token';
+  const who = user ? `as ${JSON.stringify(user.username)} in groups ${JSON.stringify(user.groups)}` : '';
+  const reason = reasonOf(verdict);
+  return [result.toUpperCase(), who, plugin && `by ${plugin}`].filter(Boolean).join(' ') + (reason && `: ${reason}`);
+}
+
+export function formatExplanation(question: string, answer: ExplainResponse, json: boolean): string {
+  if (json) return toJsonString(ExplainResponseSchema, answer, JSON_OPTIONS);
+  const { verdict, steps } = answer;
+  const rows = steps.map(({ plugin, effect, verdict: said }) => [
+    plugin,
+    said?.result ?? '',
+    effect,
+    said ? `${said.durationMs.toFixed(1)}ms` : '',
+    said?.revision ?? '',
+    said ? reasonOf(said) : '',
+  ]);
+  const table = formatTable([['PLUGIN', 'SAID', 'EFFECT', 'TIME', 'REVISION', 'REASON'], ...rows]);
+  return [question, table, verdict ? conclusion(verdict) : ''].join('\n\n');
+}

@@ -1,0 +1,34 @@
+import { expect } from 'vitest';
+
+const MAX_CALLS = 1_000_000;
+
+/** Calls `once` over and over from several workers, and counts its results, until `stop`. */
+export function underLoad(once, workers = 8) {
+  const counts = {};
+  let total = 0;
+  let running = true;
+  const done = Promise.all(
+    Array.from({ length: workers }, async () => {
+      while (running && total < MAX_CALLS) {
+        const result = await once(total).catch((error) => `threw ${error.message}`);
+        counts[result] = (counts[result] ?? 0) + 1;
+        total++;
+      }
+    }),
+  );
+  return {
+    counts,
+    async advance(calls = 50) {
+      const goal = total + calls;
+      await expect.poll(() => total).toBeGreaterThan(goal);
+    },
+    /** The distinct results. */
+    async stop() {
+      running = false;
+      await done;
+      return Object.keys(counts).sort();
+    },
+  };
+}
+
+export const never = () => new Promise(() => undefined);

@@ -1,0 +1,107 @@
+import * as grpc from '@grpc/grpc-js';
+import { expect, test } from 'vitest';
+import { onePlugin, startBridge } from '../support/bridge.js';
+import { onCleanup } from '../support/cleanup.js';
+import { startHttpServer } from '../support/http-server.js';
+import { never } from '../support/load.js';
+import { startOtlpReceiver } from '../support/otlp.js';
+import { socketAddress, startPluginProcess } from '../support/plugins.js';
+import { accessReview } from '../support/webhook-client.js';
+
+const EMPTY = { plugins: {}, authorization: [] };
+
+async function setUp(transport, env = {}) {
+  const [receiver, endpoint] = [await startOtlpReceiver(), socketAddress()];
+  await startPluginProcess('traced', endpoint, { env: receiver.env });
+  const bridge = await startBridge(onePlugin({ endpoint, transport: transport === 'unary' ? transport : 'auto' }), {
+    env: { ...receiver.env, ...env },
+  });
+  await expect.poll(async () => (await bridge.command('status')).stdout).toContain(transport);
+  return { bridge, spans: receiver.spans };
+}
+
+test.each(['stream', 'unary'])('one trace spans the bridge and a plugin in another process (%s)', async (transport) => {
+  const { bridge, spans } = await setUp(transport);
+  await bridge.decide('ann');
+  await expect.poll(() => spans).toHaveLength(3);
+  const [review, call, own] = ['SubjectAccessReview', 'authorize test', 'look up policy'].map((name) =>
+    spans.find((span) => span.name === name),
+  );
+  expect(review.parentSpanId).toBeUndefined();
+  expect([call, own]).toMatchObject([
+    { traceId: review.traceId, parentSpanId: review.spanId },
+    { traceId: review.traceId, parentSpanId: call.spanId },
+  ]);
+  await expect.poll(() => bridge.decisions).toMatchObject([{ traceId: review.traceId }]);
+});
+
+test("sampling follows the standard variables, a caller's trace is honoured, and SIGTERM flushes", async () => {
+  const { bridge, spans } = await setUp('stream', {
+    OTEL_TRACES_SAMPLER: 'parentbased_traceidratio',
+    OTEL_TRACES_SAMPLER_ARG: '0',
+    OTEL_BSP_SCHEDULE_DELAY: '600000',
+  });
+  const traceId = 'ab'.repeat(16);
+  await bridge.decide('unsampled');
+  await bridge.post('/authorize', accessReview({ resourceAttributes: {} }), {
+    traceparent: `00-${traceId}-${'cd'.repeat(8)}-01`,
+  });
+  expect(await bridge.child.stop('SIGTERM')).toBe(0);
+  await expect.poll(() => spans.map((span) => span.traceId)).toEqual([traceId, traceId, traceId]);
+});
+
+test('spans also go as protobuf, the default, and over gRPC', async () => {
+  const received = [];
+  const url = await startHttpServer(({ headers, body }) => (received.push([headers['content-type'], body]), [200, '']));
+  const server = new grpc.Server();
+  const same = (bytes) => bytes;
+  server.register(
+    '/opentelemetry.proto.collector.trace.v1.TraceService/Export',
+    ({ request }, reply) => (received.push(['grpc', request]), reply(null, Buffer.alloc(0))),
+    same,
+    same,
+    'unary',
+  );
+  const port = await new Promise((resolve) =>
+    server.bindAsync('127.0.0.1:0', grpc.ServerCredentials.createInsecure(), (_, bound) => resolve(bound)),
+  );
+  onCleanup(() => server.forceShutdown());
+
+  for (const env of [
+    { OTEL_EXPORTER_OTLP_ENDPOINT: url },
+    { OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${port}`, OTEL_EXPORTER_OTLP_PROTOCOL: 'grpc' },
+  ]) {
+    const bridge = await startBridge(EMPTY, { env });
+    await bridge.decide('ann');
+    await bridge.child.stop('SIGTERM');
+  }
+  expect(received.map(([type, body]) => [type, body.includes('SubjectAccessReview')])).toEqual([
+    ['application/x-protobuf', true],
+    ['grpc', true],
+  ]);
+});
+
+test('a collector that never answers holds up neither reviews nor shutdown', async () => {
+  let exports = 0;
+  const url = await startHttpServer(() => (exports++, never()));
+  const bridge = await startBridge(EMPTY, {
+    env: {
+      OTEL_EXPORTER_OTLP_ENDPOINT: url,
+      OTEL_BSP_SCHEDULE_DELAY: '1',
+      OTEL_EXPORTER_OTLP_TIMEOUT: '600000',
+      OTEL_BSP_EXPORT_TIMEOUT: '600000',
+    },
+  });
+  await expect.poll(async () => (await bridge.decide('ann'), exports)).toBeGreaterThan(0);
+  expect([await bridge.decide('ann'), await bridge.child.stop('SIGTERM')]).toEqual(['no_opinion', 0]);
+});
+
+test('with no exporter, nothing of OpenTelemetry is loaded', async () => {
+  const bridge = await startBridge(onePlugin({ endpoint: socketAddress() }), {
+    env: { NODE_DEBUG: 'esm' },
+    ready: false,
+  });
+  await bridge.decide('ann');
+  expect(bridge.child.output).toContain('@grpc/grpc-js');
+  expect(bridge.child.output).not.toContain('@opentelemetry');
+});
