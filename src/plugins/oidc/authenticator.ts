@@ -1,0 +1,62 @@
+import { abstain, reject } from '../../sdk/answers.js';
+import type { BuiltinHost } from '../../sdk/builtin.js';
+import type { AuthenticateAnswer, CallContext } from '../../sdk/plugin.js';
+import { revisionOf } from '../../support/revision.js';
+import { Issuer, type IssuerOptions } from './issuer.js';
+import { decodeJwt, quote, Rejection } from './jwt.js';
+import type { Settings } from './settings.js';
+
+/** Routes each token to its issuer, and reports the state of them all. */
+export class Authenticator {
+  private issuers = new Map<string, Issuer>();
+  private settingsRevision = '';
+  private hasBeenReady = false;
+  private readonly options: IssuerOptions;
+
+  constructor(
+    private readonly host: BuiltinHost,
+    keyRefreshMs: number,
+  ) {
+    this.options = { intervalMs: keyRefreshMs, log: host.log, offline: host.offline, onFetched: () => this.publish() };
+    host.signal.addEventListener('abort', () => this.issuers.forEach((issuer) => issuer.close()));
+  }
+
+  /** An issuer that stays keeps its keys. */
+  apply({ issuers, revision }: Settings): void {
+    const previous = this.issuers;
+    this.issuers = new Map();
+    for (const settings of issuers) {
+      const { url } = settings.source;
+      const kept = previous.get(url);
+      previous.delete(url);
+      kept?.update(settings);
+      this.issuers.set(url, kept ?? new Issuer(settings, this.options));
+    }
+    for (const removed of previous.values()) removed.close();
+    this.settingsRevision = revision;
+    this.publish();
+  }
+
+  async authenticate(token: string, context: CallContext): Promise<AuthenticateAnswer> {
+    const jwt = decodeJwt(token);
+    if (!jwt) return abstain('not a JWT with an issuer');
+    const issuer = this.issuers.get(jwt.issuer);
+    if (!issuer) return abstain(`the issuer ${quote(jwt.issuer)} is not configured`);
+    try {
+      return await issuer.authenticate(jwt, context);
+    } catch (error) {
+      if (error instanceof Rejection) return reject(error.message);
+      throw error;
+    }
+  }
+
+  private publish(): void {
+    const issuers = [...this.issuers.values()];
+    this.hasBeenReady ||= issuers.every(({ keys }) => keys.fetchedAt !== undefined);
+    this.host.state.update({
+      ready: this.hasBeenReady,
+      message: issuers.flatMap(({ notice }) => notice ?? []).join('; '),
+      revision: revisionOf(this.settingsRevision, ...issuers.map(({ keys }) => keys.revision)),
+    });
+  }
+}

@@ -1,0 +1,199 @@
+/** Reads an AuthenticationConfiguration under kube-apiserver's load-time rules, with its field paths in errors. */
+import { messageOf } from '../../support/errors.js';
+import { revisionOf } from '../../support/revision.js';
+import { parseCertificates } from '../../support/tls-files.js';
+import { YamlFile } from '../../support/yaml-file.js';
+import { compile, type Expression } from './cel.js';
+import { fileSchema, type AuthenticatorEntry } from './file-schema.js';
+import { ALGORITHMS, urlProblem, type IssuerSettings, type Mapping, type Rule, type Settings } from './settings.js';
+
+const EXTRA_KEY = /^([a-z\d](?:[a-z\d-]*[a-z\d])?(?:\.[a-z\d](?:[a-z\d-]*[a-z\d])?)*)\/[a-z\d/\-._~%!$&'()*+,;=:]+$/;
+const MAX_DOMAIN_LENGTH = 253;
+
+/** A place in the file, at which problems are collected. */
+class Field {
+  constructor(
+    private readonly report: (path: PropertyKey[], message: string) => void,
+    private readonly path: PropertyKey[] = [],
+  ) {}
+
+  at(...steps: PropertyKey[]): Field {
+    return new Field(this.report, [...this.path, ...steps]);
+  }
+
+  refuse(message: string | undefined | false): undefined {
+    if (message) this.report(this.path, message);
+  }
+
+  unique(value: string, seen: Set<string>): void {
+    this.refuse(seen.has(value) && `repeats ${JSON.stringify(value)}; remove one`);
+    seen.add(value);
+  }
+
+  compile(...[source, ...rest]: Parameters<typeof compile>): Expression | undefined {
+    if (source === '') return this.refuse('is required; add it');
+    try {
+      return compile(source, ...rest);
+    } catch (error) {
+      return this.refuse(messageOf(error));
+    }
+  }
+}
+
+type Seen = Record<'urls' | 'discoveryUrls', Set<string>>;
+
+function checkIssuer(issuer: AuthenticatorEntry['issuer'], field: Field, seen: Seen): void {
+  const { url, discoveryURL, audiences, audienceMatchPolicy: policy } = issuer;
+  field.at('url').refuse(url === '' ? 'is required; add it' : urlProblem(url));
+  field.at('url').unique(url, seen.urls);
+  if (discoveryURL) {
+    const isSame = discoveryURL.replace(/\/+$/, '') === url.replace(/\/+$/, '');
+    field.at('discoveryURL').refuse(isSame ? 'must differ from url; remove it' : urlProblem(discoveryURL));
+    field.at('discoveryURL').unique(discoveryURL, seen.discoveryUrls);
+  }
+  field.at('audiences').refuse(audiences.length === 0 && 'is required; list the client ID');
+  const seenAudiences = new Set<string>();
+  audiences.forEach((audience, index) => {
+    field.at('audiences', index).refuse(audience === '' && 'must not be empty');
+    field.at('audiences', index).unique(audience, seenAudiences);
+  });
+  if (policy !== 'MatchAny' && (policy !== '' || audiences.length > 1)) {
+    field.at('audienceMatchPolicy').refuse('must be MatchAny, or absent with a single audience');
+  }
+  if (!['', 'controlplane', 'cluster'].includes(issuer.egressSelectorType)) {
+    field.at('egressSelectorType').refuse('must be controlplane or cluster');
+  }
+  try {
+    if (issuer.certificateAuthority) parseCertificates(issuer.certificateAuthority, 'the value');
+  } catch (error) {
+    field.at('certificateAuthority').refuse(messageOf(error));
+  }
+}
+
+function readMapping(
+  { claim, expression, prefix }: AuthenticatorEntry['claimMappings']['username'],
+  field: Field,
+): Mapping | undefined {
+  if (claim && expression) return field.refuse('has both claim and expression; keep one');
+  if (claim) {
+    field.at('prefix').refuse(typeof prefix !== 'string' && 'is required with claim; for none, write prefix: ""');
+    return { claim, prefix: prefix ?? '' };
+  }
+  if (!expression) return undefined;
+  field.at('prefix').refuse(typeof prefix === 'string' && 'cannot go with expression; put it in the expression');
+  const compiled = field.at('expression').compile(expression, 'claims', 'mapping');
+  return compiled && { expression: compiled };
+}
+
+function extraKeyProblem(key: string): string | undefined {
+  const domain = EXTRA_KEY.exec(key)?.[1];
+  if (!domain || domain.length > MAX_DOMAIN_LENGTH)
+    return 'must be a domain and a path in lower case, as in example.com/team';
+  return /(^|\.)(k8s|kubernetes)\.io$/.test(domain)
+    ? 'is in a domain that Kubernetes reserves; use your own'
+    : undefined;
+}
+
+function readExtra(entries: AuthenticatorEntry['claimMappings']['extra'], field: Field): IssuerSettings['extra'] {
+  const seen = new Set<string>();
+  return entries.flatMap(({ key, valueExpression }, index) => {
+    field.at(index, 'key').refuse(extraKeyProblem(key));
+    field.at(index, 'key').unique(key, seen);
+    const expression = field.at(index, 'valueExpression').compile(valueExpression, 'claims', 'mapping');
+    return expression ? [{ key, expression }] : [];
+  });
+}
+
+function readRule(
+  { expression: source, message }: AuthenticatorEntry['userValidationRules'][number],
+  variable: 'claims' | 'user',
+  field: Field,
+  seen: Set<string>,
+): Rule[] {
+  field.at('expression').unique(source, seen);
+  const expression = field.at('expression').compile(source, variable, 'rule');
+  return expression ? [{ expression, message }] : [];
+}
+
+function readClaimRules(
+  entries: AuthenticatorEntry['claimValidationRules'],
+  rules: Field,
+): Pick<IssuerSettings, 'requiredClaims' | 'claimRules'> {
+  const [claims, expressions] = [new Set<string>(), new Set<string>()];
+  const requiredClaims = new Map<string, string>();
+  const claimRules: Rule[] = [];
+  entries.forEach((rule, index) => {
+    const field = rules.at(index);
+    if (Boolean(rule.claim) === Boolean(rule.expression)) {
+      field.refuse('needs either claim or expression');
+    } else if (rule.claim) {
+      field.at('message').refuse(rule.message !== '' && 'goes only with expression; remove it');
+      field.at('claim').unique(rule.claim, claims);
+      requiredClaims.set(rule.claim, rule.requiredValue);
+    } else {
+      field.at('requiredValue').refuse(rule.requiredValue !== '' && 'goes only with claim; remove it');
+      claimRules.push(...readRule(rule, 'claims', field, expressions));
+    }
+  });
+  return { requiredClaims, claimRules };
+}
+
+function usesUnverifiedEmail({ username, extra, claimRules }: IssuerSettings): boolean {
+  if (!('expression' in username) || !username.expression.selected.has('email')) return false;
+  return ![username, ...extra, ...claimRules].some(({ expression }) => expression.selected.has('email_verified'));
+}
+
+function readEntry(entry: AuthenticatorEntry, field: Field, seen: Seen): IssuerSettings[] {
+  const { issuer, claimMappings } = entry;
+  checkIssuer(issuer, field.at('issuer'), seen);
+  const mappings = field.at('claimMappings');
+  if (!claimMappings.username.claim && !claimMappings.username.expression) {
+    mappings.at('username').refuse('needs claim or expression');
+  }
+  const username = readMapping(claimMappings.username, mappings.at('username'));
+  const userExpressions = new Set<string>();
+  const rest = {
+    source: {
+      url: issuer.url,
+      discoveryUrl: issuer.discoveryURL || undefined,
+      ca: issuer.certificateAuthority || undefined,
+    },
+    audiences: issuer.audiences,
+    algorithms: ALGORITHMS,
+    groups: readMapping(claimMappings.groups, mappings.at('groups')),
+    uid: readMapping({ ...claimMappings.uid, prefix: claimMappings.uid.claim ? '' : null }, mappings.at('uid')),
+    extra: readExtra(claimMappings.extra, mappings.at('extra')),
+    ...readClaimRules(entry.claimValidationRules, field.at('claimValidationRules')),
+    userRules: entry.userValidationRules.flatMap((rule, index) =>
+      readRule(rule, 'user', field.at('userValidationRules', index), userExpressions),
+    ),
+  };
+  if (!username) return [];
+  if (usesUnverifiedEmail({ username, ...rest })) {
+    mappings
+      .at('username', 'expression')
+      .refuse('uses claims.email unverified; add the claim rule claims.?email_verified.orValue(true) == true');
+  }
+  return [{ username, ...rest }];
+}
+
+export function parseFile(name: string, text: string, warn: (message: string) => void): Settings {
+  const yaml = new YamlFile(name, text);
+  const schema = fileSchema.transform(({ jwt, anonymous }, context) => {
+    const root = new Field((path, message) => context.addIssue({ code: 'custom', path, message }));
+    if (anonymous) {
+      const hasStrayConditions = !anonymous.enabled && anonymous.conditions.length > 0;
+      root.at('anonymous', 'conditions').refuse(hasStrayConditions && 'needs enabled: true');
+      warn(yaml.describe(['anonymous'], "has no effect here; keep it in kube-apiserver's own configuration"));
+    }
+    const seen: Seen = { urls: new Set(), discoveryUrls: new Set() };
+    return jwt.flatMap((entry, index) => {
+      if (entry.issuer.egressSelectorType) {
+        const path = ['jwt', index, 'issuer', 'egressSelectorType'];
+        warn(yaml.describe(path, 'has no effect here; to reach the issuer through a proxy, set HTTPS_PROXY'));
+      }
+      return readEntry(entry, root.at('jwt', index), seen);
+    });
+  });
+  return { issuers: yaml.parse(schema), revision: revisionOf(text) };
+}

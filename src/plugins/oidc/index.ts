@@ -1,0 +1,56 @@
+import { z } from 'zod';
+import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../../sdk/builtin.js';
+import { readText } from '../../support/files.js';
+import { durationMs, pathIn, strictObject } from '../../support/schema.js';
+import { Authenticator } from './authenticator.js';
+import { parseFile } from './file.js';
+import { flagsSchema, loadFlags, type Flags } from './flags.js';
+import type { Settings } from './settings.js';
+
+const DEFAULT_KEY_REFRESH_MS = 60_000;
+const MIN_KEY_REFRESH_MS = 1000;
+const MAX_KEY_REFRESH_MS = 24 * 3_600_000;
+
+interface Source {
+  paths: string[];
+  load(host: BuiltinHost): Promise<Settings>;
+}
+
+function fromFile(file: string): Source {
+  return {
+    paths: [file],
+    load: async (host) => parseFile(file, await readText(file, host.maxFileBytes), (text) => host.log.warn(text)),
+  };
+}
+
+function fromFlags(flags: Flags): Source {
+  return { paths: flags.caFile ? [flags.caFile] : [], load: (host) => loadFlags(flags, host.maxFileBytes) };
+}
+
+async function start(source: Source, keyRefreshMs: number, host: BuiltinHost): Promise<Handlers> {
+  const authenticator = new Authenticator(host, keyRefreshMs);
+  await host.reloader.watch({
+    kind: 'oidc',
+    paths: source.paths,
+    load: () => source.load(host),
+    apply: (settings) => authenticator.apply(settings),
+  });
+  return { cacheable: true, authenticate: ({ token }, context) => authenticator.authenticate(token, context) };
+}
+
+export const builtin: Builtin = {
+  schema: (baseDir) =>
+    strictObject({
+      file: pathIn(baseDir).transform(fromFile).optional(),
+      flags: flagsSchema(baseDir).transform(fromFlags).optional(),
+      keyRefresh: durationMs
+        .refine((ms) => ms >= MIN_KEY_REFRESH_MS && ms <= MAX_KEY_REFRESH_MS, 'must be from 1s to 24h')
+        .default(DEFAULT_KEY_REFRESH_MS),
+    }).transform(({ file, flags, keyRefresh }, context): ConfiguredBuiltin => {
+      const source = file ?? flags;
+      if (source && !(file && flags))
+        return { roles: ['authenticate'], start: (host) => start(source, keyRefresh, host) };
+      context.addIssue('needs either file or flags, and not both');
+      return z.NEVER;
+    }),
+};

@@ -1,0 +1,85 @@
+import { isDeepStrictEqual } from 'node:util';
+import { authenticated } from '../../sdk/answers.js';
+import type { AuthenticateAnswer, CallContext } from '../../sdk/plugin.js';
+import { DistributedClaims } from './distributed-claims.js';
+import { mapIdentity } from './identity.js';
+import { checkHeader, checkRegisteredClaims, type Claims, type Jwt } from './jwt.js';
+import { followKeys, type RefreshOptions } from './key-refresh.js';
+import { KeySet } from './key-set.js';
+import type { IssuerSettings, KeySource } from './settings.js';
+
+/** Covers the time between our answer and its entry into the bridge's cache. */
+const EXPIRY_MARGIN_MS = 1000;
+
+export type IssuerOptions = RefreshOptions & { offline: boolean };
+
+/** One issuer URL, for as long as the configuration names it. */
+export class Issuer {
+  keys: KeySet;
+  /** Keys from a changed discovery URL or CA. They take over once they have loaded, so that a reload leaves no gap. */
+  private nextKeys: KeySet | undefined;
+  private readonly distributed: DistributedClaims;
+
+  constructor(
+    private settings: IssuerSettings,
+    private readonly options: IssuerOptions,
+  ) {
+    this.keys = this.follow(settings.source);
+    this.distributed = new DistributedClaims(options.intervalMs);
+  }
+
+  update(settings: IssuerSettings): void {
+    const isSameSource = isDeepStrictEqual(settings.source, this.settings.source);
+    this.settings = settings;
+    if (isSameSource) return;
+    this.nextKeys?.close();
+    this.nextKeys = this.follow(settings.source);
+    this.promoteNextKeys();
+  }
+
+  /** What an operator should know, or undefined when all is well. */
+  get notice(): string | undefined {
+    const { source, fetchedAt, problem } = this.keys;
+    if (fetchedAt === undefined) return `${source.url}: ${problem ?? 'fetching its keys'}`;
+    if (this.nextKeys?.problem)
+      return `${source.url}: using the keys of its earlier settings: ${this.nextKeys.problem}`;
+    return problem && `${source.url}: its keys are ${Math.round((Date.now() - fetchedAt) / 1000)} s old: ${problem}`;
+  }
+
+  /** Throws a Rejection for a bad token, and a PluginError for one that cannot be verified now. */
+  async authenticate(jwt: Jwt, context: CallContext): Promise<AuthenticateAnswer> {
+    const { settings, keys } = this;
+    keys.assertLoaded();
+    const registered = checkRegisteredClaims(jwt, settings);
+    await keys.verify(jwt.text, checkHeader(jwt, settings.algorithms));
+    const claims: Claims = new Map(Object.entries(jwt.payload));
+    const isDistributed = await this.distributed.resolve({ claims, registered, settings, keys: this.keys, context });
+    // Groups that were fetched can change at any time, and Kubernetes does not cache them either.
+    const cacheForMs = isDistributed ? 0 : registered.exp - Date.now() - EXPIRY_MARGIN_MS;
+    return authenticated(mapIdentity(claims, settings), { cacheForMs });
+  }
+
+  close(): void {
+    this.keys.close();
+    this.nextKeys?.close();
+    this.distributed.close();
+  }
+
+  private follow(source: KeySource): KeySet {
+    if (this.options.offline) return new KeySet(source);
+    return followKeys(source, {
+      ...this.options,
+      onFetched: () => {
+        this.promoteNextKeys();
+        this.options.onFetched();
+      },
+    });
+  }
+
+  private promoteNextKeys(): void {
+    if (!this.nextKeys || (this.nextKeys.fetchedAt === undefined && this.keys.fetchedAt !== undefined)) return;
+    this.keys.close();
+    this.distributed.close();
+    [this.keys, this.nextKeys] = [this.nextKeys, undefined];
+  }
+}

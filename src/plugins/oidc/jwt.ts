@@ -1,0 +1,109 @@
+/** Reading a JWT, and the checks that need no key. Nothing here is verified. */
+import { z } from 'zod';
+import type { IssuerSettings } from './settings.js';
+
+/** The token is this plugin's, and invalid. The message is the reason. */
+export class Rejection extends Error {
+  override readonly name = 'Rejection';
+}
+
+export type Claims = Map<string, unknown>;
+
+export interface Jwt {
+  text: string;
+  issuer: string;
+  payload: object;
+}
+
+const NOT_BEFORE_LEEWAY_MS = 60_000;
+const MAX_QUOTED_LENGTH = 200;
+
+/** For a value that the token's sender chose. */
+export function quote(value: unknown): string {
+  return JSON.stringify(value ?? null).slice(0, MAX_QUOTED_LENGTH);
+}
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function decodePart(part: string = ''): unknown {
+  return /^[\w-]+$/.test(part) ? parseJson(Buffer.from(part, 'base64url').toString()) : undefined;
+}
+
+/** Undefined for a token that is no JWT, or that names no issuer. */
+export function decodeJwt(text: string): Jwt | undefined {
+  const parts = text.split('.', 4);
+  if (parts.length !== 3 || text.trimStart().startsWith('{')) return undefined;
+  const payload = decodePart(parts[1]);
+  if (!(payload instanceof Object && 'iss' in payload && typeof payload.iss === 'string')) return undefined;
+  // Google issues tokens under both spellings.
+  const issuer = payload.iss === 'accounts.google.com' ? 'https://accounts.google.com' : payload.iss;
+  return { text, issuer, payload };
+}
+
+const headerSchema = z.object({ alg: z.string(), kid: z.string().nullish(), crit: z.never().optional() });
+
+/** The header's algorithm and key ID, which is empty when it has none. */
+export function checkHeader({ text }: Jwt, algorithms: readonly string[]): { alg: string; kid: string } {
+  const { data } = headerSchema.safeParse(decodePart(text.slice(0, text.indexOf('.'))));
+  if (!data) throw new Rejection('the header is malformed, or names a critical extension');
+  if (!algorithms.includes(data.alg)) {
+    throw new Rejection(`the algorithm ${quote(data.alg)} is not among ${algorithms.join(', ')}`);
+  }
+  return { alg: data.alg, kid: data.kid ?? '' };
+}
+
+const optionalText = z.string('must be a string').nullish();
+/** Kubernetes also takes a number in quotes. */
+const timeMs = z
+  .union([z.number(), z.string().regex(/^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/)], 'must be a number')
+  .transform((seconds) => Math.trunc(Number(seconds)) * 1000)
+  .refine((ms) => Math.abs(ms) < 9e21, 'is out of range');
+
+const registeredClaims = z.object({
+  sub: optionalText,
+  nonce: optionalText,
+  at_hash: optionalText,
+  aud: z.union([z.string(), z.array(z.string().nullable())], 'must be a string or a list of strings'),
+  exp: timeMs,
+  iat: timeMs.optional(),
+  nbf: timeMs.nullish(),
+  _claim_names: z.record(z.string(), z.string(), 'must map claims to the names of sources').nullish(),
+  _claim_sources: z
+    .record(z.string(), z.object({ endpoint: optionalText, access_token: optionalText }), 'must map names to sources')
+    .nullish(),
+});
+
+export type RegisteredClaims = z.output<typeof registeredClaims>;
+
+function formatTime(ms: number): string {
+  return new Date(ms).toJSON() ?? `${ms / 1000}`;
+}
+
+/** Checks types, audience and times as Kubernetes does. The times come back in milliseconds. */
+export function checkRegisteredClaims({ payload }: Jwt, { audiences }: IssuerSettings): RegisteredClaims {
+  const { data, error } = registeredClaims.safeParse(payload);
+  if (!data) {
+    const name = String(error.issues[0]?.path[0]);
+    throw new Rejection(`the claim ${name} ${name in payload ? error.issues[0]?.message : 'is missing'}`);
+  }
+  if (![data.aud].flat().some((audience) => audiences.includes(audience ?? ''))) {
+    throw new Rejection(`the audience ${quote(data.aud)} is not among ${quote(audiences)}`);
+  }
+  const now = Date.now();
+  if (data.exp < now) throw new Rejection(`the token expired at ${formatTime(data.exp)}`);
+  if (data.nbf && data.nbf > now + NOT_BEFORE_LEEWAY_MS) {
+    throw new Rejection(`the token is not valid before ${formatTime(data.nbf)}`);
+  }
+  for (const source of Object.values(data._claim_names ?? {})) {
+    if (source === '' || !Object.hasOwn(data._claim_sources ?? {}, source)) {
+      throw new Rejection(`distributed claims: the source ${quote(source)} is not in _claim_sources`);
+    }
+  }
+  return data;
+}

@@ -1,0 +1,109 @@
+import { compactVerify } from 'jose';
+import { PluginError } from '../../sdk/errors.js';
+import { messageOf } from '../../support/errors.js';
+import { revisionOf } from '../../support/revision.js';
+import { discover, fetchKeys, type PublicKey } from './discovery.js';
+import { quote, Rejection } from './jwt.js';
+import { ProviderClient } from './provider-client.js';
+import type { KeySource } from './settings.js';
+
+const REFETCH_INTERVAL_MS = 5000;
+
+/** One issuer's public keys. A failed fetch keeps the keys that it has. */
+export class KeySet {
+  /** When a fetch last succeeded, as `Date.now()` counts. Undefined until one has brought a usable key. */
+  fetchedAt: number | undefined;
+  /** Why the latest fetch failed, if it did. */
+  problem: string | undefined;
+  revision = '';
+  readonly client: ProviderClient;
+  private readonly lifetime = new AbortController();
+  private keys: readonly PublicKey[] = [];
+  private keysUrl: string | undefined;
+  private fetching: Promise<void> | undefined;
+  private refetchedAt = -Infinity;
+
+  constructor(
+    readonly source: KeySource,
+    private readonly onFetched?: () => void,
+  ) {
+    this.client = new ProviderClient(source.ca);
+  }
+
+  /** Aborts on `close`. */
+  get signal(): AbortSignal {
+    return this.lifetime.signal;
+  }
+
+  /** Fetches, or joins the fetch that is under way. The outcome is in `problem`. */
+  fetch(): Promise<void> {
+    return (this.fetching ??= this.load()
+      .then(() => undefined, messageOf)
+      .then((problem) => {
+        [this.problem, this.fetching] = [problem, undefined];
+        if (!this.signal.aborted) this.onFetched?.();
+      }));
+  }
+
+  /** A fetch that a token asks for, and so at a limited rate. Resolves to whether the keys are now fresh. */
+  async refetch(): Promise<boolean> {
+    if (!this.fetching) {
+      if (performance.now() - this.refetchedAt < REFETCH_INTERVAL_MS) return false;
+      this.refetchedAt = performance.now();
+    }
+    await this.fetch();
+    return this.problem === undefined;
+  }
+
+  /** Throws a PluginError while no keys have loaded. */
+  assertLoaded(): void {
+    if (this.fetchedAt !== undefined) return;
+    throw new PluginError('UNAVAILABLE', `no keys of ${this.source.url} yet: ${this.problem ?? 'fetching them'}`);
+  }
+
+  /** Throws a Rejection for a bad signature, and a PluginError where the key may be one that we have yet to see. */
+  async verify(token: string, { alg, kid }: { alg: string; kid: string }): Promise<void> {
+    const tried = this.revision;
+    if (await this.isSigned(token, alg, kid)) return;
+    if (kid !== '' && this.hasKey(kid) && tried === this.revision) {
+      // Some providers keep the ID when they replace a key.
+      void this.refetch();
+      throw new Rejection('the signature is invalid');
+    }
+    const isFresh = await this.refetch();
+    if (tried !== this.revision && (await this.isSigned(token, alg, kid))) return;
+    if (this.hasKey(kid) && (isFresh || kid !== '')) throw new Rejection('the signature is invalid');
+    if (isFresh) throw new Rejection(`the issuer publishes no usable key with the ID ${quote(kid)}`);
+    const why = this.problem ?? `tokens may cause one fetch in ${REFETCH_INTERVAL_MS / 1000} s`;
+    throw new PluginError('UNAVAILABLE', `cannot look for the key ${quote(kid)} of ${this.source.url}: ${why}`);
+  }
+
+  close(): void {
+    this.lifetime.abort();
+    this.client.close();
+  }
+
+  private hasKey(kid: string): boolean {
+    return kid === '' || this.keys.some((key) => key.kid === kid);
+  }
+
+  private async isSigned(token: string, alg: string, kid: string): Promise<boolean> {
+    const type = alg.startsWith('ES') ? 'ec' : 'rsa';
+    for (const { key, kid: candidate } of this.keys) {
+      if ((kid !== '' && candidate !== kid) || key.asymmetricKeyType !== type) continue;
+      if (await compactVerify(token, key, { algorithms: [alg] }).then(Boolean, () => false)) return true;
+    }
+    return false;
+  }
+
+  private async load(): Promise<void> {
+    const get = (url: string): ReturnType<ProviderClient['get']> => this.client.get(url, this.signal);
+    const url = this.keysUrl ?? (await discover(get, this.source));
+    const fetched = await fetchKeys(get, url);
+    const revision = revisionOf(...fetched.map(({ identity }) => identity).sort());
+    // A set with no usable key also takes effect: the provider has withdrawn them all.
+    if (revision !== this.revision) [this.keys, this.revision] = [fetched, revision];
+    if (fetched.length === 0) throw new Error(`${url} has no usable key; it needs RSA of 2048 bits or more, or ECDSA`);
+    [this.keysUrl, this.fetchedAt] = [url, Date.now()];
+  }
+}
