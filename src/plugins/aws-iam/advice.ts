@@ -1,0 +1,79 @@
+import type { Log } from '../../support/log.js';
+import { cleanText } from '../../support/text.js';
+import { findUnknownPlaceholder } from './identity.js';
+import type { Located, Mapping } from './mapping.js';
+import type { MappingTable } from './table.js';
+
+const MAX_WARNINGS = 100;
+const MAX_RESERVED_NAMES = 20;
+
+export interface AdviceHost {
+  log: Log;
+  /** The names of a login that the bridge's identity guard would refuse. Absent where the plugin is served on its own. */
+  refusedNames?: ((username: string, groups: readonly string[]) => string[]) | undefined;
+}
+
+function reservedNames(username: string, groups: readonly string[]): string[] {
+  return [username, ...groups].filter((name) => /^(system|kubeadm):/.test(name) && name !== 'system:authenticated');
+}
+
+/** The warnings about one load of one source. They are held back until that load is in force. */
+export class Advice {
+  private readonly warnings: string[] = [];
+  private readonly reserved = new Set<string>();
+  private leftOut = 0;
+
+  constructor(
+    private readonly host: AdviceHost,
+    private readonly source: string,
+  ) {}
+
+  readonly warn = (message: string): void => {
+    if (this.warnings.length < MAX_WARNINGS) this.warnings.push(message);
+    else this.leftOut++;
+  };
+
+  /** Adds a mapping to a table, and notes what is odd about it. Returns why it logs nobody in, if so. */
+  place(table: MappingTable, { value: mapping, describe }: Located<Mapping>): string | undefined {
+    const { arn, sso, userId, username, groups } = mapping;
+    const label = arn || sso?.name || userId;
+    const { problem, rival } = table.add(mapping);
+    const fault = problem
+      ? `${label} never matches: ${problem}`
+      : username
+        ? undefined
+        : `${label} has no username; add one`;
+    if (fault) {
+      this.warn(describe(fault));
+      return fault;
+    }
+    if (rival) {
+      const winner = rival.rank > mapping.rank ? rival : mapping;
+      const outcome = `only the latest entry counts, with username ${JSON.stringify(winner.username)}`;
+      this.warn(describe(`${label} is mapped more than once, and ${outcome}; remove the others`));
+    }
+    for (const name of [username, ...groups]) {
+      const unknown = findUnknownPlaceholder(name);
+      if (unknown) this.warn(describe(`${unknown} is no placeholder and stays as it is; check its case and spaces`));
+      if (name.includes(' - ')) this.warn(describe(`${JSON.stringify(name)} is one name; indent list items equally`));
+    }
+    for (const name of (this.host.refusedNames ?? reservedNames)(username, groups)) {
+      if (this.reserved.size < MAX_RESERVED_NAMES) this.reserved.add(name.replace(/\{\{.*/s, '*'));
+    }
+    return undefined;
+  }
+
+  log(scrubbedAccounts: ReadonlySet<string>): void {
+    const { source, leftOut, reserved } = this;
+    const lines = [...this.warnings];
+    if (leftOut > 0) lines.push(`${source}: ${leftOut} more warnings are left out`);
+    if (reserved.size > 0) {
+      const line = `allowReserved: [${[...reserved].map((name) => JSON.stringify(name)).join(', ')}]`;
+      lines.push(
+        `${source}: logins with reserved names are refused unless the plugin's authentication entry has ${line}`,
+      );
+    }
+    const scrub = (arn: string): string => (scrubbedAccounts.has(arn.split(':')[4] ?? '') ? '[scrubbed]' : arn);
+    for (const line of lines) this.host.log.warn(cleanText(line, 4096).replace(/\barn:\S+/g, scrub));
+  }
+}

@@ -1,0 +1,122 @@
+import { z } from 'zod';
+import { KubeClient } from '../../kube/client.js';
+import { EventRecorder } from '../../kube/events.js';
+import { Informer, type Change } from '../../kube/informer.js';
+import type { KubeObject, Resource } from '../../kube/objects.js';
+import { WorkQueue } from '../../kube/work-queue.js';
+import { messageOf } from '../../support/errors.js';
+import { createThrottledWarning } from '../../support/log.js';
+import { revisionOf } from '../../support/revision.js';
+import { Advice } from './advice.js';
+import { parsePrincipal } from './arn.js';
+import type { Backend, BackendHost } from './backend.js';
+import type { Mapping } from './mapping.js';
+import { MappingTable } from './table.js';
+
+const RESOURCE: Resource = {
+  apiVersion: 'iamauthenticator.k8s.aws/v1alpha1',
+  kind: 'IAMIdentityMapping',
+  plural: 'iamidentitymappings',
+};
+const STATUS_WRITERS = 2;
+
+const specSchema = z
+  .object({ arn: z.string(), username: z.string(), groups: z.array(z.string()).default([]) })
+  .catch({ arn: '', username: '', groups: [] });
+const statusSchema = z.object({ canonicalARN: z.string().optional() }).catch({});
+
+interface Entry {
+  mapping: Mapping;
+  digest: bigint;
+  /** Why it logs nobody in. */
+  fault: string | undefined;
+  faultReported?: boolean;
+}
+
+function toMapping({ metadata, spec }: KubeObject): Mapping {
+  const { arn, username, groups } = specSchema.parse(spec);
+  const rank = `${metadata.creationTimestamp} ${metadata.name}`;
+  return { list: 'role', arn: arn.toLowerCase(), username, groups, rank };
+}
+
+/** The CRD back end and its controller. Logins follow the spec alone; the status is only for people to read. */
+export class CustomResources implements Backend {
+  table: MappingTable | undefined;
+  private readonly entries = new Map<string, Entry>();
+  /** The exclusive or of all entries' digests, which takes one step to update and does not depend on their order. */
+  private digest = 0n;
+  private readonly client: KubeClient;
+  private readonly informer: Informer;
+  private readonly events: EventRecorder;
+  private readonly queue: WorkQueue;
+
+  constructor(private readonly host: BackendHost) {
+    const client = (this.client = new KubeClient('iam-identity-mapping', host));
+    const warn = createThrottledWarning(client.log);
+    this.events = new EventRecorder(client, RESOURCE);
+    this.queue = new WorkQueue({
+      signal: host.signal,
+      concurrency: STATUS_WRITERS,
+      work: (name) => this.report(name),
+      onError: (name, error) => warn({ name, problem: messageOf(error) }, "cannot write a mapping's status"),
+    });
+    this.informer = new Informer({
+      client,
+      resource: RESOURCE,
+      emptyWhenRemoved: true,
+      onChange: (changes) => this.apply(changes),
+      onProblem: (problem) => host.reloader.setProblem('watch', problem),
+    });
+    if (!host.offline) this.informer.start();
+  }
+
+  get revision(): string {
+    return this.digest.toString(16);
+  }
+
+  private apply(changes: readonly Change[]): void {
+    const table = (this.table ??= new MappingTable({ ...this.host.matching, canonicalize: true }));
+    const advice = new Advice(this.host, RESOURCE.plural);
+    for (const { name, object } of changes) {
+      // A finalizer must not keep a deleted mapping alive.
+      this.update(table, advice, name, object && !object.metadata.deletionTimestamp ? toMapping(object) : undefined);
+      if (this.findUnreported(name)) this.queue.add(name);
+    }
+    this.host.onChange(advice);
+  }
+
+  private update(table: MappingTable, advice: Advice, name: string, mapping: Mapping | undefined): void {
+    const old = this.entries.get(name);
+    const digest = mapping ? BigInt(`0x${revisionOf(JSON.stringify(mapping))}`) : 0n;
+    if (old?.digest === digest) return;
+    this.digest ^= (old?.digest ?? 0n) ^ digest;
+    if (old) table.remove(old.mapping);
+    if (!mapping) return void this.entries.delete(name);
+    const describe = (message: string): string => `${RESOURCE.kind} ${name}: ${message}`;
+    this.entries.set(name, { mapping, digest, fault: advice.place(table, { value: mapping, describe }) });
+  }
+
+  private findUnreported(name: string): { object: KubeObject; entry: Entry; status?: object } | undefined {
+    const [object, entry] = [this.informer.objects.get(name), this.entries.get(name)];
+    if (!object || !entry) return undefined;
+    const canonicalARN = parsePrincipal(entry.mapping.arn)?.arn;
+    if (statusSchema.parse(object.status).canonicalARN !== canonicalARN) {
+      return { object, entry, status: { canonicalARN: canonicalARN ?? null } };
+    }
+    return entry.fault && !entry.faultReported ? { object, entry } : undefined;
+  }
+
+  private async report(name: string): Promise<void> {
+    const unreported = this.findUnreported(name);
+    if (!unreported) return;
+    const { object, entry, status } = unreported;
+    if (status && !(await this.client.patchStatus(RESOURCE, object, status))) return;
+    entry.faultReported = true;
+    await this.events.record(
+      object,
+      entry.fault
+        ? { type: 'Warning', reason: 'Unusable', message: entry.fault }
+        : { type: 'Normal', reason: 'Synced', message: 'The mapping is in force' },
+    );
+  }
+}

@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import { abstain, authenticated, reject } from '../../sdk/answers.js';
+import type { Builtin, BuiltinHost, Handlers } from '../../sdk/builtin.js';
+import { isLoopback } from '../../support/address.js';
+import { pathIn, strictObject } from '../../support/schema.js';
+import { mapCaller } from './login.js';
+import { Rejection } from './rejection.js';
+import { LiveSetup, type AwsSettings } from './setup.js';
+import { Sts } from './sts.js';
+import { parseToken, TOKEN_PREFIX } from './token.js';
+
+async function start(settings: AwsSettings, host: BuiltinHost): Promise<Handlers> {
+  const live = new LiveSetup(settings, host);
+  await live.start();
+  const sts = new Sts(settings.stsEndpoint, host.signal);
+  const { extraStsHosts } = settings;
+  return {
+    cacheable: true,
+    async authenticate({ token }, { deadline }) {
+      if (!token.startsWith(TOKEN_PREFIX)) return abstain();
+      const setup = live.current;
+      if (!setup) return reject(`${settings.file} is missing or empty`);
+      try {
+        const call = parseToken(token, { partition: setup.config.partition, extraStsHosts }, Date.now());
+        const caller = await sts.identify(call, setup.config.clusterId, deadline);
+        const { identity, backend } = await mapCaller(caller, setup);
+        // With no audiences, the apiserver takes the login as valid for its own only.
+        return authenticated(identity, {
+          reason: `mapped by ${backend}`,
+          cacheForMs: caller.trustedUntil - Date.now(),
+        });
+      } catch (error) {
+        if (error instanceof Rejection) return reject(error.message);
+        throw error;
+      }
+    },
+  };
+}
+
+function isEndpoint(text: string): boolean {
+  if (!URL.canParse(text)) return false;
+  const { protocol, hostname, origin, href } = new URL(text);
+  const isSafe = protocol === 'https:' || (protocol === 'http:' && isLoopback(hostname.replace(/^\[|\]$/g, '')));
+  return isSafe && href === `${origin}/`;
+}
+
+const endpoint = z
+  .string()
+  .refine(isEndpoint, 'write https://HOST or https://HOST:PORT; http:// is allowed only on loopback')
+  .transform((text) => new URL(text).origin);
+
+const stsHost = z
+  .string()
+  .regex(/^[a-z0-9.-]+(:\d{1,5})?$/, 'write one whole host name in lower case, with no https://');
+
+export const builtin: Builtin = {
+  schema: (baseDir) =>
+    strictObject({
+      file: pathIn(baseDir),
+      stsEndpoint: endpoint.optional(),
+      ec2Endpoint: endpoint.optional(),
+      extraStsHosts: z.array(stsHost).default([]),
+      matchRolePaths: z.boolean().default(false),
+      rolePatterns: z.boolean().default(false),
+    }).transform((settings) => ({ roles: ['authenticate'], start: (host: BuiltinHost) => start(settings, host) })),
+};

@@ -1,0 +1,40 @@
+import type { BuiltinHost } from '../../sdk/builtin.js';
+import { Reloader } from '../../support/reloader.js';
+
+export type PartHost = Pick<BuiltinHost, 'signal' | 'reloader'>;
+
+/** Long-lived helpers of one kind, each kept across reloads for as long as its settings are in use. */
+export class Parts<Part> {
+  private readonly running = new Map<string, { part: Part; lifetime: AbortController }>();
+
+  constructor(private readonly host: BuiltinHost) {
+    host.signal.addEventListener('abort', () => this.keepOnly([]));
+  }
+
+  /** The part for these settings, started with a lifetime and a reloader of its own if it is not running. */
+  async obtain(settings: unknown, start: (host: PartHost) => Part | Promise<Part>): Promise<Part> {
+    const key = JSON.stringify(settings);
+    const known = this.running.get(key);
+    if (known) return known.part;
+    const lifetime = new AbortController();
+    const { signal } = lifetime;
+    const showProblems = (): void => {
+      const problems = signal.aborted ? [] : [...reloader.problems.values()];
+      this.host.reloader.setProblem(key, problems.join('; ') || undefined);
+    };
+    const reloader = new Reloader(this.host.log, signal, showProblems);
+    signal.addEventListener('abort', showProblems);
+    const part = await start({ signal, reloader });
+    this.running.set(key, { part, lifetime });
+    if (this.host.signal.aborted) lifetime.abort();
+    return part;
+  }
+
+  keepOnly(parts: readonly (Part | undefined)[]): void {
+    for (const [key, { part, lifetime }] of this.running) {
+      if (parts.includes(part)) continue;
+      this.running.delete(key);
+      lifetime.abort();
+    }
+  }
+}

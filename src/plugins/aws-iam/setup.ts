@@ -1,0 +1,143 @@
+import type { BuiltinHost } from '../../sdk/builtin.js';
+import { readOptionalText } from '../../support/files.js';
+import { revisionOf } from '../../support/revision.js';
+import { Advice } from './advice.js';
+import { buildTable, listsOf, type Backend, type BackendHost } from './backend.js';
+import { watchDynamicFile } from './dynamic-file.js';
+import { Ec2Names } from './ec2-names.js';
+import { Field } from './field.js';
+import { LIST_KEYS } from './mapping.js';
+import { Parts } from './parts.js';
+import { readBackendMode, readServerConfig, type BackendName, type ServerConfig } from './server-config.js';
+
+const MOUNTED_DIALECT = { sso: true, byUserId: false, strict: true, validArns: true };
+
+export interface AwsSettings {
+  file: string;
+  stsEndpoint?: string | undefined;
+  ec2Endpoint?: string | undefined;
+  extraStsHosts: string[];
+  matchRolePaths: boolean;
+  rolePatterns: boolean;
+}
+
+/** All that one version of the configuration file makes. A login uses one from start to end. */
+export interface Setup {
+  config: ServerConfig;
+  backends: { name: BackendName; backend: Backend }[];
+  ec2: Ec2Names;
+}
+
+interface Loaded {
+  revision: string;
+  advice: Advice;
+  /** Absent for an empty or missing file. */
+  content?: { config: ServerConfig; mounted: Backend };
+}
+
+/** Keeps the setup in step with the configuration file, and with the file that may override its back ends. */
+export class LiveSetup {
+  /** Undefined while the file is empty or missing. */
+  current: Setup | undefined;
+  private revision = '';
+  private modePath: string | undefined;
+  private scrubbedAccounts: ReadonlySet<string> = new Set();
+  private readonly backends: Parts<Backend>;
+  private readonly ec2: Parts<Ec2Names>;
+
+  constructor(
+    private readonly settings: AwsSettings,
+    private readonly host: BuiltinHost,
+  ) {
+    this.backends = new Parts(host);
+    this.ec2 = new Parts(host);
+  }
+
+  start(): Promise<void> {
+    return this.host.reloader.watch({
+      kind: 'aws-config',
+      paths: () => Promise.resolve([this.settings.file, this.modePath].filter((path) => path !== undefined)),
+      load: () => this.load(),
+      apply: (loaded) => this.apply(loaded),
+    });
+  }
+
+  private async load(): Promise<Loaded> {
+    const { host, settings } = this;
+    const { file } = settings;
+    const advice = new Advice(host, file);
+    const text = (await readOptionalText(file, host.maxFileBytes)) ?? '';
+    const root = Field.fromYaml(file, text);
+    if (root.isAbsent) {
+      advice.warn(`${file}: is missing or empty, so no AWS token is valid`);
+      return { revision: revisionOf(text), advice };
+    }
+    const config = readServerConfig(file, root, advice.warn);
+    // Set before that file is read, so that mending a bad one is noticed.
+    const modePath = (this.modePath = config.backendModePath);
+    const modeText = (modePath && (await readOptionalText(modePath, host.maxFileBytes))?.trim()) ?? '';
+    if (modePath && modeText) {
+      const mode = Field.fromJson(modePath, modeText).get('backendMode');
+      config.backends = readBackendMode(mode, config.dynamicFile !== undefined);
+    }
+
+    const server = root.get('server');
+    const mounted: Backend = { table: undefined, revision: '' };
+    if (config.backends.includes('MountedFile')) {
+      mounted.table = buildTable(listsOf(server), MOUNTED_DIALECT, { ...settings, canonicalize: true }, advice);
+    } else if (!modePath && LIST_KEYS.some((key) => !server.get(key).isAbsent)) {
+      advice.warn(`${file}: its mappings are not in use; remove them, or add MountedFile to backendMode`);
+    }
+    return { revision: revisionOf(text, modeText), advice, content: { config, mounted } };
+  }
+
+  private async apply({ revision, advice, content }: Loaded): Promise<void> {
+    if (revision === this.revision) return;
+    try {
+      this.current = content && (await this.assemble(content.config, content.mounted));
+      this.revision = revision;
+      this.publish(advice);
+    } finally {
+      this.backends.keepOnly(this.current?.backends.map(({ backend }) => backend) ?? []);
+      this.ec2.keepOnly([this.current?.ec2]);
+    }
+  }
+
+  private async assemble(config: ServerConfig, mounted: Backend): Promise<Setup> {
+    const { stsEndpoint, ec2Endpoint } = this.settings;
+    this.scrubbedAccounts = new Set([...this.scrubbedAccounts, ...config.scrubbedAccounts]);
+    const backends: Setup['backends'] = [];
+    for (const name of config.backends) {
+      backends.push({ name, backend: name === 'MountedFile' ? mounted : await this.obtainBackend(name, config) });
+    }
+    const ec2Settings = { ...config.ec2, stsEndpoint, ec2Endpoint };
+    const ec2 = await this.ec2.obtain(ec2Settings, ({ signal }) => new Ec2Names(ec2Settings, signal));
+    return { config, backends, ec2 };
+  }
+
+  private obtainBackend(name: BackendName, config: ServerConfig): Promise<Backend> {
+    const file = name === 'DynamicFile' ? config.dynamicFile : undefined;
+    return this.backends.obtain(file ?? name, async (own) => {
+      const host: BackendHost = {
+        ...this.host,
+        ...own,
+        matching: this.settings,
+        onChange: (advice) => this.publish(advice),
+      };
+      if (file) return watchDynamicFile(file.path, file.byUserId, host);
+      if (name === 'CRD') return new (await import('./custom-resources.js')).CustomResources(host);
+      return (await import('./config-map.js')).watchConfigMap(host);
+    });
+  }
+
+  private publish(advice: Advice): void {
+    const backends = this.current?.backends ?? [];
+    const waiting = backends.filter(({ backend }) => !backend.table).map(({ name }) => name);
+    advice.log(this.scrubbedAccounts);
+    this.host.state.update({
+      ready: waiting.length === 0,
+      message: waiting.length > 0 ? `waiting for the first list of ${waiting.join(' and ')}` : '',
+      revision: revisionOf(this.revision, ...backends.map(({ backend }) => backend.revision)),
+    });
+  }
+}

@@ -1,0 +1,111 @@
+import { hash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { z } from 'zod';
+import { PluginError } from '../../sdk/errors.js';
+import { messageOf } from '../../support/errors.js';
+import { HttpClient, type HttpReply } from '../../support/http-client.js';
+import { defineCounter } from '../../support/metrics.js';
+import { parsePrincipal, type Principal } from './arn.js';
+import { Rejection } from './rejection.js';
+import { CLUSTER_HEADER, type PresignedCall } from './token.js';
+
+const TIMEOUT_MS = 10_000;
+const MAX_REPLY_BYTES = 64 * 1024;
+/** How long credentials that AWS has revoked can go on working here. */
+const TRUST_MS = 60_000;
+const MAX_CACHED_CALLERS = 10_000;
+
+const calls = defineCounter<'result'>('aws_sts_calls_total', 'Calls to STS, by result.');
+
+const identityReply = z.object({
+  GetCallerIdentityResponse: z.object({
+    GetCallerIdentityResult: z.object({ Account: z.string().min(1), Arn: z.string(), UserId: z.string().min(1) }),
+  }),
+});
+
+/** Who STS says signed a token. */
+export interface Caller {
+  rawArn: string;
+  principal: Principal;
+  accountId: string;
+  userId: string;
+  /** Empty for all but roles. */
+  sessionName: string;
+  accessKeyId: string;
+  /** As `Date.now()` counts. */
+  trustedUntil: number;
+}
+
+function toCaller(text: string, { accessKeyId, expiresAt }: PresignedCall): Caller {
+  const { Account, Arn, UserId } = identityReply.parse(JSON.parse(text)).GetCallerIdentityResponse
+    .GetCallerIdentityResult;
+  const principal = parsePrincipal(Arn);
+  const isRole = principal?.roleName !== undefined;
+  const parts = isRole ? UserId.split(':') : [UserId, ''];
+  const [userId, sessionName] = parts;
+  if (!principal || !userId || sessionName === undefined || parts.length > 2) throw new Error('no such principal');
+  const trustedUntil = Math.min(expiresAt, Date.now() + TRUST_MS);
+  return { rawArn: Arn, principal, accountId: Account, userId, sessionName, accessKeyId, trustedUntil };
+}
+
+function failure(result: 'throttled' | 'error', message: string): PluginError {
+  calls.with({ result }).value++;
+  return new PluginError('UNAVAILABLE', message);
+}
+
+/** Of an error only the code is read, since its message can quote the signed request. */
+function judge({ status, text }: HttpReply, call: PresignedCall): Caller {
+  if (status === 200) {
+    try {
+      const caller = toCaller(text, call);
+      calls.with({ result: 'identified' }).value++;
+      return caller;
+    } catch {
+      throw failure('error', 'the answer of STS names no role, user or account root');
+    }
+  }
+  const code = /(?:"Code"\s*:\s*"|<Code>)([A-Za-z.]{1,64})["<]/.exec(text)?.[1];
+  if (status === 429 || /Throttl|LimitExceeded/.test(code ?? '')) throw failure('throttled', 'STS is throttling us');
+  // A 403 without a code is a proxy's, and says nothing about the token.
+  if (!code || ![400, 401, 403].includes(status)) throw failure('error', `STS answered ${status} ${code ?? ''}`.trim());
+  calls.with({ result: 'rejected' }).value++;
+  const hint = code === 'SignatureDoesNotMatch' ? '; it may be for another cluster id' : '';
+  throw new Rejection(`STS refused the token (${code})${hint}`);
+}
+
+/** Replays presigned calls. Equal ones share a call, and its answer while that is trusted; no error is kept. */
+export class Sts {
+  private readonly http = new HttpClient();
+  private readonly callers = new LRUCache<string, Promise<Caller>>({ max: MAX_CACHED_CALLERS, ttl: TRUST_MS });
+
+  constructor(
+    private readonly endpoint: string | undefined,
+    signal: AbortSignal,
+  ) {
+    signal.addEventListener('abort', () => this.http.close());
+  }
+
+  identify(call: PresignedCall, clusterId: string, deadline: number): Promise<Caller> {
+    const key = hash('sha256', JSON.stringify([clusterId, call.host, call.query]), 'base64');
+    let caller = this.callers.get(key);
+    if (!caller) {
+      this.callers.set(key, (caller = this.ask(call, clusterId, deadline)));
+      caller.catch(() => this.callers.delete(key));
+    }
+    return caller;
+  }
+
+  private async ask(call: PresignedCall, clusterId: string, deadline: number): Promise<Caller> {
+    const reply = await this.http
+      .send({
+        url: `${this.endpoint ?? `https://${call.host}`}/?${call.query}`,
+        headers: { host: call.host, [CLUSTER_HEADER]: clusterId, accept: 'application/json' },
+        timeoutMs: Math.min(TIMEOUT_MS, deadline - Date.now()),
+        maxBytes: MAX_REPLY_BYTES,
+      })
+      .catch((error: unknown) => {
+        throw failure('error', `STS at ${messageOf(error)}`);
+      });
+    return judge(reply, call);
+  }
+}
