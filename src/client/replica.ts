@@ -14,8 +14,7 @@ import { RevisionWatch } from './revision-watch.js';
 
 const PROBE_INTERVAL_MS = 500;
 const RECOVERY_INTERVAL_MS = 100;
-const PROBE_TIMEOUT_MS = 2000;
-const STALL_TOLERANCE_MS = 250;
+const DESCRIBE_TIMEOUT_MS = 2000;
 
 export interface ReplicaOptions {
   streams: boolean;
@@ -93,12 +92,9 @@ export class Replica {
     clearTimeout(this.nextProbe);
     this.nextProbe = undefined;
     this.answeredSinceProbe = false;
-    const started = performance.now();
-    const health = await checkHealth(this.client, PROBE_TIMEOUT_MS);
+    const health = await checkHealth(this.client);
     if (this.closed) return;
-    // A deadline that fired late shows that this process stalled, not the plugin.
-    const stalled = performance.now() - started > PROBE_TIMEOUT_MS + STALL_TOLERANCE_MS;
-    if (health !== 'unanswered' || !(stalled || this.answeredSinceProbe)) this.record(health);
+    if (health !== 'unanswered' || !this.answeredSinceProbe) this.record(health);
     if (this.closed) return;
     if (this.up) {
       this.watch.ensure();
@@ -129,7 +125,7 @@ export class Replica {
     if (this.description || this.describing) return;
     this.describing = true;
     try {
-      const options = { timeoutMs: PROBE_TIMEOUT_MS, cancellation: new Cancellation() };
+      const options = { timeoutMs: DESCRIBE_TIMEOUT_MS, cancellation: new Cancellation() };
       this.description = await unaryCall(this.client, methods.describe)({}, options);
       const { capabilities } = this.description;
       this.authenticate.reset(this.options.streams && (capabilities?.authenticateStream ?? false));

@@ -30,8 +30,7 @@ const roles = (...names) => stringify(names.map((name) => ({ rolearn: iam(`role/
 
 describe.skipIf(!kubernetes || !hasAws)('aws-iam on a real apiserver', () => {
   let cluster, bridge, sts, relay, audit, readyAlone;
-  const review = async (token) =>
-    (await bridge.authenticate(token)).user?.username ?? 'nobody';
+  const review = async (token) => (await bridge.authenticate(token)).user?.username ?? 'nobody';
   const nameOf = async (arn) => review(await sts.tokenFor(arn));
   /** A new token each time, since the apiserver keeps a login for 10 s. */
   const kubectlAs = async (arn) => {
@@ -84,7 +83,9 @@ describe.skipIf(!kubernetes || !hasAws)('aws-iam on a real apiserver', () => {
       const file = await cluster.kubeconfig({ token: 'replaced' });
       const kubeconfig = parse(readFileSync(file, 'utf8'));
       const args = ['eks', 'get-token', '--cluster-name', name, '--region', 'us-west-2', '--output', 'json'];
-      kubeconfig.users[0].user = { exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command: AWS_CLI, args } };
+      kubeconfig.users[0].user = {
+        exec: { apiVersion: 'client.authentication.k8s.io/v1beta1', command: AWS_CLI, args },
+      };
       writeFileSync(file, stringify(kubeconfig));
       const flags = ['--kubeconfig', file, '--cache-dir', join(cluster.dir, 'cache')];
       return run(kubernetes('kubectl'), [...flags, 'auth', 'whoami', '-o', 'json'], { env });

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { abstain, allow, authenticated } from '../../src/sdk/index.js';
 import { onePlugin, startBridge } from '../support/bridge.js';
 import { underLoad } from '../support/load.js';
-import { startSdkPlugin } from '../support/plugins.js';
+import { socketAddress, startPluginProcess, startSdkPlugin } from '../support/plugins.js';
 import { tokenReview } from '../support/webhook-client.js';
 
 function gate() {
@@ -12,9 +12,9 @@ function gate() {
 
 test('at ten times the limit against a hung plugin, the excess is refused at once, memory levels off and service resumes', async () => {
   const LIMIT = 1024;
-  const { opened, open } = gate();
-  const plugin = await startSdkPlugin({ authorize: () => opened.then(() => allow()) });
-  const bridge = await startBridge(onePlugin({ endpoint: plugin.address, timeout: '10m' }, { decisionLog: undefined }));
+  const endpoint = socketAddress();
+  const plugin = await startPluginProcess('hung', endpoint);
+  const bridge = await startBridge(onePlugin({ endpoint, timeout: '10m' }, { decisionLog: undefined }));
   const review = (index) =>
     bridge.post('/authorize?timeout=10m', {
       apiVersion: 'authorization.k8s.io/v1',
@@ -34,7 +34,7 @@ test('at ten times the limit against a hung plugin, the excess is refused at onc
   expect(memory[3]).toBeLessThan(memory[1] * 1.25);
   expect(await bridge.metric('reviews_in_flight')).toBe(LIMIT);
 
-  open();
+  plugin.process.kill('SIGUSR2');
   expect(new Set(await held)).toEqual(new Set([200]));
   expect(await bridge.decide('ann')).toBe('allow');
 });

@@ -1,8 +1,11 @@
+import { existsSync } from 'node:fs';
 import { findPrograms, KUBERNETES } from '../../src/dev/programs.js';
 
 export const TOOLSETS = {
   kubernetes: { ...KUBERNETES, programs: [...KUBERNETES.programs, 'kubeadm', 'kube-controller-manager'] },
-  promtool: { programs: ['promtool'], packages: ['prometheus=2.34.0'] },
+  go: { programs: ['go'], packages: ['go-nocgo=1.26.3'] },
+  python: { programs: ['python-grpc-tools-protoc', 'python3'], packages: ['grpcio-tools=1.78.1'] },
+  clients: { programs: ['grpcurl', 'actionlint'], packages: ['grpcurl=1.9.3', 'actionlint=1.7.12'] },
 };
 
 /** Says loudly that tests are skipped, and how to run them. Under CI nothing may be skipped. */
@@ -17,4 +20,9 @@ export function toolset(name) {
   return findPrograms(TOOLSETS[name], console.log).catch((error) =>
     missing(`the tests that need ${name} cannot run: ${error.message}`),
   );
+}
+
+/** `path` if it is there. It comes from Debian, as conda-forge does not have it. */
+export function fromDebian(path, packages) {
+  return existsSync(path) ? path : missing(`${path} is missing; run: apt-get install ${packages}`);
 }

@@ -7,10 +7,10 @@ import { onCleanup } from '../support/cleanup.js';
 import { startOtlpReceiver } from '../support/otlp.js';
 import { startRawPlugin, startSdkPlugin } from '../support/plugins.js';
 import { run } from '../support/processes.js';
-import { toolset } from '../support/toolsets.js';
+import { fromDebian } from '../support/toolsets.js';
 import { tokenReview } from '../support/webhook-client.js';
 
-const promtool = await toolset('promtool');
+const promtool = fromDebian('/usr/bin/promtool', 'prometheus');
 const ANSWERS = { ann: allow('fine'), bob: deny('not "bob"'), cy: noOpinion() };
 
 async function decideAll(settings) {
@@ -73,7 +73,7 @@ test.skipIf(!promtool)('promtool accepts the metrics, which hold no text from a 
   const bridge = await decideAll({});
   await bridge.post('/authorize', 'junk');
   const { text } = await bridge.probe('/metrics');
-  expect(await run(promtool('promtool'), ['check', 'metrics'], { input: text })).toMatchObject({ status: 0 });
+  expect(await run(promtool, ['check', 'metrics'], { input: text })).toMatchObject({ status: 0 });
   expect(text.split('\n').filter((line) => !/^(# \w+ )?kube_auth_bridge_|^$/.test(line))).toEqual([]);
   expect(text).not.toMatch(/bob|private-name/);
   expect(await bridge.metric('reviews_total', { kind: 'authorization', result: 'deny' })).toBe(1);
