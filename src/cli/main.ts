@@ -6,7 +6,9 @@ import { addCheck } from './check.js';
 import { addDev } from './dev.js';
 import { addExplain } from './explain.js';
 import { addInit } from './init.js';
+import { addPluginNew } from './plugin-new.js';
 import { addPluginServe } from './plugin-serve.js';
+import { addPluginTest } from './plugin-test.js';
 import { addServe } from './serve.js';
 import { addStatus } from './status.js';
 
@@ -20,7 +22,7 @@ const program = new Command('kube-auth-bridge')
   .exitOverride();
 for (const add of [addInit, addServe, addDev, addCheck, addStatus, addExplain]) add(program);
 const plugin = program.command('plugin').description('serve, test and create plugins');
-for (const add of [addPluginServe]) add(plugin);
+for (const add of [addPluginServe, addPluginTest, addPluginNew]) add(plugin);
 
 try {
   await program.parseAsync();

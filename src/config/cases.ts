@@ -54,6 +54,7 @@ export interface Case {
   name: string;
   /** file:line */
   place: string;
+  expect: string;
   question: { authenticate: AuthenticateRequest } | { authorize: AuthorizeRequest };
   /** How the answer differs from what the case expects, if it does. */
   findMismatch(observed: Observed): string | undefined;
@@ -88,6 +89,7 @@ export async function loadCases(file: string): Promise<Case[]> {
     return {
       name: written.name ?? requestId,
       place: `${file}:${yaml.lineOf(['cases', index])}`,
+      expect: written.expect,
       question: token
         ? { authenticate: { requestId, token, audiences } }
         : { authorize: { requestId, user: toUserInfo({ username, uid, groups, extra }), resource, nonResource } },

@@ -1,0 +1,17 @@
+import { allow, noOpinion, type Plugin } from 'kube-auth-bridge/sdk';
+
+// Never "any verb" or "any resource": that would include impersonation and secrets.
+const VERBS = ['get', 'list', 'watch'];
+const RESOURCES = ['pods', 'services', 'events'];
+
+/** Members of the group "team:NAME" may look at the namespace NAME, with no RoleBinding to maintain. */
+export const plugin: Plugin = {
+  name: 'team-namespaces',
+  authorize({ user, resource }) {
+    if (!resource?.namespace || resource.apiGroup !== '' || resource.subresource !== '') return noOpinion();
+    const isLooking = VERBS.includes(resource.verb) && RESOURCES.includes(resource.resource);
+    return isLooking && user.groups.includes(`team:${resource.namespace}`)
+      ? allow("the team's own namespace")
+      : noOpinion();
+  },
+};

@@ -1,0 +1,81 @@
+import { status as Status } from '@grpc/grpc-js';
+import type { z } from 'zod';
+import type { Connection, UnaryOptions } from './connection.js';
+import type { Answer, describeSchema, Role } from './messages.js';
+
+/** What the checks know about the plugin. */
+export interface Subject {
+  connection: Connection;
+  roles: readonly Role[];
+  capabilities: z.infer<typeof describeSchema>['capabilities'];
+  /** Ordinary requests for each role, the author's cases among them. */
+  samples: Record<Role, [object, ...object[]]>;
+}
+
+export interface Check {
+  /** Never changes, and never names another rule. */
+  id: string;
+  /** The file of the contract, and what it requires. */
+  rule: string;
+  /** What to change when it fails. */
+  advice: string;
+  /** Throws a Violation or a Skip. */
+  run(subject: Subject): Promise<void>;
+}
+
+export class Skip extends Error {}
+
+const SHOWN_CHARACTERS = 400;
+
+function show(value: unknown): string {
+  const replace = (key: string, field: unknown): unknown => {
+    // An author's cases hold real tokens.
+    if (key === 'token' && typeof field === 'string') return `[a token of ${field.length} characters]`;
+    return key === 'code' && typeof field === 'number' ? Status[field] : field;
+  };
+  const text = typeof value === 'string' ? value : JSON.stringify(value, replace);
+  return text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}... (${text.length} characters)` : text;
+}
+
+export class Violation extends Error {
+  readonly sent: string;
+  readonly received: string;
+
+  constructor(sent: unknown, received: unknown) {
+    super('a rule of the contract is broken');
+    const token = sent instanceof Object && 'token' in sent && typeof sent.token === 'string' ? sent.token : '';
+    this.sent = show(sent);
+    this.received = token ? show(received).replaceAll(token, '[the token]') : show(received);
+  }
+}
+
+export function demand(holds: boolean | undefined, sent: unknown, received: unknown): asserts holds {
+  if (!holds) throw new Violation(sent, received);
+}
+
+/** Asks, and demands one of the role's verdicts. */
+export async function verdictOf(
+  { connection }: Subject,
+  role: Role,
+  request: object,
+  options?: UnaryOptions,
+): Promise<Answer> {
+  const answer = await connection.ask(role, request, options);
+  demand(answer.result !== 'failure', request, answer);
+  return answer;
+}
+
+/** Skips the checks unless the plugin has the role. */
+export function forRole(role: Role, checks: readonly Check[]): Check[] {
+  return checks.map((check) => ({
+    ...check,
+    id: `${role}.${check.id}`,
+    run: (subject) =>
+      subject.roles.includes(role) ? check.run(subject) : Promise.reject(new Skip(`the plugin does not ${role}`)),
+  }));
+}
+
+/** What must be the same when a request is repeated. */
+export function gist({ result, response }: Answer): string {
+  return result === 'authenticated' ? `${result} as ${response?.user?.username}` : result;
+}
