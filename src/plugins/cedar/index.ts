@@ -1,0 +1,64 @@
+import { z } from 'zod';
+import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../../sdk/builtin.js';
+import { PluginError } from '../../sdk/errors.js';
+import { createThrottledWarning } from '../../support/log.js';
+import { revisionOf } from '../../support/revision.js';
+import { pathIn, strictObject } from '../../support/schema.js';
+import { decide } from './decide.js';
+import { followDirectory } from './directory-store.js';
+import { Tier } from './tier.js';
+
+/** Without a directory, it is the Policy resource. */
+interface Store {
+  directory?: string | undefined;
+}
+
+async function start(stores: readonly Store[], host: BuiltinHost): Promise<Handlers> {
+  const publish = (): void => {
+    const waiting = stores.filter((_, index) => tiers[index]?.revision === undefined);
+    const names = waiting.map(({ directory }) => directory ?? 'the Policy objects').join(', ');
+    host.state.update({
+      ready: waiting.length === 0,
+      message: names && `waiting for ${names} to load`,
+      revision: revisionOf(...tiers.map(({ revision }) => revision ?? '')),
+    });
+  };
+  const tiers = stores.map(() => new Tier(host.signal, publish));
+  publish();
+  for (const [index, tier] of tiers.entries()) {
+    const directory = stores[index]?.directory;
+    if (directory) await followDirectory(directory, tier, host);
+    else if (!host.offline) new (await import('./resource-store.js')).ResourceStore(tier, host).start();
+  }
+
+  const warn = createThrottledWarning(host.log);
+  const onPermitError = (message: string): void => warn({}, message);
+  return {
+    cacheable: true,
+    authorize(request) {
+      if (host.signal.aborted) throw new PluginError('UNAVAILABLE', 'the plugin has stopped');
+      if (!host.state.ready) throw new PluginError('UNAVAILABLE', host.state.message);
+      return decide(tiers, request, onPermitError);
+    },
+  };
+}
+
+export const builtin: Builtin = {
+  schema(baseDir) {
+    const store = strictObject({ directory: pathIn(baseDir).optional(), crd: z.literal(true).optional() }).refine(
+      ({ directory, crd }) => Boolean(directory) !== Boolean(crd),
+      'write either {directory: PATH} or {crd: true}',
+    );
+    const stores = z
+      .array(store)
+      .min(1, 'must list at least one store')
+      .refine(
+        (all) => new Set(all.map(({ directory }) => directory)).size === all.length,
+        'lists a store twice; remove one',
+      );
+    return strictObject({ stores }).transform((config): ConfiguredBuiltin => ({
+      roles: ['authorize'],
+      start: (host) => start(config.stores, host),
+    }));
+  },
+};

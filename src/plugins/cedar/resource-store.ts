@@ -1,0 +1,104 @@
+import { KubeClient } from '../../kube/client.js';
+import { Informer } from '../../kube/informer.js';
+import { WorkQueue } from '../../kube/work-queue.js';
+import type { BuiltinHost } from '../../sdk/builtin.js';
+import { messageOf } from '../../support/errors.js';
+import { createThrottledWarning } from '../../support/log.js';
+import { createPacer } from './pacer.js';
+import { judge, POLICIES, statusPatch, type Judged } from './policy-resource.js';
+import type { Tier } from './tier.js';
+
+const CONTROLLER = 'cedar';
+const STATUS_WRITERS = 4;
+
+function problemOf({ good, error }: Judged): string | undefined {
+  return error && `${error} (${good ? 'its last good policies stay in force' : 'it is not enforced'})`;
+}
+
+/** Keeps `tier` in step with the cluster's Policy objects, and their status in step with `tier`. */
+export class ResourceStore {
+  private readonly client: KubeClient;
+  private readonly informer: Informer;
+  private readonly rebuilds: WorkQueue;
+  private readonly statusWrites: WorkQueue;
+  private readonly judged = new Map<string, Judged>();
+  private readonly changed = new Set<string>();
+  /** Whether `judged` holds policies that `tier` has yet to get. */
+  private isTierStale = true;
+
+  constructor(
+    private readonly tier: Tier,
+    private readonly host: BuiltinHost,
+  ) {
+    const { signal } = host;
+    const warn = createThrottledWarning(host.log);
+    this.client = new KubeClient(CONTROLLER, host);
+    this.informer = new Informer({
+      client: this.client,
+      resource: POLICIES,
+      onChange: (changes) => {
+        for (const { name } of changes) this.changed.add(name);
+        this.rebuilds.add(POLICIES.plural);
+      },
+      onProblem: (problem) => host.reloader.setProblem(POLICIES.plural, problem),
+    });
+    this.rebuilds = new WorkQueue({
+      signal,
+      concurrency: 1,
+      work: () => this.rebuild(),
+      onError: (_, error) => warn({ problem: messageOf(error) }, 'cannot put the Policy objects in force'),
+    });
+    this.statusWrites = new WorkQueue({
+      signal,
+      concurrency: STATUS_WRITERS,
+      work: (name) => this.writeStatus(name),
+      onError: (policy, error) => warn({ policy, problem: messageOf(error) }, "cannot write a Policy's status"),
+    });
+  }
+
+  start(): void {
+    this.informer.start();
+  }
+
+  private async rebuild(): Promise<void> {
+    const pace = createPacer(this.host.signal);
+    const names = [...this.changed];
+    for (const name of names) {
+      await pace();
+      this.changed.delete(name);
+      await this.update(name);
+    }
+    if (this.isTierStale) {
+      await this.tier.replace(
+        [...this.judged.keys()].sort().flatMap((name) => this.judged.get(name)?.good?.source ?? []),
+      );
+      this.isTierStale = false;
+    }
+    for (const name of names) this.statusWrites.add(name);
+  }
+
+  private async update(name: string): Promise<void> {
+    const { reloader, log, signal } = this.host;
+    const [object, before] = [this.informer.objects.get(name), this.judged.get(name)];
+    const after = object && (await judge(object, before, signal));
+    signal.throwIfAborted();
+    if (after) this.judged.set(name, after);
+    else this.judged.delete(name);
+
+    const source = after?.good?.source;
+    if (source !== before?.good?.source) {
+      this.isTierStale = true;
+      for (const warning of source?.warnings ?? []) log.warn(warning);
+    }
+    const problem = after && problemOf(after);
+    if (source !== before?.good?.source || problem !== (before && problemOf(before))) {
+      reloader.report(CONTROLLER, `Policy/${name}`, problem);
+    }
+  }
+
+  private async writeStatus(name: string): Promise<void> {
+    const judged = this.judged.get(name);
+    const patch = judged && statusPatch(judged);
+    if (patch) await this.client.patchStatus(POLICIES, judged.object, patch);
+  }
+}
