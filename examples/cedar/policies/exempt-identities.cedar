@@ -1,0 +1,79 @@
+// The apiserver never asks the bridge about an exempt identity, so no forbid binds someone who can become one.
+// Add whatever you gave to init's --exempt-namespace and --exempt-user.
+
+@id("no-impersonating-exempt")
+@reason("that identity is exempt from policy")
+forbid (principal, action == k8s::Action::"impersonate", resource)
+when {
+  resource is k8s::Node ||
+  (resource is k8s::User && resource.name like "system:*") ||
+  (resource is k8s::ServiceAccount && ["kube-system", "kube-auth-bridge"].contains(resource.namespace)) ||
+  (resource is k8s::Group &&
+   ["system:masters", "system:nodes", "kubeadm:cluster-admins", "break-glass"].contains(resource.name))
+}
+unless { principal in k8s::Group::"break-glass" };
+
+// Constrained impersonation has verbs of its own, such as impersonate:user-info, on these resources.
+@id("no-constrained-impersonation")
+@reason("constrained impersonation could name an identity that is exempt from policy")
+forbid (principal, action, resource is k8s::Resource)
+when {
+  resource.apiGroup == "authentication.k8s.io" &&
+  ["users", "groups", "serviceaccounts", "nodes"].contains(resource.resource)
+}
+unless { principal in k8s::Group::"break-glass" };
+
+// Stops minting a token, running or changing a workload, and exec. Plain reads and logs stay open.
+@id("exempt-namespaces-read-only")
+@reason("this namespace's service accounts are exempt from policy, so it is read-only")
+forbid (principal, action, resource is k8s::Resource)
+when { resource has namespace && ["kube-system", "kube-auth-bridge"].contains(resource.namespace) }
+unless {
+  action in [k8s::Action::"get", k8s::Action::"list", k8s::Action::"watch"] &&
+  (if resource has subresource then ["log", "status", "scale"].contains(resource.subresource) else true)
+}
+unless { principal in k8s::Group::"break-glass" };
+
+// Secrets there hold service-account and bootstrap tokens. Add any controller that must watch all secrets.
+@id("no-exempt-secrets")
+@reason("these secrets include tokens that are exempt from policy; name another namespace")
+forbid (principal, action, resource is k8s::Resource)
+when {
+  resource.apiGroup == "" &&
+  resource.resource == "secrets" &&
+  (if resource has namespace then ["kube-system", "kube-auth-bridge"].contains(resource.namespace) else true)
+}
+unless { principal in k8s::Group::"break-glass" };
+
+@id("no-client-certificates")
+@reason("a client certificate can name an identity that is exempt from policy")
+forbid (
+  principal,
+  action in [k8s::Action::"approve", k8s::Action::"sign"],
+  resource is k8s::Resource
+)
+when {
+  resource.resource == "signers" &&
+  resource has name &&
+  (resource.name like "kubernetes.io/kube-apiserver-client*" ||
+   ["kubernetes.io/*", "kubernetes.io/legacy-unknown"].contains(resource.name))
+}
+unless { principal in k8s::Group::"break-glass" };
+
+@id("no-kubelet-proxy")
+@reason("the kubelet's API runs commands in any pod")
+forbid (principal, action, resource is k8s::Resource)
+when { resource.resource == "nodes" && resource has subresource && resource.subresource == "proxy" }
+unless { principal in k8s::Group::"break-glass" };
+
+// A mutating webhook can rewrite an exempt namespace's pods, and a Policy can grant anything.
+@id("no-rewriting-the-rules")
+@reason("this would change what policy enforces")
+forbid (principal, action, resource is k8s::Resource)
+when {
+  resource.apiGroup == "cedar.k8s.aws" ||
+  (resource.apiGroup == "admissionregistration.k8s.io" && resource.resource like "mutating*") ||
+  (resource.resource == "customresourcedefinitions" && resource has name && resource.name == "policies.cedar.k8s.aws")
+}
+unless { action in [k8s::Action::"get", k8s::Action::"list", k8s::Action::"watch"] }
+unless { principal in k8s::Group::"break-glass" };
