@@ -11,10 +11,22 @@ interface Flags {
   kubernetesVersion: number;
   exemptNamespace?: string[];
   exemptUser?: string[];
+  image?: string;
   force?: true;
+  renew?: true;
 }
 
 const OLDEST_MINOR = 30;
+const FIRST_START_ONLY = [
+  'port',
+  'probePort',
+  'cacheTtl',
+  'kubernetesVersion',
+  'exemptNamespace',
+  'exemptUser',
+  'image',
+  'force',
+];
 
 function parseMinor(text: string): number {
   const minor = Number(/^v?1\.(\d{1,3})([.+-].*)?$/.exec(text)?.[1]);
@@ -54,10 +66,22 @@ export function addInit(program: Command): void {
       repeatable(parseNamespace),
     )
     .option('--exempt-user <name>', 'keep this user away from the bridge; repeatable', repeatable())
+    .option('--image <name>', "the static pod's image (default: localhost/kube-auth-bridge, at this version)")
     .option('--force', 'replace existing files, the CA included')
+    .addOption(
+      new Option('--renew', 'only reissue the two certificates, from the same CA; safe while all is running').conflicts(
+        FIRST_START_ONLY,
+      ),
+    )
     .action(async (flags: Flags) => {
-      const { init } = await import('../setup/init.js');
       const dir = resolve(flags.dir);
+      // A stricter mask would hide the configuration from the pod's user. Secrets get their own mode.
+      process.umask(0o022);
+      if (flags.renew) {
+        const { renew } = await import('../setup/renew.js');
+        return console.log(`Renewed the certificates in ${dir}/pki until ${await renew(dir, flags.host)}.`);
+      }
+      const { init } = await import('../setup/init.js');
       const apiserverFlags = await init({
         dir,
         hosts: flags.host ?? ['127.0.0.1'],
@@ -66,11 +90,14 @@ export function addInit(program: Command): void {
         cacheTtlMs: flags.cacheTtl,
         kubernetesMinor: flags.kubernetesVersion,
         exempt: { namespaces: flags.exemptNamespace ?? [], users: flags.exemptUser ?? [] },
+        image: flags.image,
         force: flags.force ?? false,
       });
-      console.log(`Wrote ${dir}. Start the bridge with:\n\n  kube-auth-bridge serve --config ${dir}/bridge.yaml\n`);
       console.log(
-        `Then give kube-apiserver these flags, and remove its --authorization-mode:\n\n  ${apiserverFlags.join('\n  ')}`,
+        `Wrote ${dir}. Copy static-pod.yaml to the kubelet's manifests, or start the bridge with:\n\n  kube-auth-bridge serve --config ${dir}/bridge.yaml\n`,
+      );
+      console.log(
+        `Then give kube-apiserver these flags, and remove its --authorization-mode (kubeadm/ has them too):\n\n  ${apiserverFlags.join('\n  ')}`,
       );
     });
 }

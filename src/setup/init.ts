@@ -1,7 +1,9 @@
+import { chown, mkdir, rm, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { formatAddress, isLoopback } from '../support/address.js';
 import { apiserverArguments, renderAuthorizationConfig, type ApiserverOptions } from './apiserver-config.js';
 import { renderKubeconfig } from './kubeconfig.js';
+import { kubeadmFiles, POD_UID, PRIVATE_FOLDER, renderStaticPod, RUN_FOLDER } from './manifests.js';
 import { createCa, issueLeaf, type KeyPair } from './pki.js';
 import { refuseToOverwrite, writeFiles, type Files } from './write-files.js';
 
@@ -11,7 +13,11 @@ export interface InitOptions extends ApiserverOptions {
   port: number;
   probePort: number;
   force: boolean;
+  image?: string | undefined;
 }
+
+export const SERVER_NAME = 'kube-auth-bridge';
+export const APISERVER_NAME = 'kube-apiserver';
 
 function renderBridgeConfig({ hosts: [host], port, probePort }: InitOptions): string {
   const listenHost =
@@ -21,7 +27,7 @@ server:
   listen: ${JSON.stringify(formatAddress({ host: listenHost, port }))}
   tls: { cert: pki/server.crt, key: pki/server.key, clientCA: pki/ca.crt }
 probes: { listen: "127.0.0.1:${probePort}" }
-admin: { socket: admin.sock }
+admin: { socket: ${RUN_FOLDER}/admin.sock }
 decisionLog: { file: "-", include: refusals }
 plugins:
   local: { builtin: static, config: { tokens: tokens.csv, rules: rules.yaml } }
@@ -48,11 +54,16 @@ export function keyPairFiles(name: string, { cert, key }: KeyPair): Files {
   return { [`pki/${name}.crt`]: cert, [`pki/${name}.key`]: key };
 }
 
-async function issueCertificates(ca: KeyPair, hosts: readonly string[]): Promise<Files> {
-  return {
-    ...keyPairFiles('server', await issueLeaf(ca, { commonName: 'kube-auth-bridge', hosts })),
-    ...keyPairFiles('apiserver', await issueLeaf(ca, { commonName: 'kube-apiserver' })),
-  };
+/** Root hands the bridge's secrets to the pod's user. Anyone else keeps them, and the pod runs as that user. */
+function podUid(): number {
+  return process.getuid?.() || POD_UID;
+}
+
+async function arrange(dir: string): Promise<void> {
+  await rm(join(dir, 'pki/ca.key'), { force: true });
+  await symlink(`../${PRIVATE_FOLDER}/ca.key`, join(dir, 'pki/ca.key'));
+  await mkdir(join(dir, RUN_FOLDER), { recursive: true, mode: 0o700 });
+  for (const name of ['pki/server.key', 'tokens.csv', RUN_FOLDER]) await chown(join(dir, name), podUid(), -1);
 }
 
 /** Writes all that a first start needs, and returns the apiserver's flags. */
@@ -69,13 +80,23 @@ export async function init(options: InitOptions): Promise<string[]> {
     'bridge.yaml': renderBridgeConfig(options),
     'tokens.csv': '',
     'rules.yaml': RULES,
-    ...keyPairFiles('ca', ca),
-    ...(await issueCertificates(ca, hosts)),
+    'pki/ca.crt': ca.cert,
+    [`${PRIVATE_FOLDER}/ca.key`]: ca.key,
+    ...keyPairFiles('server', await issueLeaf(ca, { commonName: SERVER_NAME, hosts })),
+    ...keyPairFiles('apiserver', await issueLeaf(ca, { commonName: APISERVER_NAME })),
     'authn-webhook.kubeconfig': webhookKubeconfig('/authenticate'),
     'authz-webhook.kubeconfig': webhookKubeconfig('/authorize'),
     'authorization-config.yaml': renderAuthorizationConfig(options),
+    'static-pod.yaml': renderStaticPod({ ...options, uid: podUid() }),
+    ...kubeadmFiles(options),
   };
-  if (!options.force) refuseToOverwrite(dir, files, 'pass --force to replace them all, the CA included');
+  if (!options.force)
+    refuseToOverwrite(
+      dir,
+      [...Object.keys(files), 'pki/ca.key'],
+      'pass --renew for new certificates, or --force to replace it all, the CA included',
+    );
   await writeFiles(dir, files);
+  await arrange(dir);
   return apiserverArguments(options).map(({ name, value }) => `--${name}=${value}`);
 }

@@ -1,5 +1,5 @@
 import 'reflect-metadata';
-import { createPrivateKey, KeyObject, webcrypto } from 'node:crypto';
+import { createPrivateKey, createPublicKey, KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
 
@@ -14,6 +14,8 @@ export interface LeafOptions {
   organizations?: readonly string[];
   /** Names and addresses, for a server. Without them, the certificate is a client's. */
   hosts?: readonly string[];
+  /** A private key to keep, in PEM. */
+  key?: string;
 }
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
@@ -30,11 +32,13 @@ function generateKeys(): Promise<webcrypto.CryptoKeyPair> {
   return webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
 }
 
-function toPem(certificate: x509.X509Certificate, key: webcrypto.CryptoKey): KeyPair {
-  return {
-    cert: `${certificate.toString('pem')}\n`,
-    key: KeyObject.from(key).export({ type: 'pkcs8', format: 'pem' }).toString(),
-  };
+function toPem(key: webcrypto.CryptoKey): string {
+  return KeyObject.from(key).export({ type: 'pkcs8', format: 'pem' }).toString();
+}
+
+export function hostsOf(cert: string): string[] {
+  const names = new x509.X509Certificate(cert).getExtension(x509.SubjectAlternativeNameExtension)?.names;
+  return names?.items.map(({ value }) => value) ?? [];
 }
 
 export async function createCa(commonName: string): Promise<KeyPair> {
@@ -50,13 +54,13 @@ export async function createCa(commonName: string): Promise<KeyPair> {
       await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
     ],
   });
-  return toPem(certificate, keys.privateKey);
+  return { cert: `${certificate.toString('pem')}\n`, key: toPem(keys.privateKey) };
 }
 
-export async function issueLeaf(ca: KeyPair, { commonName, organizations = [], hosts }: LeafOptions): Promise<KeyPair> {
+export async function issueLeaf(ca: KeyPair, options: LeafOptions): Promise<KeyPair> {
+  const { commonName, organizations = [], hosts, key = toPem((await generateKeys()).privateKey) } = options;
   const issuer = new x509.X509Certificate(ca.cert);
   const der = createPrivateKey(ca.key).export({ type: 'pkcs8', format: 'der' });
-  const keys = await generateKeys();
   const extensions: x509.Extension[] = [
     new x509.BasicConstraintsExtension(false, undefined, true),
     new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
@@ -76,9 +80,9 @@ export async function issueLeaf(ca: KeyPair, { commonName, organizations = [], h
     issuer: issuer.subjectName,
     ...validity(LEAF_DAYS),
     signingAlgorithm: ALGORITHM,
-    publicKey: keys.publicKey,
+    publicKey: new x509.PublicKey(createPublicKey(key).export({ type: 'spki', format: 'der' })),
     signingKey: await webcrypto.subtle.importKey('pkcs8', der, ALGORITHM, false, ['sign']),
     extensions,
   });
-  return toPem(certificate, keys.privateKey);
+  return { cert: `${certificate.toString('pem')}\n`, key };
 }

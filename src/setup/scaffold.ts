@@ -25,6 +25,6 @@ export async function copyExample(example: string, dir: string): Promise<void> {
   if (manifest?.includes(link))
     files['package.json'] = manifest.replace(link, () => JSON.stringify(`file:${packageFile()}`));
   else Object.assign(files, await readFolder(packageFile(CONTRACT), CONTRACT));
-  refuseToOverwrite(dir, files, 'choose an empty folder');
+  refuseToOverwrite(dir, Object.keys(files), 'choose an empty folder');
   await writeFiles(dir, files);
 }

@@ -9,8 +9,8 @@ export type Files = Record<string, string>;
 const SECRET = /\.key$|tokens\.csv$/;
 
 /** Throws if any of the files is there already. */
-export function refuseToOverwrite(dir: string, files: Files, advice: string): void {
-  const existing = Object.keys(files).filter((name) => existsSync(join(dir, name)));
+export function refuseToOverwrite(dir: string, names: readonly string[], advice: string): void {
+  const existing = names.filter((name) => existsSync(join(dir, name)));
   if (existing.length > 0) throw new UserError(`${dir} already has ${existing.join(', ')}; ${advice}`);
 }
 

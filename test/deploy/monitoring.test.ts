@@ -1,0 +1,41 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import '../../src/runtime/bridge.js';
+import { families } from '../../src/support/metrics.js';
+import { packageFile } from '../../src/support/package-files.js';
+import { run } from '../support/processes.js';
+import { fromDebian, toolset } from '../support/toolsets.js';
+
+const promtool = fromDebian('/usr/bin/promtool', 'prometheus');
+const clients = await toolset('clients');
+const read = (name) => readFileSync(packageFile(name), 'utf8');
+
+test.skipIf(!promtool)('each alert fires when it should, and the dashboard holds valid queries', async () => {
+  expect(await run(promtool, ['test', 'rules', packageFile('deploy/monitoring/alerts.test.yaml')])).toMatchObject({
+    status: 0,
+  });
+  const rules = JSON.parse(read('deploy/monitoring/dashboard.json')).panels.map(({ id, targets }) => ({
+    record: `panel${id}`,
+    expr: targets[0].expr.replace('$__rate_interval', '5m'),
+  }));
+  const input = JSON.stringify({ groups: [{ name: 'dashboard', rules }] });
+  expect(await run('sh', ['-c', `cat | ${promtool} check rules /dev/stdin`], { input })).toMatchObject({ status: 0 });
+});
+
+test.each(['alerts.yaml', 'dashboard.json'])('every metric that %s names exists', (file) => {
+  const named = read(`deploy/monitoring/${file}`).match(/kube_auth_bridge_\w+/g);
+  const served = families.map(({ name, kind }) => (kind === 'histogram' ? `${name}_bucket` : name));
+  expect(named.length).toBeGreaterThan(5);
+  expect(served).toEqual(expect.arrayContaining(named));
+});
+
+test('the manual lists every metric of the bridge', () => {
+  const manual = read('docs/observability.md');
+  expect(
+    families.map(({ name }) => name.replace('kube_auth_bridge_', '')).filter((name) => !manual.includes(`\`${name}\``)),
+  ).toEqual([]);
+});
+
+test.skipIf(!clients)('actionlint accepts the workflow', async () => {
+  expect(await run(clients('actionlint'), [packageFile('.github/workflows/ci.yaml')])).toMatchObject({ status: 0 });
+});
