@@ -15,6 +15,7 @@ import type { Generation } from './generation.js';
 import { LiveConfig, type LiveConfigOptions } from './live-config.js';
 import { createProbeServer, isReady } from './probes.js';
 import { createReviewPaths, type ReviewPath } from './review-paths.js';
+import { Signing } from './signing.js';
 
 /** Below the 30 s that the kubelet allows, with room to flush telemetry. */
 const DRAIN_MS = 20_000;
@@ -26,6 +27,7 @@ export class Bridge {
   private readonly lifetime = new AbortController();
   private readonly reloader: Reloader;
   private readonly live: LiveConfig;
+  private readonly signing: Signing;
   private readonly sideServers: Server[] = [];
   private paths = new Map<string, ReviewPath>();
   private webhook: WebhookServer | undefined;
@@ -39,6 +41,7 @@ export class Bridge {
   ) {
     const { signal } = this.lifetime;
     this.reloader = new Reloader(log, signal);
+    this.signing = new Signing(log, this.reloader);
     this.live = new LiveConfig({
       file,
       log,
@@ -92,6 +95,7 @@ export class Bridge {
   async close(): Promise<void> {
     if (this.stopping) return;
     this.stopping = true;
+    this.signing.stop();
     await this.webhook?.close(DRAIN_MS);
     this.lifetime.abort();
     for (const server of this.sideServers) server.close().closeAllConnections();
@@ -104,10 +108,11 @@ export class Bridge {
     // Opened anew at every reload, so that SIGHUP follows a rotated file.
     const decisionLog = config.decisionLog && (await DecisionLog.open(config.decisionLog, this.log));
     return {
-      commit: () => {
+      commit: (generation) => {
         this.log.level = config.log.level;
         void this.decisionLog?.close();
         this.decisionLog = decisionLog;
+        if (!this.stopping) this.signing.follow(generation, this.tracer);
       },
       discard: () => void decisionLog?.close(),
     };

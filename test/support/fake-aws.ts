@@ -61,7 +61,8 @@ function signatureOf(request, query, secret) {
 export async function startLoopback(handle) {
   const fake = { requests: [], connections: 0 };
   const server = createServer(async (request, response) => {
-    request.form = new URLSearchParams(await readBody(request));
+    request.text = await readBody(request);
+    request.form = new URLSearchParams(request.text);
     fake.requests.push(request);
     await handle(request, response);
   }).on('connection', () => fake.connections++);

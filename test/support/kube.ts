@@ -25,7 +25,14 @@ export async function bridgeSettings(cluster, relay = undefined) {
 export function auditLog() {
   const dir = tempDir();
   const [policy, log] = [join(dir, 'policy.yaml'), join(dir, 'audit.log')];
-  writeFileSync(policy, stringify({ apiVersion: 'audit.k8s.io/v1', kind: 'Policy', rules: [{ level: 'Metadata' }] }));
+  writeFileSync(
+    policy,
+    stringify({
+      apiVersion: 'audit.k8s.io/v1',
+      kind: 'Policy',
+      rules: [{ level: 'Metadata', omitStages: ['RequestReceived'] }],
+    }),
+  );
   return {
     flags: [`--audit-policy-file=${policy}`, `--audit-log-path=${log}`],
     entries: () =>

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
-import { matchesGlob } from '../../../src/plugins/aws-iam/table.js';
+import { describe, expect, test, vi } from 'vitest';
+import { Advice } from '../../../src/plugins/aws-iam/advice.js';
+import { MappingTable, matchesGlob } from '../../../src/plugins/aws-iam/table.js';
 import { userToJson } from '../../../src/support/review-json.js';
 import { ACCOUNT, iam, session } from '../../support/fake-aws.js';
 import { runAws, serverFile } from './harness.js';
@@ -155,4 +156,20 @@ test('an entry with no username rejects, and does not fall through to its accoun
   const { nameOf, warnings } = await runAws({ mapRoles: [role('a')], mapAccounts: [ACCOUNT] });
   expect(await nameOf(session('a'))).toBe('rejected');
   expect(warnings()).toMatch(/has no username/);
+});
+
+test('only the names that the guard would refuse are warned of, where the host can tell', () => {
+  const warn = vi.fn();
+  const refusedNames = (_, groups) => groups.filter((group) => group !== 'system:nodes');
+  const advice = new Advice({ log: { warn }, refusedNames }, 'source');
+  const value = {
+    list: 'role',
+    arn: iam('role/a'),
+    username: 'a',
+    groups: ['system:nodes', 'system:masters'],
+    rank: '',
+  };
+  advice.place(new MappingTable({ canonicalize: true }), { value, describe: String });
+  advice.log(new Set());
+  expect(warn.mock.calls).toEqual([[expect.stringMatching(/allowReserved: \["system:masters"\]$/)]]);
 });
