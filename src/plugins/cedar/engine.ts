@@ -1,11 +1,16 @@
 /** The Cedar library, which is WebAssembly, and the policy sets that it holds parsed. */
 import { createRequire } from 'node:module';
+import { setFlagsFromString } from 'node:v8';
 import type * as Cedar from '@cedar-policy/cedar-wasm/nodejs';
 import { messageOf } from '../../support/errors.js';
 
 type Library = typeof Cedar;
 
 const PACKAGE = '@cedar-policy/cedar-wasm/nodejs';
+
+// V8 ends the process ("unreachable code") if it deoptimizes a function during an inlined call to WebAssembly that
+// returns an object. Every call here returns one, and the growth of Cedar's memory is enough to cause that.
+setFlagsFromString('--no-turbo-inline-js-wasm-calls');
 
 let library: Library | undefined;
 /** Counts the instances that were discarded, each with all of its sets. */
