@@ -3,7 +3,7 @@ import type { ServiceDefinition } from '@grpc/proto-loader';
 import { protoPath as healthProto } from 'grpc-health-check';
 import type { z } from 'zod';
 import { openChannel } from '../client/channel.js';
-import { loadContract } from '../sdk/proto-files.js';
+import { loadContract } from './proto-files.js';
 import { parseAddress } from '../support/address.js';
 import { loadTls, type TlsPaths } from '../support/tls-files.js';
 import { ROLES, toAnswer, verdictSchema, type Answer, type Failure, type Role } from './messages.js';

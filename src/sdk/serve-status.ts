@@ -1,10 +1,10 @@
 import type { Server, ServerWritableStream } from '@grpc/grpc-js';
 import { ReflectionService } from '@grpc/reflection';
-import { HealthImplementation, protoPath as healthProto } from 'grpc-health-check';
+import { HealthImplementation } from 'grpc-health-check';
+import { FILE_DESCRIPTORS } from '../../gen/descriptors.js';
 import type { WatchRequest, WatchResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
 import { cleanText } from '../support/text.js';
 import type { Plugin } from './plugin.js';
-import { loadContract } from './proto-files.js';
 import { serveUnary } from './serve-unary.js';
 import { PluginState } from './state.js';
 import { deserializer, methods, serializer } from './wire.js';
@@ -17,7 +17,10 @@ function serveReflection(server: Server, plugin: Plugin): void {
     'kubeauth.plugin.v1.PluginService',
     'grpc.health.v1.Health',
   ].filter((name) => name !== undefined);
-  new ReflectionService(loadContract({ keepCase: true }, [healthProto]), { services }).addToServer(server);
+  // The descriptors that proto-loader makes lack imports and misname map entries, so grpcurl refuses them.
+  const fileDescriptorProtos = FILE_DESCRIPTORS.map((file) => Buffer.from(file, 'base64'));
+  const contract = { format: 'Protocol Buffer 3 EnumDescriptorProto', type: {}, fileDescriptorProtos } as const;
+  new ReflectionService({ contract }, { services }).addToServer(server);
 }
 
 /** Serves Describe, Watch, Health and reflection. The returned function turns the plugin not ready and ends its watches. */

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import * as grpc from '@grpc/grpc-js';
 import { servePlugin } from '../../src/sdk/index.js';
-import { loadContract } from '../../src/sdk/proto-files.js';
+import { loadContract } from '../../src/conformance/proto-files.js';
 import { packageFile } from '../../src/support/package-files.js';
 import { onCleanup, tempDir } from './cleanup.js';
 import { startNode } from './processes.js';
