@@ -7,6 +7,7 @@ import { readServerConfig } from '../src/plugins/aws-iam/server-config.js';
 import type { Setup } from '../src/plugins/aws-iam/setup.js';
 import type { Caller } from '../src/plugins/aws-iam/sts.js';
 import { MappingTable } from '../src/plugins/aws-iam/table.js';
+import { median } from './figures.js';
 
 const [FEW, MANY] = [100, 100_000];
 const LOOKUPS = 200_000;
@@ -48,8 +49,6 @@ function prepare(size: number): () => Promise<number> {
     return ((performance.now() - started) * 1000) / LOOKUPS;
   };
 }
-
-const median = (values: number[]): number => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? NaN;
 
 const [timeFew, timeMany] = [prepare(FEW), prepare(MANY)];
 await timeFew();

@@ -6,6 +6,7 @@ import { decide } from '../src/plugins/cedar/decide.js';
 import { Tier } from '../src/plugins/cedar/tier.js';
 import { toUserInfo } from '../src/sdk/answers.js';
 import type { AuthorizeRequest } from '../src/sdk/plugin.js';
+import { median } from './figures.js';
 
 const SIZES = [10, 1000, 10_000];
 const DECISIONS = 1000;
@@ -73,8 +74,6 @@ function rate({ size, tier }: Loaded, kind: Kind, round: number): number {
   }
   return (DECISIONS * 1000) / (performance.now() - started);
 }
-
-const median = (values: number[]): number => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? NaN;
 
 const sets: Loaded[] = [];
 for (const size of SIZES) sets.push(await load(size));
