@@ -4,7 +4,9 @@ kind: Kustomization
 resources:
   - aws-auth-rbac.yaml
   - bridge-rbac.yaml
+  - cedar-rbac.yaml
   - csr-signer-rbac.yaml
   - iam-identity-mapping-crd.yaml
   - iam-identity-mapping-rbac.yaml
   - namespace.yaml
+  - policy-crd.yaml

@@ -63,3 +63,9 @@ export function screenToken({ token }: AuthenticateRequest, maxBytes: number): V
   if (bytes <= maxBytes) return undefined;
   return { result: 'rejected', plugin: '', reason: `the token has ${bytes} bytes, over limits.token (${maxBytes})` };
 }
+
+/** All the names, with their prefixes, for which this entry would reject a login. */
+export function findRefusedNames(entry: AuthenticationEntry, username: string, groups: readonly string[]): string[] {
+  const names = [entry.usernamePrefix + username, ...groups.map((group) => entry.groupPrefix + group)];
+  return names.filter((name) => findReservedName([name], entry.allowReserved) !== undefined);
+}

@@ -1,15 +1,12 @@
 import type { AuthenticationEntry } from '../config/schema.js';
+import { parseJson } from '../support/json.js';
 
 /** The `iss` that a JWT claims, unverified: it only chooses who verifies it. */
 function claimedIssuer(token: string): string | undefined {
   const [, payload, signature, more] = token.split('.', 4);
   if (!payload || signature === undefined || more !== undefined) return undefined;
-  try {
-    const claims: unknown = JSON.parse(Buffer.from(payload, 'base64url').toString());
-    return claims instanceof Object && 'iss' in claims && typeof claims.iss === 'string' ? claims.iss : undefined;
-  } catch {
-    return undefined;
-  }
+  const claims = parseJson(Buffer.from(payload, 'base64url').toString());
+  return claims instanceof Object && 'iss' in claims && typeof claims.iss === 'string' ? claims.iss : undefined;
 }
 
 export function matchesToken(match: AuthenticationEntry['match'], token: string): boolean {

@@ -7,7 +7,7 @@ import { Reloader } from '../support/reloader.js';
 import { cleanText } from '../support/text.js';
 import type { PluginClient } from './plugin-client.js';
 
-export type BuiltinEnvironment = Pick<BuiltinHost, 'log' | 'kubernetes' | 'maxFileBytes' | 'offline'>;
+export type BuiltinEnvironment = Omit<BuiltinHost, 'signal' | 'reloader' | 'state'>;
 
 export interface RunningBuiltin {
   plugin: Plugin & { state: PluginState };

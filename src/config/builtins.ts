@@ -4,7 +4,16 @@ export const BUILTIN_NAMES = ['static', 'oidc', 'aws-iam', 'cedar', 'local-ca', 
 
 export type BuiltinName = (typeof BUILTIN_NAMES)[number];
 
+const LOADERS: Record<BuiltinName, () => Promise<{ builtin: Builtin }>> = {
+  static: () => import('../plugins/static/index.js'),
+  oidc: () => import('../plugins/oidc/index.js'),
+  'aws-iam': () => import('../plugins/aws-iam/index.js'),
+  cedar: () => import('../plugins/cedar/index.js'),
+  'local-ca': () => import('../plugins/local-ca/index.js'),
+  webhook: () => import('../plugins/webhook/index.js'),
+};
+
 /** Each is loaded only when a configuration uses it. */
 export async function loadBuiltin(name: BuiltinName): Promise<Builtin> {
-  return ((await import(/* @vite-ignore */ `../plugins/${name}/index.js`)) as { builtin: Builtin }).builtin;
+  return (await LOADERS[name]()).builtin;
 }

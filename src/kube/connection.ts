@@ -3,6 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { Agent, request as httpsRequest, type RequestOptions } from 'node:https';
 import { z } from 'zod';
 import { packageVersion } from '../support/package-files.js';
+import { readBody } from '../support/read-body.js';
 import { ApiError } from './api-error.js';
 import { createAccessReader, type Access } from './kubeconfig.js';
 
@@ -23,13 +24,7 @@ const MAX_REPLY_BYTES = 256 * 1024 * 1024;
 const statusBody = z.object({ message: z.string().min(1) });
 
 export async function readJson(reply: IncomingMessage): Promise<unknown> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of reply as AsyncIterable<Buffer>) {
-    if ((size += chunk.length) > MAX_REPLY_BYTES) throw new Error(`the reply is over ${MAX_REPLY_BYTES} bytes`);
-    chunks.push(chunk);
-  }
-  return JSON.parse(Buffer.concat(chunks).toString());
+  return JSON.parse(await readBody(reply, MAX_REPLY_BYTES));
 }
 
 /**

@@ -1,3 +1,4 @@
+import { findRefusedNames } from '../chain/authentication.js';
 import { connectInProcess, startBuiltin } from '../client/in-process.js';
 import type { PluginClient } from '../client/plugin-client.js';
 import type { Config, PluginConfig } from '../config/load.js';
@@ -11,6 +12,7 @@ export interface Lease {
 /** Running plugins. One whose settings a reload leaves alone keeps its connections and its data. */
 export class PluginPool {
   private readonly running = new Map<string, { client: PluginClient; leases: number }>();
+  private latest: Config | undefined;
 
   constructor(
     private readonly log: Log,
@@ -18,6 +20,7 @@ export class PluginPool {
   ) {}
 
   async lease(name: string, plugin: PluginConfig, config: Config): Promise<Lease> {
+    this.latest = config;
     const { builtin, endpoint, tls, transport } = plugin;
     const key = JSON.stringify(
       builtin
@@ -35,13 +38,22 @@ export class PluginPool {
     return { client: entry.client, release };
   }
 
-  private async start(name: string, plugin: PluginConfig, { kubernetes, limits }: Config): Promise<PluginClient> {
+  private async start(name: string, plugin: PluginConfig, config: Config): Promise<PluginClient> {
     const { offline } = this;
     const log = this.log.child({ plugin: name });
     if (plugin.builtin && plugin.configured) {
-      return connectInProcess(
-        await startBuiltin(plugin.builtin, plugin.configured, { log, kubernetes, maxFileBytes: limits.file, offline }),
-      );
+      const refusedNames = (username: string, groups: readonly string[]): string[] =>
+        (this.latest?.authentication ?? []).flatMap((entry) =>
+          entry.plugin === name ? findRefusedNames(entry, username, groups) : [],
+        );
+      const environment = {
+        log,
+        kubernetes: config.kubernetes,
+        maxFileBytes: config.limits.file,
+        offline,
+        refusedNames,
+      };
+      return connectInProcess(await startBuiltin(plugin.builtin, plugin.configured, environment));
     }
     const { RemotePlugin } = await import('../client/remote.js');
     return RemotePlugin.connect(

@@ -26,6 +26,8 @@ export interface BuiltinHost {
   maxFileBytes: number;
   /** Set by `check` without cases: load and judge files, but reach no network. */
   offline: boolean;
+  /** For advice: the names of a login that the identity guard would refuse. Absent under `plugin serve`. */
+  refusedNames?: ((username: string, groups: readonly string[]) => string[]) | undefined;
 }
 
 export type Handlers = Pick<Plugin, 'authenticate' | 'authorize' | 'sign' | 'cacheable'>;

@@ -49,3 +49,8 @@ export function isLoopback(host: string): boolean {
 export function isLocal(address: Address): boolean {
   return 'path' in address || isLoopback(address.host);
 }
+
+/** Whether secrets may be sent there: over HTTPS, or in the clear on loopback. */
+export function isSafeUrl({ protocol, hostname }: URL): boolean {
+  return protocol === 'https:' || (protocol === 'http:' && isLoopback(hostname.replace(/^\[|\]$/g, '')));
+}

@@ -1,5 +1,6 @@
 import { EnvHttpProxyAgent, request, type Dispatcher } from 'undici';
 import { messageOf } from './errors.js';
+import { readBody } from './read-body.js';
 import type { TlsPaths } from './tls-files.js';
 
 export interface HttpClientOptions {
@@ -54,17 +55,7 @@ export class HttpClient {
     signal?.addEventListener('abort', cancel);
     const exchange = async (): Promise<HttpReply> => {
       const reply = await request(url, { ...options, dispatcher: this.agent, signal: controller.signal });
-      const chunks: Buffer[] = [];
-      let size = 0;
-      for await (const chunk of reply.body as AsyncIterable<Buffer>) {
-        if ((size += chunk.length) > maxBytes) throw new Error(`the reply is over ${maxBytes} bytes`);
-        chunks.push(chunk);
-      }
-      return {
-        status: reply.statusCode,
-        headers: reply.headers,
-        text: new TextDecoder().decode(Buffer.concat(chunks)),
-      };
+      return { status: reply.statusCode, headers: reply.headers, text: await readBody(reply.body, maxBytes) };
     };
     try {
       return await Promise.race([aborted, exchange()]);

@@ -6,6 +6,8 @@ import { pause } from './retry.js';
 
 const POLL_MS = 100;
 const QUIET_MS = 200;
+const FIRST_RETRY_MS = 1000;
+const MAX_RETRY_MS = 60_000;
 
 const reloads = defineCounter<'source' | 'result'>('reloads_total', 'Reloads, by kind of source and result.');
 
@@ -16,7 +18,7 @@ export interface WatchOptions<T> {
   paths: readonly string[] | (() => Promise<readonly string[]>);
   /** Reads and checks the files, and changes nothing. It throws to keep the last good state. */
   load(): Promise<T>;
-  /** Puts a loaded value in force, the first one included. It too may throw. */
+  /** Puts a loaded value in force, the first one included. If it throws, it is tried again: the cause may be another file. */
   apply(value: T): void | Promise<void>;
 }
 
@@ -81,6 +83,7 @@ export class Reloader {
     const source = typeof options.paths === 'function' ? options.kind : options.paths.join(', ');
     let served = reloadRequests;
     let waitMs = POLL_MS;
+    let retry: { at: number; afterMs: number } | undefined;
     for (;;) {
       await pause(waitMs, this.signal);
       if (this.signal.aborted) return;
@@ -88,19 +91,25 @@ export class Reloader {
       const seen = await fingerprint(options.paths);
       // A folder of thousands of files is polled less often.
       waitMs = Math.min(2000, Math.max(POLL_MS, seen.length / 100, performance.now() - started));
-      if (seen === loaded && served === reloadRequests) continue;
+      const isNew = seen !== loaded || served !== reloadRequests;
+      if (!isNew && performance.now() < (retry?.at ?? Infinity)) continue;
 
       await pause(QUIET_MS, this.signal);
       const isStill = async (): Promise<boolean> => (await fingerprint(options.paths)) === seen && !this.signal.aborted;
       if (!(await isStill())) continue;
       const request = reloadRequests;
+      const afterMs = retry && !isNew ? Math.min(2 * retry.afterMs, MAX_RETRY_MS) : FIRST_RETRY_MS;
+      retry = undefined;
       try {
         const value = await options.load();
         if (!(await isStill())) continue;
+        retry = { at: performance.now() + afterMs, afterMs };
         await options.apply(value);
+        retry = undefined;
         this.report(options.kind, source);
       } catch (error) {
-        this.report(options.kind, source, messageOf(error));
+        if (isNew || this.problems.get(source) !== messageOf(error))
+          this.report(options.kind, source, messageOf(error));
       }
       [loaded, served] = [seen, request];
     }

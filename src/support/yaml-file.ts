@@ -18,7 +18,8 @@ export class YamlFile {
     readonly name: string,
     text: string,
   ) {
-    this.document = parseDocument(text, {
+    // YAML takes a lone CR as a line break, and the parser does not.
+    this.document = parseDocument(text.replace(/\r(?!\n)/g, '\n'), {
       lineCounter: this.lines,
       prettyErrors: false,
       merge: true,

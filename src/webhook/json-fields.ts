@@ -2,6 +2,7 @@
  * Reads a review as Go does: null is absent, unknown keys are ignored, a wrong type is an error. These run for every
  * field of every review, where a schema library's copying shows in the profile.
  */
+import { parseJson } from '../support/json.js';
 
 /** The message names a field and never quotes a value, which could be a token. */
 export class MalformedReview extends Error {}
@@ -52,12 +53,8 @@ export function openReview(
   kind: string,
   versions: readonly string[],
 ): { apiVersion: string; spec: JsonObject } {
-  let json: unknown;
-  try {
-    json = JSON.parse(body);
-  } catch {
-    throw new MalformedReview('the body is not valid JSON');
-  }
+  const json = parseJson(body);
+  if (json === undefined) throw new MalformedReview('the body is not valid JSON');
   const review = object(json, 'the body');
   const apiVersion = versions.find((version) => version === review.apiVersion);
   if (!apiVersion) throw new MalformedReview(`apiVersion must be ${versions.join(' or ')}`);

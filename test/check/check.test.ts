@@ -70,3 +70,15 @@ test.each([
   });
   expect([status, /could log someone in as (.*), whom/.exec(stdout)?.[1]]).toEqual([0, name]);
 });
+
+test('it gives the allowReserved line that an AWS mapping needs, until the entry has it', async () => {
+  const mapRoles = [
+    { rolearn: 'arn:aws:iam::111122223333:role/node', username: 'node', groups: ['system:bootstrappers'] },
+  ];
+  const files = { 'aws.yaml': { clusterID: 'test', server: { mapRoles } } };
+  const plugins = { aws: { builtin: 'aws-iam', config: { file: 'aws.yaml', stsEndpoint: 'http://127.0.0.1:1' } } };
+  const report = async (allowReserved) =>
+    (await check({ plugins, authentication: [{ plugin: 'aws', allowReserved }] }, { files })).stdout;
+  expect(await report([])).toMatch(/allowReserved: \[.system:bootstrappers.\]/);
+  expect(await report(['system:bootstrappers'])).toBe('OK\n');
+});

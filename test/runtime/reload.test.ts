@@ -78,6 +78,15 @@ test('a new configuration takes over only when its new plugin is ready, and says
   expect(await bridge.metric('reload_problems')).toBe(1);
 });
 
+test('a configuration that was saved before the file that it names takes over when that arrives', async () => {
+  const bridge = await startBridge(STATIC);
+  await bridge.configure(onePlugin({ builtin: 'static', config: { tokens: 'tokens.csv', rules: 'later.yaml' } }));
+  await expect.poll(() => bridge.metric('reload_problems')).toBe(1);
+  await bridge.write({ 'later.yaml': rules('deny') });
+  await expect.poll(() => bridge.decide('ann')).toBe('deny');
+  expect(await bridge.metric('reload_problems')).toBe(0);
+});
+
 test('SIGHUP reloads, which drops the cache and reopens the decision log', async () => {
   const plugin = await startSdkPlugin({ authorize: () => allow('', { cacheForMs: 60_000 }) });
   const bridge = await startBridge(onePlugin({ endpoint: plugin.address }));

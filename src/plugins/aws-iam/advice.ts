@@ -1,4 +1,4 @@
-import type { Log } from '../../support/log.js';
+import type { BuiltinHost } from '../../sdk/builtin.js';
 import { cleanText } from '../../support/text.js';
 import { findUnknownPlaceholder } from './identity.js';
 import type { Located, Mapping } from './mapping.js';
@@ -7,11 +7,7 @@ import type { MappingTable } from './table.js';
 const MAX_WARNINGS = 100;
 const MAX_RESERVED_NAMES = 20;
 
-export interface AdviceHost {
-  log: Log;
-  /** The names of a login that the bridge's identity guard would refuse. Absent where the plugin is served on its own. */
-  refusedNames?: ((username: string, groups: readonly string[]) => string[]) | undefined;
-}
+export type AdviceHost = Pick<BuiltinHost, 'log' | 'refusedNames'>;
 
 function reservedNames(username: string, groups: readonly string[]): string[] {
   return [username, ...groups].filter((name) => /^(system|kubeadm):/.test(name) && name !== 'system:authenticated');

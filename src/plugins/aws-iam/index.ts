@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { abstain, authenticated, reject } from '../../sdk/answers.js';
 import type { Builtin, BuiltinHost, Handlers } from '../../sdk/builtin.js';
-import { isLoopback } from '../../support/address.js';
+import { isSafeUrl } from '../../support/address.js';
 import { pathIn, strictObject } from '../../support/schema.js';
 import { mapCaller } from './login.js';
 import { Rejection } from './rejection.js';
@@ -39,9 +39,8 @@ async function start(settings: AwsSettings, host: BuiltinHost): Promise<Handlers
 
 function isEndpoint(text: string): boolean {
   if (!URL.canParse(text)) return false;
-  const { protocol, hostname, origin, href } = new URL(text);
-  const isSafe = protocol === 'https:' || (protocol === 'http:' && isLoopback(hostname.replace(/^\[|\]$/g, '')));
-  return isSafe && href === `${origin}/`;
+  const url = new URL(text);
+  return isSafeUrl(url) && url.href === `${url.origin}/`;
 }
 
 const endpoint = z

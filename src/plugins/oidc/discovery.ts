@@ -1,7 +1,8 @@
 /** Fetching an issuer's discovery document and keys. */
 import { createPublicKey, type KeyObject } from 'node:crypto';
 import { z } from 'zod';
-import { parseJson, quote } from './jwt.js';
+import { parseJson } from '../../support/json.js';
+import { quote } from './jwt.js';
 import type { ProviderClient } from './provider-client.js';
 import type { KeySource } from './settings.js';
 

@@ -1,5 +1,6 @@
 /** Reading a JWT, and the checks that need no key. Nothing here is verified. */
 import { z } from 'zod';
+import { parseJson } from '../../support/json.js';
 import type { IssuerSettings } from './settings.js';
 
 /** The token is this plugin's, and invalid. The message is the reason. */
@@ -21,14 +22,6 @@ const MAX_QUOTED_LENGTH = 200;
 /** For a value that the token's sender chose. */
 export function quote(value: unknown): string {
   return JSON.stringify(value ?? null).slice(0, MAX_QUOTED_LENGTH);
-}
-
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }
 
 function decodePart(part: string = ''): unknown {

@@ -2,7 +2,7 @@ import { createSecureContext } from 'node:tls';
 import type { BuiltinHost } from '../../sdk/builtin.js';
 import { PluginError } from '../../sdk/errors.js';
 import type { CallContext } from '../../sdk/plugin.js';
-import { isLoopback } from '../../support/address.js';
+import { isSafeUrl } from '../../support/address.js';
 import { messageOf, UserError } from '../../support/errors.js';
 import { HttpClient, type HttpReply } from '../../support/http-client.js';
 import { readKubeconfig, type Connection } from '../../support/kubeconfig.js';
@@ -17,13 +17,12 @@ export type Post = (body: object, context: CallContext) => Promise<HttpReply>;
 
 async function loadConnection(file: string): Promise<Connection> {
   const connection = await readKubeconfig(file);
-  const { protocol, hostname } = new URL(connection.server);
   if (connection.unsupported.length > 0) {
     throw new UserError(
       `${file}: ${connection.unsupported.join(', ')} is not supported; use a CA with a client certificate or a token`,
     );
   }
-  if (protocol === 'http:' && !isLoopback(hostname.replace(/^\[|\]$/g, ''))) {
+  if (!isSafeUrl(new URL(connection.server))) {
     throw new UserError(`${file}: the server is plain http beyond loopback, where tokens could be read; use https`);
   }
   if (connection.tls.ca !== undefined) parseCertificates(connection.tls.ca, `${file}: certificate-authority`);

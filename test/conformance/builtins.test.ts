@@ -1,0 +1,100 @@
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { formatReport, runConformance } from '../../src/conformance/index.js';
+import { renderKubeconfig } from '../../src/setup/kubeconfig.js';
+import { createCa } from '../../src/setup/pki.js';
+import { writeFiles } from '../../src/setup/write-files.js';
+import { tempDir } from '../support/cleanup.js';
+import { CLUSTER_ID, iam, startSts } from '../support/fake-aws.js';
+import { startHttpServer } from '../support/http-server.js';
+import { authenticationConfig, startProvider } from '../support/oidc-provider.js';
+import { CLI, startNode } from '../support/processes.js';
+import { signPem } from './reference-plugin.js';
+
+const login = (token) => ({ token, expect: 'authenticated', user: 'ann' });
+const ALLOWED = { user: 'ann', resource: { verb: 'get', resource: 'pods' }, expect: 'allow' };
+
+async function restWebhook({ body }) {
+  const { kind, spec } = JSON.parse(body);
+  if (kind === 'TokenReview')
+    return [200, { status: { authenticated: spec.token === 'rest-token', user: { username: 'ann' } } }];
+  if (kind === 'SubjectAccessReview') return [200, { status: { allowed: spec.user === 'ann' } }];
+  const { certificate } = await signPem(atob(spec.request));
+  return certificate ? [200, { status: { certificate: btoa(certificate) } }] : [400, { message: 'bad request' }];
+}
+
+const SET_UPS = {
+  static: () => ({
+    config: { tokens: 'tokens.csv', rules: 'rules.yaml' },
+    files: {
+      'tokens.csv': 'static-token,ann,1',
+      'rules.yaml': { rules: [{ effect: 'allow', users: ['ann'], verbs: ['*'], apiGroups: ['*'], resources: ['*'] }] },
+    },
+    cases: [login('static-token'), ALLOWED],
+  }),
+  async oidc() {
+    const provider = await startProvider();
+    return {
+      config: { file: 'authn.yaml' },
+      files: { 'authn.yaml': authenticationConfig(provider.entry()) },
+      cases: [login(provider.token({ sub: 'ann' }))],
+    };
+  },
+  async 'aws-iam'() {
+    const sts = await startSts();
+    const files = {
+      'aws.yaml': { clusterID: CLUSTER_ID, server: { mapUsers: [{ userarn: iam('user/ann'), username: 'ann' }] } },
+    };
+    return {
+      config: { file: 'aws.yaml', stsEndpoint: sts.url, ec2Endpoint: sts.url },
+      files,
+      cases: [login(await sts.tokenFor(iam('user/ann')))],
+    };
+  },
+  cedar: () => ({
+    config: { stores: [{ directory: 'policies' }] },
+    files: {
+      'policies/a.cedar': 'permit (principal is k8s::User, action, resource) when { principal.name == "ann" };',
+    },
+    cases: [ALLOWED],
+  }),
+  async 'local-ca'() {
+    const { cert, key } = await createCa('signer');
+    return { config: { cert: 'ca.crt', key: 'ca.key' }, files: { 'ca.crt': cert, 'ca.key': key } };
+  },
+  async webhook() {
+    const kubeconfig = renderKubeconfig({
+      server: await startHttpServer(restWebhook),
+      caFile: '',
+      user: { token: '' },
+    });
+    return { config: { kubeconfig: 'kubeconfig' }, files: { kubeconfig }, cases: [login('rest-token'), ALLOWED] };
+  },
+};
+
+test.each(Object.keys(SET_UPS))('under plugin serve, %s passes the kit', async (name) => {
+  const { config, files, cases } = await SET_UPS[name]();
+  const dir = tempDir();
+  const texts = Object.entries({ ...files, 'config.yaml': config, 'cases.yaml': { cases } });
+  await writeFiles(
+    dir,
+    Object.fromEntries(
+      texts.map(([file, content]) => [file, typeof content === 'string' ? content : JSON.stringify(content)]),
+    ),
+  );
+  const plugin = await startNode(
+    [CLI, 'plugin', 'serve', name, '--config', 'config.yaml', '--listen', 'unix:plugin.sock'],
+    { cwd: dir },
+  );
+
+  const report = await runConformance(`unix://${dir}/plugin.sock`, {
+    cases: cases && join(dir, 'cases.yaml'),
+    timeoutMs: 30_000,
+  });
+  expect(report.ok, formatReport(report)).toBe(true);
+  const skipped = report.cases.filter(
+    ({ id, status }) => status === 'skipped' && report.roles.includes(id.split('.')[0]),
+  );
+  expect(skipped.map(({ id }) => id).filter((id) => id !== 'authenticate.expiry')).toEqual([]);
+  expect(await plugin.stop('SIGTERM')).toBe(0);
+});

@@ -1,0 +1,96 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { loadCases } from '../src/config/cases.js';
+import { loadConfig } from '../src/config/load.js';
+import { abstain, noOpinion, refuse } from '../src/sdk/index.js';
+import { packageFile } from '../src/support/package-files.js';
+import { runBuiltin } from './support/builtin.js';
+import { tempDir } from './support/cleanup.js';
+import { startSdkPlugin } from './support/plugins.js';
+import { run } from './support/processes.js';
+import { toolset } from './support/toolsets.js';
+
+const clients = await toolset('clients');
+const read = (page) => readFileSync(packageFile(page), 'utf8');
+const blocks = (page, language) =>
+  [...read(`docs/${page}`).matchAll(new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``, 'g'))].map(([, text]) => text);
+
+function saved(text) {
+  const file = join(tempDir(), 'example.yaml');
+  writeFileSync(file, text);
+  return file;
+}
+
+test('every link in the manual leads somewhere', () => {
+  const pages = [
+    'README.md',
+    'CONTRIBUTING.md',
+    'SECURITY.md',
+    ...readdirSync(packageFile('docs'))
+      .filter((name) => name.endsWith('.md'))
+      .map((name) => `docs/${name}`),
+  ];
+  const anchors = (page) =>
+    [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = pages.flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].flatMap(([link, path, anchor]) => {
+      const target = path ? join(dirname(page), path) : page;
+      return existsSync(packageFile(target)) && (!anchor || anchors(target).includes(anchor))
+        ? []
+        : [`${page}: ${link}`];
+    }),
+  );
+  expect(broken).toEqual([]);
+});
+
+test('the sample configuration and cases load', async () => {
+  expect((await loadConfig(saved(blocks('configuration.md', 'yaml')[0]))).plugins.size).toBe(3);
+  expect(await loadCases(saved(blocks('commands.md', 'yaml')[0]))).toHaveLength(3);
+});
+
+test("the threat model's rules close the routes to exempt identities, and leave other work alone", async () => {
+  const plugin = await runBuiltin(
+    'static',
+    { rules: 'rules.yaml' },
+    { files: { 'rules.yaml': blocks('threat-model.md', 'yaml')[0] } },
+  );
+  const decide = async (attributes) =>
+    (await plugin.authorize({ username: 'ann', groups: ['operators'] }, attributes)).decision;
+  const routes = [
+    { verb: 'impersonate', resource: 'serviceaccounts', namespace: 'kube-system' },
+    { verb: 'impersonate:arbitrary-node', apiGroup: 'authentication.k8s.io', resource: 'nodes' },
+    { verb: 'create', resource: 'serviceaccounts', subresource: 'token', namespace: 'kube-system' },
+    { verb: 'approve', apiGroup: 'certificates.k8s.io', resource: 'signers' },
+    { verb: 'patch', apiGroup: 'apps', resource: 'daemonsets', namespace: 'kube-system' },
+    { verb: 'list', resource: 'secrets' },
+  ];
+  expect(await Promise.all(routes.map(decide))).toEqual(routes.map(() => 2));
+  expect(await decide({ verb: 'create', resource: 'pods', namespace: 'default' })).toBe(3);
+});
+
+test.skipIf(!clients)("the guide's grpcurl lines work, by reflection", async () => {
+  const cwd = tempDir();
+  const plugin = { name: 'all', authenticate: () => abstain(), authorize: () => noOpinion(), sign: () => refuse('no') };
+  await startSdkPlugin(plugin, { listen: `unix://${cwd}/plugin.sock` });
+  const script = blocks('writing-a-plugin.md', 'sh').find((text) => text.includes('grpcurl'));
+  const { stdout, stderr } = await run('sh', ['-c', script], {
+    cwd,
+    env: { PATH: `${dirname(clients('grpcurl'))}:${process.env.PATH}` },
+  });
+  expect(stdout.match(/\w*(ABSTAIN|OPINION|REFUSED|SERVING)|"all"|^\{\}/gm), stderr).toEqual([
+    'OUTCOME_ABSTAIN',
+    'OUTCOME_ABSTAIN',
+    'DECISION_NO_OPINION',
+    'DECISION_NO_OPINION',
+    'SIGN_OUTCOME_REFUSED',
+    '"all"',
+    '{}',
+    'SERVING',
+  ]);
+});
