@@ -39,7 +39,7 @@ export function addPluginServe(plugin: Command): void {
         command.error('error: give --tls-cert, --tls-key and --tls-client-ca together');
       const stop = stopRequested();
       process.on('SIGHUP', requestReload);
-      const [{ startBuiltin }, { loadBuiltinConfig }, { servePlugin }, { createLog }] = await Promise.all([
+      const [{ startBuiltin }, { loadBuiltinConfig }, { servePlugin }, { closeLog, createLog }] = await Promise.all([
         import('../client/in-process.js'),
         import('../config/load.js'),
         import('../sdk/serve.js'),
@@ -61,5 +61,6 @@ export function addPluginServe(plugin: Command): void {
       await stop;
       await server.close();
       builtin.stop();
+      await closeLog();
     });
 }

@@ -11,12 +11,13 @@ export function addServe(program: Command): void {
     .action(async ({ config }: { config: string }) => {
       const stop = stopRequested();
       process.on('SIGHUP', requestReload);
-      const [{ Bridge }, { createLog }] = await Promise.all([
+      const [{ Bridge }, { closeLog, createLog }] = await Promise.all([
         import('../runtime/bridge.js'),
         import('../support/log.js'),
       ]);
       const bridge = await Bridge.start(config, createLog());
       await stop;
       await bridge.close();
+      await closeLog();
     });
 }

@@ -20,7 +20,8 @@ const OPTIONS: ChannelOptions = {
   'grpc.max_receive_message_length': MAX_STREAM_MESSAGE_BYTES,
   // A proxy from the environment must never see tokens.
   'grpc.enable_http_proxy': 0,
-  'grpc.enable_retries': 0,
+  // With no service config, this resends only a call that the plugin never took, as when it crosses a GOAWAY.
+  'grpc.enable_retries': 1,
   'grpc.enable_channelz': 0,
   'grpc.use_local_subchannel_pool': 1,
   'grpc.service_config_disable_resolution': 1,

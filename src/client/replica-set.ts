@@ -90,14 +90,13 @@ export class ReplicaSet {
     for (const [key, destination] of wanted) {
       const slot = this.slots.get(key) ?? { current: this.connect(destination) };
       this.slots.set(key, slot);
-      const newest = slot.next ?? slot.current;
-      // A frozen connection may lead to a machine that is gone, so a fresh one is tried beside it.
-      if (newest.target.tls !== this.tls || newest.state === 'frozen') {
+      // A frozen connection may lead to a machine that is gone, so one fresh one is tried beside it.
+      if ((slot.next ?? slot.current).target.tls !== this.tls || (slot.current.state === 'frozen' && !slot.next)) {
         slot.next?.close();
         slot.next = this.connect(destination);
       }
       const { current, next } = slot;
-      if (next && next.state !== 'connecting' && (next.up || !current.up)) {
+      if (next && next.state !== 'connecting' && next.state !== 'frozen' && (next.up || !current.up)) {
         this.slots.set(key, { current: next });
         current.close();
       }

@@ -34,6 +34,9 @@ function count({ cases }: ConformanceReport, status: CaseResult['status']): numb
 
 function formatCase({ id, rule, status, detail = '' }: CaseResult): string {
   if (status === 'passed') return `ok    ${id}`;
+  // The cases of a role that the plugin lacks fold into one line.
+  const [role] = id.split('.');
+  if (detail === `the plugin does not ${role}`) return `skip  ${role}.*: ${detail}`;
   return status === 'skipped'
     ? `skip  ${id}: ${detail}`
     : `FAIL  ${id}\n${`rule:     ${rule}\n${detail}`.replace(/^/gm, '        ')}`;
@@ -43,7 +46,7 @@ function formatCase({ id, rule, status, detail = '' }: CaseResult): string {
 export function formatReport(report: ConformanceReport): string {
   return [
     `${report.address} can ${report.roles.join(' and ')}\n`,
-    ...report.cases.map(formatCase),
+    ...new Set(report.cases.map(formatCase)),
     '',
     ...report.latency.map(({ call, p50Ms, p99Ms }) => `${call}: p50 ${p50Ms} ms, p99 ${p99Ms} ms`),
     `${report.ok ? 'OK' : 'FAILED'} (${count(report, 'passed')} passed, ${count(report, 'failed')} failed, ${count(report, 'skipped')} skipped)`,

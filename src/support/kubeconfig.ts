@@ -61,14 +61,22 @@ export async function readKubeconfig(file: string): Promise<Connection> {
     throw new UserError(
       yaml.describe(['current-context'], 'names no context with a cluster; set it to one of those under contexts'),
     );
-  const own = config.users?.find(({ name }) => name === context?.user)?.user ?? {};
+  const named = config.users?.find(({ name }) => name === context?.user);
+  if (context?.user && !named)
+    throw new UserError(yaml.describe(['users'], `has no "${context.user}", which the context names; add it`));
+  const own = named?.user ?? {};
+  if (
+    !(own['client-certificate'] || own['client-certificate-data']) !== !(own['client-key'] || own['client-key-data'])
+  ) {
+    throw new UserError(yaml.describe(['users'], 'needs client-certificate and client-key together'));
+  }
 
   const files: string[] = [];
-  const read = async (named: string | undefined, base64?: string): Promise<string | undefined> => {
+  const read = async (path: string | undefined, base64?: string): Promise<string | undefined> => {
     if (base64) return Buffer.from(base64, 'base64').toString();
-    if (!named) return undefined;
-    files.push(named);
-    return readText(named);
+    if (!path) return undefined;
+    files.push(path);
+    return readText(path);
   };
   const token = (await read(own.tokenFile))?.trim() ?? own.token;
   const basic = own.username && `Basic ${Buffer.from(`${own.username}:${own.password ?? ''}`).toString('base64')}`;

@@ -1,24 +1,26 @@
 import { pino, type Logger } from 'pino';
+import { LineSink } from './line-sink.js';
 
 export type Log = Logger;
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
 
-const MAX_BUFFERED_BYTES = 4 * 1024 * 1024;
-
-function standardError(): { write(line: string): void } {
-  const sink = pino.destination({ fd: 2, sync: false, maxLength: MAX_BUFFERED_BYTES });
-  // A broken log has nowhere to report to, and must not end the process.
-  sink.on('error', () => undefined);
-  return sink;
-}
+let standardError: LineSink | undefined;
 
 /** JSON lines, on standard error by default. A stalled reader loses lines and blocks nothing. */
-export function createLog(level: LogLevel = 'info', sink: { write(line: string): void } = standardError()): Log {
+export function createLog(
+  level: LogLevel = 'info',
+  sink: { write(line: string): void } = (standardError ??= new LineSink(2)),
+): Log {
   return pino(
     { level, base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (name) => ({ level: name }) } },
     sink,
   );
+}
+
+/** Call it before the process exits. */
+export async function closeLog(): Promise<void> {
+  await standardError?.close();
 }
 
 const LINES_PER_SECOND = 20;

@@ -6,8 +6,8 @@ import { pause } from './retry.js';
 
 const POLL_MS = 100;
 const QUIET_MS = 200;
-const FIRST_RETRY_MS = 1000;
-const MAX_RETRY_MS = 60_000;
+const MIN_RETRY_MS = 1000;
+const RETRY_TO_WORK_RATIO = 50;
 
 const reloads = defineCounter<'source' | 'result'>('reloads_total', 'Reloads, by kind of source and result.');
 
@@ -18,7 +18,7 @@ export interface WatchOptions<T> {
   paths: readonly string[] | (() => Promise<readonly string[]>);
   /** Reads and checks the files, and changes nothing. It throws to keep the last good state. */
   load(): Promise<T>;
-  /** Puts a loaded value in force, the first one included. If it throws, it is tried again: the cause may be another file. */
+  /** Puts a loaded value in force, the first one included. It too may throw. */
   apply(value: T): void | Promise<void>;
 }
 
@@ -83,7 +83,7 @@ export class Reloader {
     const source = typeof options.paths === 'function' ? options.kind : options.paths.join(', ');
     let served = reloadRequests;
     let waitMs = POLL_MS;
-    let retry: { at: number; afterMs: number } | undefined;
+    let retryAt = Infinity;
     for (;;) {
       await pause(waitMs, this.signal);
       if (this.signal.aborted) return;
@@ -92,22 +92,22 @@ export class Reloader {
       // A folder of thousands of files is polled less often.
       waitMs = Math.min(2000, Math.max(POLL_MS, seen.length / 100, performance.now() - started));
       const isNew = seen !== loaded || served !== reloadRequests;
-      if (!isNew && performance.now() < (retry?.at ?? Infinity)) continue;
+      if (!isNew && performance.now() < retryAt) continue;
 
       await pause(QUIET_MS, this.signal);
       const isStill = async (): Promise<boolean> => (await fingerprint(options.paths)) === seen && !this.signal.aborted;
       if (!(await isStill())) continue;
       const request = reloadRequests;
-      const afterMs = retry && !isNew ? Math.min(2 * retry.afterMs, MAX_RETRY_MS) : FIRST_RETRY_MS;
-      retry = undefined;
+      const loadStarted = performance.now();
       try {
         const value = await options.load();
         if (!(await isStill())) continue;
-        retry = { at: performance.now() + afterMs, afterMs };
         await options.apply(value);
-        retry = undefined;
+        retryAt = Infinity;
         this.report(options.kind, source);
       } catch (error) {
+        // The cause may be in a file that these ones name. A slow load is repeated rarely, since it pauses reviews.
+        retryAt = performance.now() + Math.max(MIN_RETRY_MS, RETRY_TO_WORK_RATIO * (performance.now() - loadStarted));
         if (isNew || this.problems.get(source) !== messageOf(error))
           this.report(options.kind, source, messageOf(error));
       }

@@ -30,7 +30,8 @@ export class YamlFile {
     if (error) {
       const problem =
         error.code === 'MULTIPLE_DOCS' ? 'a second document starts here; remove the "---"' : error.message;
-      throw new UserError(`${name}:${this.lines.linePos(error.pos[0]).line}: not valid YAML: ${problem}`);
+      const hint = text.includes('\u00a0') ? '; the file has no-break spaces, which must be plain ones' : '';
+      throw new UserError(`${name}:${this.lines.linePos(error.pos[0]).line}: not valid YAML: ${problem}${hint}`);
     }
     try {
       this.data = this.document.toJS({ maxAliasCount: MAX_ALIAS_EXPANSION });

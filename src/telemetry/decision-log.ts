@@ -1,8 +1,8 @@
 import { constants, open } from 'node:fs';
 import { promisify } from 'node:util';
-import sonicBoom, { type SonicBoom } from 'sonic-boom';
 import type { ConfigFile } from '../config/schema.js';
 import { messageOf, UserError } from '../support/errors.js';
+import { LineSink } from '../support/line-sink.js';
 import { createThrottledWarning, type Log } from '../support/log.js';
 import { defineCounter } from '../support/metrics.js';
 
@@ -13,15 +13,12 @@ const dropped = defineCounter(
   'Decision log lines dropped because the file was slow or full.',
 ).with({});
 
-const MAX_BUFFERED_BYTES = 8 * 1024 * 1024;
-const WRITE_BYTES = 8 * 1024;
-const FLUSH_MS = 100;
-const CLOSE_GRACE_MS = 1000;
+const BATCH_BYTES = 32 * 1024;
 const STANDARD_OUTPUT = 1;
 
 /** One JSON line for each review. Writing never waits: past the buffer, lines are dropped and counted. */
 export class DecisionLog {
-  private readonly sink: SonicBoom;
+  private readonly sink: LineSink;
   private stamp = { at: 0, prefix: '' };
 
   private constructor(
@@ -30,15 +27,11 @@ export class DecisionLog {
     log: Log,
   ) {
     const warn = createThrottledWarning(log);
-    this.sink = new sonicBoom.SonicBoom({
-      fd,
-      minLength: WRITE_BYTES,
-      maxWrite: 8 * WRITE_BYTES,
-      maxLength: MAX_BUFFERED_BYTES,
-      periodicFlush: FLUSH_MS,
+    this.sink = new LineSink(fd, {
+      batchBytes: BATCH_BYTES,
+      onDrop: () => dropped.value++,
+      onError: (error) => warn({ problem: messageOf(error) }, 'cannot write the decision log'),
     });
-    this.sink.on('drop', () => dropped.value++);
-    this.sink.on('error', (error: unknown) => warn({ problem: messageOf(error) }, 'cannot write the decision log'));
   }
 
   static async open({ file, include }: Settings, log: Log): Promise<DecisionLog> {
@@ -58,13 +51,7 @@ export class DecisionLog {
     this.sink.write(`${this.stamp.prefix}${JSON.stringify(fields).slice(1)}\n`);
   }
 
-  /** Writes what is left, unless the file stalls. */
-  async close(): Promise<void> {
-    await new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, CLOSE_GRACE_MS);
-      this.sink.on('close', () => resolve(clearTimeout(timer)));
-      this.sink.end();
-    });
-    this.sink.destroy();
+  close(): Promise<void> {
+    return this.sink.close();
   }
 }

@@ -70,6 +70,15 @@ export class Http1Exchange implements Exchange {
   }
 
   onClose(listener: () => void): void {
-    this.response.on('close', listener);
+    // A pipelined response that still waits for its turn is not told when the socket closes.
+    const { socket } = this.body;
+    let isOpen = true;
+    const closed = (): void => {
+      socket.off('close', closed);
+      if (isOpen) listener();
+      isOpen = false;
+    };
+    socket.setMaxListeners(0).on('close', closed);
+    this.response.on('close', closed);
   }
 }

@@ -13,6 +13,8 @@ const MAX_CONNECTIONS = 8192;
 const WINDOW_BYTES = 1024 * 1024;
 /** Node's 10 MB would reset streams long before limits.bodiesInFlight answers them properly. */
 const SESSION_MEMORY_MB = 256;
+/** At 1,000 resets nghttp2 drops a connection with all that is on it, and Node 20 cannot raise that. */
+const MAX_RESETS = 500;
 
 export interface WebhookServerOptions {
   routes: ReadonlyMap<string, { handle(exchange: Exchange, query: string): void }>;
@@ -30,7 +32,7 @@ export class WebhookServer {
     settings: { initialWindowSize: WINDOW_BYTES },
   });
   private readonly sessions = new Set<ServerHttp2Session>();
-  private readonly sockets = new Set<Socket>();
+  private readonly sockets = new Set<TLSSocket>();
   private readonly retired = new WeakSet<Socket>();
   private clientCA: string | undefined;
 
@@ -52,8 +54,12 @@ export class WebhookServer {
       socket.destroy();
     });
 
-    this.http2.on('stream', (stream, headers) => this.dispatch(new Http2Exchange(stream, headers)));
     this.http2.on('session', (session) => {
+      let resets = 0;
+      const countReset = (): void => void (++resets === MAX_RESETS && session.close());
+      session.on('stream', (stream, headers) =>
+        this.dispatch(new Http2Exchange(stream.on('aborted', countReset), headers)),
+      );
       this.sessions.add(session);
       session.on('close', () => this.sessions.delete(session));
       session.setLocalWindowSize(16 * WINDOW_BYTES);
@@ -98,6 +104,8 @@ export class WebhookServer {
     this.listener.close();
     this.retireConnections();
     this.http1.close();
+    // Node does not count a connection as idle before its first request.
+    for (const socket of this.sockets) if (socket.alpnProtocol !== 'h2' && socket.bytesRead === 0) socket.destroy();
     const timer = setTimeout(() => this.sockets.forEach((socket) => socket.destroy()), graceMs);
     await Promise.all([...this.sockets].map((socket) => new Promise((resolve) => socket.on('close', resolve))));
     clearTimeout(timer);

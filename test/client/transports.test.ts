@@ -7,6 +7,7 @@ import { writeFiles } from '../../src/setup/write-files.js';
 import { Cancellation } from '../../src/support/cancellation.js';
 import { tempDir } from '../support/cleanup.js';
 import { connectTo } from '../support/connect.js';
+import { underLoad } from '../support/load.js';
 import { startRawPlugin, startSdkPlugin } from '../support/plugins.js';
 
 const echo = { authorize: ({ user }) => allow(user.username.slice(0, 20)) };
@@ -112,4 +113,17 @@ test('a broken stream fails its open calls, and the next call opens another', as
   for (const code of ['UNAVAILABLE', 'UNAVAILABLE', 'INTERNAL', 'UNKNOWN'])
     await expect(ask('ann')).rejects.toMatchObject({ code });
   expect((await ask('ann')).decision).toBe(2);
+});
+
+test('a plugin that ages its connections out fails no call', async () => {
+  let descriptions = 0;
+  const PluginService = { Describe: (_, reply) => (descriptions++, reply(null, {})) };
+  const { address } = await startRawPlugin(
+    { PluginService, AuthorizerService: UNARY },
+    { options: { 'grpc.max_connection_age_ms': 300 } },
+  );
+  const { ask } = await connectTo(address, { transport: 'unary' });
+  const load = underLoad(async () => (await ask('ann')).reason);
+  await expect.poll(() => descriptions).toBeGreaterThan(5);
+  expect(await load.stop()).toEqual(['unary']);
 });

@@ -1,9 +1,10 @@
+import { connect } from 'node:tls';
 import { expect, test } from 'vitest';
 import { abstain, allow, authenticated } from '../../src/sdk/index.js';
 import { onePlugin, startBridge } from '../support/bridge.js';
 import { underLoad } from '../support/load.js';
 import { socketAddress, startPluginProcess, startSdkPlugin } from '../support/plugins.js';
-import { tokenReview } from '../support/webhook-client.js';
+import { accessReview, tokenReview } from '../support/webhook-client.js';
 
 function gate() {
   let open;
@@ -91,4 +92,37 @@ test('a flood of junk tokens, tiny and huge, fails no authorization and breaks n
   const work = underLoad((index) => bridge.decide(`u${index}`));
   await Promise.all([flood.advance(300), work.advance(100)]);
   expect([await flood.stop(), await work.stop()]).toEqual([['{"authenticated":false}'], ['allow']]);
+});
+
+test('thousands of callers who hang up take no other review with them', async () => {
+  const endpoint = socketAddress();
+  const plugin = await startPluginProcess('hung', endpoint);
+  const bridge = await startBridge(onePlugin({ endpoint, timeout: '10m' }, { limits: { callsInFlight: 2048 } }));
+  const patient = bridge.decide('ann');
+  const hasty = Array.from({ length: 1500 }, () => bridge.open('/authorize'));
+  for (const { stream, reply } of hasty) {
+    reply.catch(() => undefined);
+    stream.end(JSON.stringify(accessReview({ resourceAttributes: {} })));
+  }
+  await expect.poll(() => bridge.metric('reviews_in_flight')).toBe(1501);
+  for (const { stream } of hasty) stream.close(8);
+  await expect.poll(() => bridge.metric('reviews_in_flight')).toBe(1);
+  plugin.process.kill('SIGUSR2');
+  expect(await patient).toBe('allow');
+});
+
+test('pipelined requests whose caller leaves hold nothing', async () => {
+  const endpoint = socketAddress();
+  await startPluginProcess('hung', endpoint);
+  const bridge = await startBridge(onePlugin({ endpoint, timeout: '10m' }));
+  const body = JSON.stringify(accessReview({ resourceAttributes: {} }));
+  const socket = connect({ ...bridge.tls, host: '127.0.0.1', port: bridge.port });
+  socket.write(
+    `POST /authorize?timeout=10m HTTP/1.1\r\nHost: x\r\nContent-Length: ${body.length}\r\n\r\n${body}`.repeat(20),
+  );
+  await expect.poll(() => bridge.metric('reviews_in_flight')).toBe(20);
+  socket.destroy();
+  await expect
+    .poll(async () => [await bridge.metric('reviews_in_flight'), await bridge.metric('request_body_bytes')])
+    .toEqual([0, 0]);
 });

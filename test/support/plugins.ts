@@ -25,9 +25,12 @@ export function startPluginProcess(name, address, options) {
 }
 
 /** Serves grpc-js handlers, by service name, with nothing of the SDK in between. */
-export async function startRawPlugin(services, { address = socketAddress(), extend = () => undefined } = {}) {
+export async function startRawPlugin(
+  services,
+  { address = socketAddress(), extend = () => undefined, options = {} } = {},
+) {
   const contract = loadContract({ defaults: true, longs: Number });
-  const server = new grpc.Server();
+  const server = new grpc.Server(options);
   for (const [name, handlers] of Object.entries(services))
     server.addService(contract[`kubeauth.plugin.v1.${name}`], handlers);
   extend(server);
