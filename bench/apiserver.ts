@@ -1,11 +1,13 @@
 /** What is measured through a real kube-apiserver, with its webhook caches off. */
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
+import { Child } from '../src/dev/child.js';
 import { Cluster } from '../src/dev/cluster.js';
 import { findPrograms, KUBERNETES } from '../src/dev/programs.js';
 import { writeFiles } from '../src/setup/write-files.js';
 import { HttpClient } from '../src/support/http-client.js';
-import { CONTENDERS, startContender, startPlugin } from './contenders.js';
+import { packageFile } from '../src/support/package-files.js';
+import { CONTENDERS, startContender } from './contenders.js';
 import { markdownTable, ratios, spread } from './figures.js';
 import { RULES, tokenOf, type Workbench } from './workbench.js';
 
@@ -58,24 +60,32 @@ export function measureDelays(bench: Workbench): Promise<string> {
     };
     const [revoked, failed, recovered] = [Array<number>(), Array<number>(), Array<number>()];
 
-    const builtin = await startContender(bench, 'builtin', bench.webhookPort);
-    for (let round = 0; round < 2 * bench.rounds; round++) {
-      await until(200);
-      await setTimeout(Math.random() * 200);
-      await writeFiles(bench.dir, { 'rules.yaml': 'rules: []' });
-      revoked.push(await until(403));
-      await writeFiles(bench.dir, { 'rules.yaml': RULES });
-    }
-    await builtin.stop();
-
+    await writeFiles(bench.dir, { 'static.yaml': '{tokens: tokens.csv, rules: rules.yaml}' });
     const bridge = await startContender(bench, 'stream', bench.webhookPort);
+    const serveStatic = [
+      packageFile('dist/src/cli/main.js'),
+      'plugin',
+      'serve',
+      'static',
+      '--config=static.yaml',
+      `--listen=unix:${bench.webhookPort}.sock`,
+    ];
     await until(200);
     for (let round = 0; round < 2 * bench.rounds; round++) {
       await bridge.processes.pop()?.stop();
       failed.push(await until(401, 500));
-      await setTimeout(1000);
-      bridge.processes.push(await startPlugin(bench.dir, `unix:${bench.webhookPort}.sock`));
+      const plugin = new Child(process.execPath, serveStatic, { cwd: bench.dir });
+      bridge.processes.push(plugin);
+      await plugin.waitUntil(() => plugin.output.includes('listening'));
       recovered.push(await until(200));
+
+      // By now the bridge knows the revision, so the next allow is cached.
+      await setTimeout(200 + Math.random() * 200);
+      await until(200);
+      await writeFiles(bench.dir, { 'rules.yaml': 'rules: []' });
+      revoked.push(await until(403));
+      await writeFiles(bench.dir, { 'rules.yaml': RULES });
+      await until(200);
     }
     await bridge.stop();
     client.close();

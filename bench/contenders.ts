@@ -74,7 +74,7 @@ async function waitFor(child: Child, port: number, path?: string): Promise<void>
   throw new Error(child.output);
 }
 
-export async function startPlugin(dir: string, endpoint: string, cached: boolean = false): Promise<Child> {
+async function startPlugin(dir: string, endpoint: string, cached: boolean): Promise<Child> {
   const plugin = new Child(process.execPath, [PROGRAMS, 'plugin', endpoint, ...(cached ? ['cache'] : [])], {
     cwd: dir,
   });

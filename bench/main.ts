@@ -56,6 +56,8 @@ await new Command('npm run bench --')
   .option('--write', 'put the results in docs/performance.md')
   .action(async (chosen: string[], flags: Flags) => {
     process.on('SIGINT', () => process.exit(1));
+    // Node reads that file at start-up, which would slow the empty script and flatter our ratio to it.
+    delete process.env.NODE_EXTRA_CA_CERTS;
     const bench = await createWorkbench(flags.rounds);
     for (const [name, measure] of Object.entries(SECTIONS)) {
       if (chosen.length > 0 && !chosen.includes(name)) continue;

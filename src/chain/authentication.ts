@@ -48,8 +48,10 @@ export function authenticationEntry(
     matches: ({ token }) => matchesToken(settings.match, token),
     async judge(request, review) {
       const answer = await gate.ask(request, review);
-      if (answer.cause) return failure(answer.cause, answer.detail, settings.plugin);
-      const verdict = toVerdict(settings, request, answer.response);
+      const verdict = answer.cause
+        ? failure(answer.cause, answer.detail, settings.plugin)
+        : toVerdict(settings, request, answer.response);
+      verdict.durationMs = answer.durationMs;
       verdict.cached = answer.cached;
       return verdict;
     },

@@ -47,7 +47,7 @@ export class Chain<Request> {
     let verdict: Verdict = { result: undecided, plugin: '', reason: '' };
     for (const entry of this.enforcing) {
       if (!entry.matches(request)) continue;
-      const step = await timed(entry, request, review);
+      const step = await entry.judge(request, review);
       steps.push(step);
       if (step.result === undecided || (step.result === 'failure' && entry.settings.onFailure === 'skip')) continue;
       verdict = step;
@@ -63,13 +63,6 @@ export class Chain<Request> {
   /** Asks every shadow entry that may see the request, all at once. */
   askShadows(request: Request, review: Review): Promise<Verdict[]> {
     const entries = this.options.screen?.(request) ? [] : this.shadows.filter((entry) => entry.matches(request));
-    return Promise.all(entries.map((entry) => timed(entry, request, review)));
+    return Promise.all(entries.map((entry) => entry.judge(request, review)));
   }
-}
-
-async function timed<Request>(entry: Entry<Request>, request: Request, review: Review): Promise<Verdict> {
-  const started = performance.now();
-  const verdict = await entry.judge(request, review);
-  verdict.durationMs = performance.now() - started;
-  return verdict;
 }

@@ -43,7 +43,7 @@ export interface GateOptions<Request extends RoleRequest, Response extends RoleR
   cache?: VerdictCache<Response> | undefined;
 }
 
-export type GateAnswer<Response> = Answer<Response> & { cached?: boolean };
+export type GateAnswer<Response> = Answer<Response> & { cached?: boolean; durationMs?: number };
 
 /** The way to one role of one plugin: cache, call sharing, budget, deadline and the checking of its response. */
 export class Gate<Request extends RoleRequest, Response extends RoleResponse> {
@@ -91,7 +91,7 @@ export class Gate<Request extends RoleRequest, Response extends RoleResponse> {
       budget.release();
     }
     if (answer.cause) callFailures.with({ ...this.labels, cause: answer.cause }).value++;
-    return answer;
+    return review.fresh ? { ...answer, durationMs: performance.now() - now } : answer;
   }
 
   private findFlight(

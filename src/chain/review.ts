@@ -10,7 +10,7 @@ export interface Review {
   span?: Span | undefined;
   /** Off the request's path, and on a budget of its own. */
   shadow?: boolean;
-  /** Asks the plugins even if an answer is cached. */
+  /** Asks the plugins even if an answer is cached, and times each. */
   fresh?: boolean;
 }
 
@@ -37,8 +37,8 @@ export interface Verdict {
   audiences?: string[] | undefined;
   /** Set where the bridge overruled a login. */
   guarded?: boolean;
-  cached?: boolean;
-  durationMs?: number;
+  cached?: boolean | undefined;
+  durationMs?: number | undefined;
 }
 
 export function failure(cause: FailureCause, reason: string, plugin: string = ''): Verdict {

@@ -55,6 +55,7 @@ export function addPluginServe(plugin: Command): void {
         kubernetes,
         maxFileBytes: DEFAULT_FILE_BYTES,
         offline: false,
+        inProcess: false,
       });
       const server = await servePlugin(builtin.plugin, { listen: flags.listen, tls, exitOnSignal: false });
       log.info({ address: server.address }, 'listening');

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { requestReload } from '../support/reloader.js';
 import { stopRequested } from '../support/signals.js';
@@ -15,6 +16,8 @@ export function addServe(program: Command): void {
         import('../runtime/bridge.js'),
         import('../support/log.js'),
       ]);
+      // Finished HTTP/2 streams reach the old generation, which V8 would let grow to four times what is live.
+      setFlagsFromString('--heap-growing-percent=75');
       const bridge = await Bridge.start(config, createLog());
       await stop;
       await bridge.close();

@@ -1,10 +1,12 @@
 import { status as Status, type Client, type ClientDuplexStream, type StatusObject } from '@grpc/grpc-js';
+import type { CallHeader } from '../../gen/kubeauth/plugin/v1/stream.js';
 import { Batcher } from '../sdk/batcher.js';
 import type { Call, CallOptions } from '../sdk/calls.js';
 import { errorFromStatus, PluginError } from '../sdk/errors.js';
-import { deserializer, encode, MAX_STREAM_MESSAGE_BYTES, type CallResult, type StreamMethod } from '../sdk/wire.js';
+import { deserializer, encode, type CallResult, type StreamMethod } from '../sdk/wire.js';
 
 interface OpenCall<Request, Response> {
+  header: CallHeader;
   request: Request;
   options: CallOptions;
   resolve(response: Response | Promise<Response>): void;
@@ -15,17 +17,27 @@ interface OpenCall<Request, Response> {
 export class CallStream<Request, Response> {
   state: 'open' | 'ended' | 'unimplemented' = 'open';
   private readonly stream: ClientDuplexStream<Buffer, { results: CallResult<Response>[] }>;
-  private readonly batcher: Batcher;
+  /** A number is the id of a call to cancel. */
+  private readonly batcher: Batcher<OpenCall<Request, Response> | number>;
   private readonly open = new Map<number, OpenCall<Request, Response>>();
   private lastId = 0;
 
   constructor(
     client: Client,
-    private readonly method: StreamMethod<Request, Response>,
+    method: StreamMethod<Request, Response>,
     private readonly unary: Call<Request, Response>,
   ) {
     this.stream = client.makeBidiStreamRequest(method.path, (bytes: Buffer) => bytes, deserializer(method.response));
-    this.batcher = new Batcher(this.stream);
+    this.batcher = new Batcher(this.stream, {
+      encode: (items) =>
+        encode(method.request, {
+          calls: items.filter((item) => typeof item !== 'number'),
+          cancelIds: items.filter((item) => typeof item === 'number'),
+        }),
+      onUnsendable: (item) => {
+        if (typeof item !== 'number') this.take(item.header.id)?.resolve(unary(item.request, item.options));
+      },
+    });
     this.stream.on('data', ({ results }: { results: CallResult<Response>[] }) => {
       for (const result of results) this.settle(result);
     });
@@ -42,14 +54,13 @@ export class CallStream<Request, Response> {
     const id = ++this.lastId;
     const { timeoutMs, trace } = options;
     const header = { id, timeoutMs, traceparent: trace?.traceparent ?? '', tracestate: trace?.tracestate ?? '' };
-    const part = encode(this.method.request, { calls: [{ header, request }], cancelIds: [] });
-    if (part.length > MAX_STREAM_MESSAGE_BYTES) return this.unary(request, options);
     return new Promise((resolve, reject) => {
-      this.open.set(id, { request, options, resolve, reject });
-      this.batcher.add(part);
+      const call = { header, request, options, resolve, reject };
+      this.open.set(id, call);
+      this.batcher.add(call);
       options.cancellation.onCancel(() => {
         if (!this.take(id)) return;
-        if (!this.batcher.withdraw(part)) this.batcher.add(encode(this.method.request, { calls: [], cancelIds: [id] }));
+        if (!this.batcher.withdraw(call)) this.batcher.add(id);
         reject(new PluginError('CANCELLED', 'the call was cancelled'));
       });
     });

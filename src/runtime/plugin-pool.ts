@@ -51,6 +51,7 @@ export class PluginPool {
         kubernetes: config.kubernetes,
         maxFileBytes: config.limits.file,
         offline,
+        inProcess: true,
         refusedNames,
       };
       return connectInProcess(await startBuiltin(plugin.builtin, plugin.configured, environment));

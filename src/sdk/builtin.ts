@@ -24,6 +24,8 @@ export interface BuiltinHost {
   state: PluginState;
   kubernetes: KubernetesSettings;
   maxFileBytes: number;
+  /** False under `plugin serve`. */
+  inProcess: boolean;
   /** Set by `check` without cases: load and judge files, but reach no network. */
   offline: boolean;
   /** For advice: the names of a login that the identity guard would refuse. Absent under `plugin serve`. */

@@ -1,6 +1,7 @@
 import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest, AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { SignRequest, SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { Cancellation } from '../support/cancellation.js';
 import { messageOf } from '../support/errors.js';
 import { cleanText, DEFAULT_REASON_BYTES, redact } from '../support/text.js';
@@ -49,6 +50,10 @@ export function toPluginError(error: unknown, token?: string): PluginError {
   return new PluginError(code, cleanText(messageOf(error), DEFAULT_REASON_BYTES, token));
 }
 
+function hasUser(request: AuthorizeRequest): request is AuthorizeRequest & { user: UserInfo } {
+  return request.user !== undefined;
+}
+
 function unimplemented(role: Role): PluginError {
   return new PluginError('UNIMPLEMENTED', `this plugin has no ${role} handler`);
 }
@@ -80,8 +85,8 @@ export function callsOf(plugin: Plugin): Calls {
       try {
         if (!plugin.authorize) throw unimplemented('authorize');
         const revision = plugin.state?.revision ?? '';
-        const user = request.user ?? toUserInfo({ username: '' });
-        const answer = await plugin.authorize({ ...request, user }, new Context(options));
+        const whole = hasUser(request) ? request : { ...request, user: toUserInfo({ username: '' }) };
+        const answer = await plugin.authorize(whole, new Context(options));
         return {
           decision: answer.decision,
           reason: answer.reason ?? '',

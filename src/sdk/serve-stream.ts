@@ -5,7 +5,7 @@ import { Batcher } from './batcher.js';
 import { toPluginError, type Call } from './calls.js';
 import { codeNumber, PluginError } from './errors.js';
 import { callInTrace } from './trace-context.js';
-import { deserializer, encode, MAX_STREAM_MESSAGE_BYTES, type CallBatch, type StreamMethod } from './wire.js';
+import { deserializer, encode, type CallBatch, type CallResult, type StreamMethod } from './wire.js';
 
 const MAX_OPEN_CALLS = 65_536;
 const MAX_TIMER_MS = 2 ** 31 - 1;
@@ -15,18 +15,26 @@ interface OpenCall {
   timer: NodeJS.Timeout | undefined;
 }
 
+function failureOf(id: number, error: unknown): CallResult<never> {
+  const { code, message } = toPluginError(error);
+  return { id, failure: { code: codeNumber(code), message } };
+}
+
 /** The plugin's end of one stream. */
 class ServedStream<Request, Response> {
   private readonly open = new Map<number, OpenCall>();
-  private readonly batcher: Batcher;
+  private readonly batcher: Batcher<CallResult<Response>>;
   private peerEnded = false;
 
   constructor(
     stream: ServerDuplexStream<CallBatch<Request>, Buffer>,
-    private readonly method: StreamMethod<Request, Response>,
+    method: StreamMethod<Request, Response>,
     private readonly call: Call<Request, Response>,
   ) {
-    this.batcher = new Batcher(stream);
+    this.batcher = new Batcher(stream, {
+      encode: (results) => encode(method.response, { results }),
+      onUnsendable: ({ id }, error) => this.batcher.add(failureOf(id, error)),
+    });
     stream.on('data', (batch: CallBatch<Request>) => {
       for (const { header, request } of batch.calls) if (header) this.start(header, request);
       for (const id of batch.cancelIds) this.abandon(id);
@@ -51,24 +59,13 @@ class ServedStream<Request, Response> {
       return this.fail(id, new PluginError('RESOURCE_EXHAUSTED', 'too many open calls'));
     const trace = header.traceparent ? header : undefined;
     callInTrace(this.call, request, { timeoutMs: timeoutMs || Infinity, cancellation, trace }).then(
-      (response) => this.answer(id, response),
+      (response) => this.close(id, { id, response }),
       (error: unknown) => this.fail(id, error),
     );
   }
 
-  private answer(id: number, response: Response): void {
-    try {
-      const part = encode(this.method.response, { results: [{ id, response }] });
-      if (part.length > MAX_STREAM_MESSAGE_BYTES) throw new PluginError('INTERNAL', 'the response is over 1 MiB');
-      this.close(id, part);
-    } catch (error) {
-      this.fail(id, error);
-    }
-  }
-
   private fail(id: number, error: unknown): void {
-    const { code, message } = toPluginError(error);
-    this.close(id, encode(this.method.response, { results: [{ id, failure: { code: codeNumber(code), message } }] }));
+    this.close(id, failureOf(id, error));
   }
 
   private readonly expire = (id: number): void => {
@@ -83,7 +80,7 @@ class ServedStream<Request, Response> {
     call?.cancellation.cancel();
   }
 
-  private close(id: number, result?: Buffer): void {
+  private close(id: number, result?: CallResult<Response>): void {
     const call = this.open.get(id);
     if (!call) return;
     this.open.delete(id);

@@ -69,6 +69,8 @@ let writer = new BinaryWriter();
 export function encode<T>(codec: Codec<T>, message: T): Buffer {
   try {
     const bytes = codec.encode(message, writer).finish();
+    // Or its buffer would stay as large as the largest message ever.
+    if (bytes.length > MAX_STREAM_MESSAGE_BYTES) writer = new BinaryWriter();
     return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   } catch (error) {
     // The writer holds half a message.

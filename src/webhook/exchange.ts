@@ -36,7 +36,9 @@ export class Http2Exchange implements Exchange {
     const stream = this.body;
     if (stream.destroyed || stream.closed) return;
     stream.respond({ ':status': status, 'content-type': 'application/json' });
-    if (stream.readableEnded || this.method === 'HEAD') stream.end(this.method === 'HEAD' ? undefined : body);
+    if (this.method === 'HEAD') return;
+    // After end(body), Node closes the stream before the write completes, and builds an error with a stack each time.
+    if (stream.readableEnded) stream.write(body, () => stream.end());
     // This asks the caller to stop sending a body that nobody will read.
     else stream.resume().end(body, () => setImmediate(() => stream.close(constants.NGHTTP2_NO_ERROR)));
   }

@@ -40,6 +40,8 @@ export class WebhookServer {
     const { bodyTimeoutMs, idleTimeoutMs } = options;
     this.listener = createTlsServer(
       {
+        // Until setTls. Left out, it would mean the system's roots, which take 40 ms to load.
+        ca: [],
         ALPNProtocols: ['h2', 'http/1.1'],
         requestCert: true,
         rejectUnauthorized: true,

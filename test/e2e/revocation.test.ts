@@ -1,13 +1,14 @@
 import { expect, test } from 'vitest';
-import { onePlugin, startBridge } from '../support/bridge.js';
+import { onePlugin, TestBridge } from '../support/bridge.js';
 import { kubernetes, startCluster } from '../support/cluster.js';
+import { serveStatic } from '../support/plugins.js';
 
 test.skipIf(!kubernetes)("with the apiserver's cache off and ours on, a removed permission stops working", async () => {
   const rules = [{ effect: 'allow', users: ['ann'], verbs: ['list'], apiGroups: [''], resources: ['pods'] }];
-  const bridge = await startBridge(
-    onePlugin({ builtin: 'static', config: { tokens: 'tokens.csv', rules: 'rules.yaml' } }),
-    { files: { 'rules.yaml': { rules } } },
-  );
+  const bridge = await TestBridge.prepare();
+  await bridge.write({ 'rules.yaml': { rules } });
+  await bridge.configure(onePlugin(await serveStatic(bridge)));
+  await bridge.start();
   const ann = await (await startCluster(bridge.flags)).as({ username: 'ann' });
   const listPods = () => ann('get --raw /api/v1/pods');
   expect([(await listPods()).status, (await listPods()).status]).toEqual([0, 0]);

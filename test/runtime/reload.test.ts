@@ -6,7 +6,7 @@ import { keyPairFiles } from '../../src/setup/init.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { onePlugin, startBridge, TestBridge } from '../support/bridge.js';
 import { underLoad } from '../support/load.js';
-import { socketAddress, startSdkPlugin } from '../support/plugins.js';
+import { serveStatic, socketAddress, startSdkPlugin } from '../support/plugins.js';
 import { WebhookClient } from '../support/webhook-client.js';
 
 const rules = (effect) =>
@@ -25,15 +25,14 @@ test("the kubelet's swap of a mounted folder takes effect, cached verdicts inclu
   mount('allow');
   rmSync(at('rules.yaml'));
   symlinkSync('..data/rules.yaml', at('rules.yaml'));
-  await bridge.configure(STATIC);
+  await bridge.configure(onePlugin(await serveStatic(bridge)));
   await bridge.start();
 
   const load = underLoad(() => bridge.decide('ann'));
-  await load.advance();
+  await expect.poll(() => bridge.metric('cache_lookups_total', { result: 'hit' })).toBeGreaterThan(0);
   mount('deny');
   await expect.poll(() => load.counts.deny).toBeGreaterThan(0);
   expect(await load.stop()).toEqual(['allow', 'deny']);
-  expect(await bridge.metric('cache_lookups_total', { result: 'hit' })).toBeGreaterThan(0);
 });
 
 test('a broken, empty or missing file keeps the last good state, and shows in the log, a metric and status', async () => {

@@ -47,7 +47,13 @@ export async function runBuiltin(name, config, { files = {}, dir = tempDir(), ku
   const logs = [];
   const log = createLog('debug', { write: (line) => logs.push(JSON.parse(line)) });
   const configured = await loadBuiltinConfig(name, `${dir}/plugin-config.yaml`);
-  const running = await startBuiltin(name, configured, { log, kubernetes, maxFileBytes: DEFAULT_FILE_BYTES, offline });
+  const running = await startBuiltin(name, configured, {
+    log,
+    kubernetes,
+    maxFileBytes: DEFAULT_FILE_BYTES,
+    offline,
+    inProcess: true,
+  });
   onCleanup(() => running.stop());
   const calls = callsOf(running.plugin);
   const options = () => ({ timeoutMs: 10_000, cancellation: new Cancellation() });

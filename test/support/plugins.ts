@@ -4,7 +4,7 @@ import { servePlugin } from '../../src/sdk/index.js';
 import { loadContract } from '../../src/conformance/proto-files.js';
 import { packageFile } from '../../src/support/package-files.js';
 import { onCleanup, tempDir } from './cleanup.js';
-import { startNode } from './processes.js';
+import { CLI, startNode } from './processes.js';
 
 export const socketAddress = () => `unix://${join(tempDir(), 'plugin.sock')}`;
 
@@ -39,4 +39,21 @@ export async function startRawPlugin(
   );
   onCleanup(() => server.forceShutdown());
   return { address, server };
+}
+
+/** `plugin serve static` on the files in a bridge's folder. Unlike the built-in in process, it asks for caching. */
+export async function serveStatic(bridge) {
+  const endpoint = socketAddress();
+  await bridge.write({ 'static.yaml': { tokens: 'tokens.csv', rules: 'rules.yaml' } });
+  await startNode([
+    CLI,
+    'plugin',
+    'serve',
+    'static',
+    '--config',
+    join(bridge.dir, 'static.yaml'),
+    '--listen',
+    endpoint,
+  ]);
+  return { endpoint };
 }

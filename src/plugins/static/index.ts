@@ -1,4 +1,4 @@
-import { abstain, allow, authenticated, deny, noOpinion } from '../../sdk/answers.js';
+import { abstain, allow, authenticated, deny, noOpinion, type AnswerOptions } from '../../sdk/answers.js';
 import type { Builtin, BuiltinHost, Handlers } from '../../sdk/builtin.js';
 import type { Role } from '../../sdk/calls.js';
 import { readOptionalText, readText } from '../../support/files.js';
@@ -8,8 +8,10 @@ import { parseRules } from './rule-file.js';
 import { RuleSet } from './rule-set.js';
 import { findIdentity, parseTokens, type TokenTable } from './tokens.js';
 
-/** A verdict holds until the next revision. Abstentions are not cached, so that junk tokens evict nothing. */
-const CACHED = { cacheForMs: 3_600_000 };
+/** A verdict holds until the next revision. In process, finding it in the cache would cost more than deciding again. */
+function caching({ inProcess }: BuiltinHost): AnswerOptions {
+  return { cacheForMs: inProcess ? 0 : 3_600_000 };
+}
 
 type Announce = (part: 'tokens' | 'rules', text: string) => void;
 
@@ -28,9 +30,11 @@ async function serveTokens(file: string, host: BuiltinHost, announce: Announce):
       announce('tokens', loaded.text);
     },
   });
+  const cached = caching(host);
+  // Abstentions are not cached, so that junk tokens evict nothing.
   return ({ token }) => {
     const identity = findIdentity(table, token);
-    return identity ? authenticated(identity, CACHED) : abstain();
+    return identity ? authenticated(identity, cached) : abstain();
   };
 }
 
@@ -48,10 +52,11 @@ async function serveRules(file: string, host: BuiltinHost, announce: Announce): 
       announce('rules', loaded.text);
     },
   });
+  const cached = caching(host);
   return (request) => {
     const rule = rules.decide(request);
-    if (!rule) return noOpinion('', CACHED);
-    return rule.effect === 'deny' ? deny(rule.reason, CACHED) : allow(rule.reason, CACHED);
+    if (!rule) return noOpinion('', cached);
+    return rule.effect === 'deny' ? deny(rule.reason, cached) : allow(rule.reason, cached);
   };
 }
 
@@ -62,7 +67,7 @@ async function start(tokens: string | undefined, rules: string | undefined, host
     host.state.announce(revisionOf(revisions.tokens, revisions.rules));
   };
   return {
-    cacheable: true,
+    cacheable: !host.inProcess,
     authenticate: tokens ? await serveTokens(tokens, host, announce) : undefined,
     authorize: rules ? await serveRules(rules, host, announce) : undefined,
   };
