@@ -1,35 +1,37 @@
-import { Metadata, type Client } from '@grpc/grpc-js';
+import { Metadata, status as Status, type Client } from '@grpc/grpc-js';
 import type { Call, CallOptions } from '../sdk/calls.js';
 import { errorFromStatus, PluginError } from '../sdk/errors.js';
-import { deserializer, serializer, type Method, type StreamMethod } from '../sdk/wire.js';
+import { encode, type Method, type StreamMethod } from '../sdk/wire.js';
 import { CallStream } from './call-stream.js';
 
+/** On the channel itself: the client's own method adds interceptors and captures a stack, a tenth of a call's cost. */
 export function unaryCall<Request, Response>(
   client: Client,
   method: Method<Request, Response>,
 ): Call<Request, Response> {
-  const serialize = serializer(method.request);
-  const deserialize = deserializer(method.response);
-  return (request, { timeoutMs, cancellation, trace }) =>
+  const channel = client.getChannel();
+  const exchange = (message: Buffer, { timeoutMs, cancellation, trace }: CallOptions): Promise<Buffer> =>
     new Promise((resolve, reject) => {
       const metadata = new Metadata();
       if (trace) metadata.set('traceparent', trace.traceparent);
       if (trace?.tracestate) metadata.set('tracestate', trace.tracestate);
-      const options = { deadline: Date.now() + timeoutMs };
-      const call = client.makeUnaryRequest(
-        method.path,
-        serialize,
-        deserialize,
-        request,
-        metadata,
-        options,
-        (error, response) => {
-          if (response && !error) resolve(response);
-          else reject(error ? errorFromStatus(error.code, error.details) : new PluginError('INTERNAL', 'no response'));
+      const call = channel.createCall(method.path, Date.now() + timeoutMs, undefined, null, undefined);
+      let response: Buffer | undefined;
+      call.start(metadata, {
+        onReceiveMetadata: () => undefined,
+        onReceiveMessage: (bytes: Buffer) => void (response = bytes),
+        onReceiveStatus({ code, details }) {
+          if (code !== Status.OK) reject(errorFromStatus(code, details));
+          else if (response) resolve(response);
+          else reject(new PluginError('INTERNAL', 'the call ended with no response'));
         },
-      );
-      cancellation.onCancel(() => call.cancel());
+      });
+      call.startRead();
+      call.sendMessageWithContext({}, message);
+      call.halfClose();
+      cancellation.onCancel(() => call.cancelWithStatus(Status.CANCELLED, 'the call was cancelled'));
     });
+  return async (request, options) => method.response.decode(await exchange(encode(method.request, request), options));
 }
 
 /** One role's calls to one address: on the stream where it is offered and works, otherwise unary. */
