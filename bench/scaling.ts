@@ -14,7 +14,8 @@ import { tokenFile, tokenOf, type Workbench } from './workbench.js';
 const DIMENSIONS = [
   { label: "The user's groups", key: 'groups', small: 100 },
   { label: 'Rules, one for each user', key: 'userRules', small: 1000 },
-  { label: "Rules, all for the user's group", key: 'groupRules', small: 1000 },
+  { label: "Rules for the user's group, one for each namespace", key: 'groupRules', small: 1000 },
+  { label: "Rules for the user's group, one for each object", key: 'objectRules', small: 1000 },
   { label: 'Tokens', key: 'tokens', small: 10_000 },
   { label: 'Plugins in the chain', key: 'plugins', small: 10 },
 ] as const;
@@ -28,12 +29,13 @@ function times<T>(count: number, make: (index: number) => T): T[] {
 
 async function prepare(
   dir: string,
-  { groups = 1, userRules = 1, groupRules = 0, tokens = 0, plugins = 1 }: Sizes,
+  { groups = 1, userRules = 1, groupRules = 0, objectRules = 0, tokens = 0, plugins = 1 }: Sizes,
 ): Promise<{ once(n: number): Promise<void>; generation: Generation }> {
   const rule = { effect: 'allow', verbs: ['get'], apiGroups: [''], resources: ['pods'] };
   const rules = [
     ...times(userRules, (user) => ({ ...rule, users: [`user-${user}`] })),
     ...times(groupRules, (index) => ({ ...rule, groups: ['group-0'], namespaces: [`other-${index}`] })),
+    ...times(objectRules, (index) => ({ ...rule, groups: ['group-0'], resourceNames: [`other-${index}`] })),
   ];
   const entries = times(plugins, (index) => ({ plugin: `p${index}` }));
   const config = {

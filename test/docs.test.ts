@@ -1,6 +1,8 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { loadCases } from '../src/config/cases.js';
 import { loadConfig } from '../src/config/load.js';
 import { abstain, noOpinion, refuse } from '../src/sdk/index.js';
@@ -47,6 +49,13 @@ test('every link in the manual leads somewhere', () => {
     }),
   );
   expect(broken).toEqual([]);
+});
+
+test('the JSON Schema accepts the sample configuration, and not a mistyped key, also in a built-in', () => {
+  const validate = new Ajv({ strict: false }).compile(JSON.parse(read('schemas/bridge.schema.json')));
+  const [sample] = blocks('configuration.md', 'yaml');
+  const variants = [sample, sample.replace('probes:', 'probe:'), sample.replace('tokens: ', 'token: ')];
+  expect(variants.map((text) => validate(parse(text)))).toEqual([true, false, false]);
 });
 
 test('the sample configuration and cases load', async () => {

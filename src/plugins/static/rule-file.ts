@@ -52,8 +52,24 @@ export type Rule = z.infer<typeof ruleSchema> & { reason: string };
 export function parseRules(file: string, text: string): Rule[] {
   const yaml = new YamlFile(file, text);
   if (yaml.data === null) throw new UserError(`${file}: is empty; for no rules write "rules: []"`);
+  // Most rules repeat these lists. With one copy of each, thousands of rules still fit the processor's cache.
+  const lists = new Map<string, string[]>();
+  const shared = (list: string[]): string[] => {
+    const key = list.join();
+    if (!lists.has(key)) lists.set(key, list);
+    return lists.get(key) ?? list;
+  };
+  // Spelt out so that all rules have one shape: V8 gives each spread copy its own, which makes matching far slower.
   return yaml.parse(fileSchema).rules.map((rule, index) => ({
-    ...rule,
+    effect: rule.effect,
+    users: rule.users,
+    groups: rule.groups,
+    verbs: shared(rule.verbs),
+    apiGroups: rule.apiGroups && shared(rule.apiGroups),
+    resources: rule.resources && shared(rule.resources),
+    nonResourceURLs: rule.nonResourceURLs,
+    namespaces: rule.namespaces,
+    resourceNames: rule.resourceNames,
     reason: rule.reason ?? `${rule.effect} rule at ${basename(file)}:${yaml.lineOf(['rules', index])}`,
   }));
 }

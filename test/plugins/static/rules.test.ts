@@ -76,6 +76,30 @@ test('whatever a rule would allow, the same rule as a deny stops, wherever it st
   );
 });
 
+test('many rules together decide as each would alone', () => {
+  const one = fc.constantFrom;
+  const rule = fc.record(
+    {
+      effect: one('allow', 'allow', 'deny'),
+      verbs: one(['get'], ['list'], ['watch']),
+      namespaces: fc.subarray(['a', 'b', 'c', 'd'], { minLength: 1, maxLength: 2 }),
+    },
+    { requiredKeys: ['effect', 'verbs'] },
+  );
+  const request = fc.record({
+    verb: one('get', 'list'),
+    resource: one('pods'),
+    namespace: one('', '*', 'a', 'b', 'z'),
+  });
+  fc.assert(
+    fc.property(fc.array(rule, { minLength: 6, maxLength: 12 }), request, (shapes, attributes) => {
+      const rules = shapes.map((shape) => ({ ...BASE, ...shape }));
+      const alone = rules.map((each) => effectOf([each], attributes));
+      expect(effectOf(rules, attributes)).toBe(['deny', 'allow'].find((effect) => alone.includes(effect)));
+    }),
+  );
+});
+
 test.each([
   ['', /f: is empty; for no rules write "rules: \[\]"/],
   ['# nothing\n', /is empty/],
