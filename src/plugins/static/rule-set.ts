@@ -2,9 +2,9 @@ import type { NonResourceAttributes, ResourceAttributes } from '../../../gen/kub
 import type { AuthorizeRequest } from '../../sdk/plugin.js';
 import { matchesPattern } from '../../support/text.js';
 import type { Rule } from './rule-file.js';
+import { SubjectIndex, type RuleList } from './subject-index.js';
 
 const COLLECTION_VERBS = ['list', 'watch', 'deletecollection', '*'];
-const MANY_RULES = 8;
 
 function lists(values: readonly string[] | undefined, value: string): boolean {
   return values !== undefined && (values.includes(value) || values.includes('*'));
@@ -55,36 +55,6 @@ function applies(rule: Rule, { resource, nonResource }: AuthorizeRequest): boole
   return nonResource !== undefined && matchesPath(rule, nonResource);
 }
 
-function append<Key>(lists: Map<Key, Rule[]>, key: Key, rule: Rule): void {
-  const list = lists.get(key);
-  if (list) list.push(rule);
-  else lists.set(key, [rule]);
-}
-
-/** Rules by subject, and each subject's by namespace, so that a request meets few rules that cannot apply. */
-class SubjectIndex {
-  private readonly all = new Map<string, Rule[]>();
-  /** Made for a subject at its first request, and only where it has many rules. Undefined stands for any namespace. */
-  private readonly byNamespace = new Map<string, Map<string | undefined, Rule[]>>();
-
-  constructor(rules: readonly Rule[], key: 'users' | 'groups') {
-    for (const rule of rules) for (const subject of rule[key] ?? []) append(this.all, subject, rule);
-  }
-
-  /** Adds to `found` the lists that hold every rule of the subject that could apply in the namespace. */
-  collect(subject: string, namespace: string, found: Rule[][]): void {
-    const rules = this.all.get(subject);
-    if (!rules) return;
-    if (rules.length < MANY_RULES || namespace === '' || namespace === '*') return void found.push(rules);
-    let lists = this.byNamespace.get(subject);
-    if (!lists) {
-      this.byNamespace.set(subject, (lists = new Map<string | undefined, Rule[]>()));
-      for (const rule of rules) for (const name of rule.namespaces ?? [undefined]) append(lists, name, rule);
-    }
-    found.push(lists.get(namespace) ?? [], lists.get(undefined) ?? []);
-  }
-}
-
 export class RuleSet {
   private readonly byUser: SubjectIndex;
   private readonly byGroup: SubjectIndex;
@@ -96,10 +66,10 @@ export class RuleSet {
 
   /** The rule that decides: a deny if any applies, else an allow. */
   decide(request: AuthorizeRequest): Rule | undefined {
-    const namespace = request.resource?.namespace ?? '';
-    const candidates: Rule[][] = [];
-    this.byUser.collect(request.user.username, namespace, candidates);
-    for (const group of request.user.groups) this.byGroup.collect(group, namespace, candidates);
+    const { user, resource } = request;
+    const candidates: RuleList[] = [];
+    this.byUser.collect(user.username, resource, candidates);
+    for (const group of user.groups) this.byGroup.collect(group, resource, candidates);
     let allow: Rule | undefined;
     for (const rules of candidates) {
       for (const rule of rules) {

@@ -83,6 +83,7 @@ test('many rules together decide as each would alone', () => {
       effect: one('allow', 'allow', 'deny'),
       verbs: one(['get'], ['list'], ['watch']),
       namespaces: fc.subarray(['a', 'b', 'c', 'd'], { minLength: 1, maxLength: 2 }),
+      resourceNames: fc.subarray(['w', 'x', 'y'], { minLength: 1, maxLength: 2 }),
     },
     { requiredKeys: ['effect', 'verbs'] },
   );
@@ -90,6 +91,7 @@ test('many rules together decide as each would alone', () => {
     verb: one('get', 'list'),
     resource: one('pods'),
     namespace: one('', '*', 'a', 'b', 'z'),
+    name: one('', '*', 'x', 'y', 'z'),
   });
   fc.assert(
     fc.property(fc.array(rule, { minLength: 6, maxLength: 12 }), request, (shapes, attributes) => {
