@@ -1,7 +1,9 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import * as grpc from '@grpc/grpc-js';
 import { expect, test } from 'vitest';
 import { onePlugin, startBridge } from '../support/bridge.js';
-import { onCleanup } from '../support/cleanup.js';
+import { onCleanup, tempDir } from '../support/cleanup.js';
 import { startHttpServer } from '../support/http-server.js';
 import { never } from '../support/load.js';
 import { startOtlpReceiver } from '../support/otlp.js';
@@ -97,11 +99,16 @@ test('a collector that never answers holds up neither reviews nor shutdown', asy
 });
 
 test('with no exporter, nothing of OpenTelemetry is loaded', async () => {
+  // V8's coverage report names every script that the process loaded.
+  const reports = tempDir();
   const bridge = await startBridge(onePlugin({ endpoint: socketAddress() }), {
-    env: { NODE_DEBUG: 'esm' },
+    env: { NODE_V8_COVERAGE: reports },
     ready: false,
   });
   await bridge.decide('ann');
-  expect(bridge.child.output).toContain('@grpc/grpc-js');
-  expect(bridge.child.output).not.toContain('@opentelemetry');
+  await bridge.child.stop('SIGTERM');
+  const scripts = readdirSync(reports).flatMap((name) => JSON.parse(readFileSync(join(reports, name), 'utf8')).result);
+  const from = (name) => scripts.map(({ url }) => url).filter((url) => url.includes(`/node_modules/${name}/`));
+  expect(from('@grpc')).not.toEqual([]);
+  expect(from('@opentelemetry')).toEqual([]);
 });
