@@ -1,6 +1,4 @@
 /** Faults that a real apiserver does not show on demand. */
-import { once } from 'node:events';
-import { createServer } from 'node:https';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { expect, test, vi } from 'vitest';
@@ -11,6 +9,7 @@ import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { createLog } from '../../src/support/log.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
+import { serveOnLoopback } from '../support/http-server.js';
 
 const ACCOUNTS = '/api/v1/namespaces/ns/serviceaccounts';
 const REVIEWS = '/apis/authentication.k8s.io/v1/tokenreviews';
@@ -23,28 +22,21 @@ const reviewOf = (name) => ({
 /** `answer` returns a body, a failing status, or nothing to leave the reply open. */
 async function clientOf(answer, settings = {}) {
   const [dir, ca] = [tempDir(), await createCa('fake CA')];
-  const server = createServer(
-    await issueLeaf(ca, { commonName: 'fake', hosts: ['127.0.0.1'] }),
-    async (request, response) => {
-      const { pathname: path, searchParams: query } = new URL(request.url, 'https://127.0.0.1');
-      const body = request.method === 'POST' ? await json(request) : undefined;
-      const reply = answer({ path, query, body, token: request.headers.authorization.split(' ')[1] });
-      if (typeof reply === 'number') response.writeHead(reply).end(JSON.stringify({ message: `refused ${path}` }));
-      else if (reply) response.end(JSON.stringify(reply));
-      else response.flushHeaders();
-    },
-  );
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const url = `https://127.0.0.1:${server.address().port}`;
+  const leaf = await issueLeaf(ca, { commonName: 'fake', hosts: ['127.0.0.1'] });
+  const { url } = await serveOnLoopback(async (request, response) => {
+    const { pathname: path, searchParams: query } = new URL(request.url, 'https://127.0.0.1');
+    const body = request.method === 'POST' ? await json(request) : undefined;
+    const reply = answer({ path, query, body, token: request.headers.authorization.split(' ')[1] });
+    if (typeof reply === 'number') response.writeHead(reply).end(JSON.stringify({ message: `refused ${path}` }));
+    else if (reply) response.end(JSON.stringify(reply));
+    else response.flushHeaders();
+  }, leaf);
   await writeFiles(dir, {
     ca: ca.cert,
     config: renderKubeconfig({ server: url, caFile: 'ca', user: { token: 'base' } }),
   });
   const lifetime = new AbortController();
-  onCleanup(() => {
-    lifetime.abort();
-    server.close().closeAllConnections();
-  });
+  onCleanup(() => lifetime.abort());
   const kubernetes = { kubeconfig: join(dir, 'config'), ...settings };
   return new KubeClient('me', { kubernetes, log: createLog('silent'), signal: lifetime.signal });
 }

@@ -1,10 +1,8 @@
 import { createHmac, hash } from 'node:crypto';
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { text as readBody } from 'node:stream/consumers';
 import { Sha256 } from '@aws-crypto/sha256-js';
 import { SignatureV4 } from '@smithy/signature-v4';
-import { onCleanup } from './cleanup.js';
+import { serveOnLoopback } from './http-server.js';
 
 export const ACCOUNT = '111122223333';
 export const CLUSTER_ID = 'test-cluster';
@@ -60,15 +58,14 @@ function signatureOf(request, query, secret) {
 /** An HTTP server on loopback that keeps its `requests` and counts its `connections`. */
 export async function startLoopback(handle) {
   const fake = { requests: [], connections: 0 };
-  const server = createServer(async (request, response) => {
+  const { server, url } = await serveOnLoopback(async (request, response) => {
     request.text = await readBody(request);
     request.form = new URLSearchParams(request.text);
     fake.requests.push(request);
     await handle(request, response);
-  }).on('connection', () => fake.connections++);
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onCleanup(() => server.close().closeAllConnections());
-  return Object.assign(fake, { url: `http://127.0.0.1:${server.address().port}` });
+  });
+  server.on('connection', () => fake.connections++);
+  return Object.assign(fake, { url });
 }
 
 export const stsError = (response, status, Code, Message = '') =>

@@ -1,8 +1,6 @@
 import { constants, generateKeyPairSync, sign } from 'node:crypto';
-import { createServer } from 'node:https';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
-import { listen } from '../../src/support/listen.js';
-import { onCleanup } from './cleanup.js';
+import { serveOnLoopback } from './http-server.js';
 
 const DISCOVERY = '/.well-known/openid-configuration';
 
@@ -50,10 +48,8 @@ export const authenticationConfig = (...jwt) => ({
 export async function startHttps(handler, authority = undefined) {
   authority ??= await createCa('provider-ca');
   const leaf = await issueLeaf(authority, { commonName: 'provider', hosts: ['127.0.0.1'] });
-  const server = createServer(leaf, handler);
-  const { port } = await listen(server, { host: '127.0.0.1', port: 0 });
-  onCleanup(() => void server.close().closeAllConnections());
-  return { url: `https://127.0.0.1:${port}`, ca: authority.cert, authority };
+  const { url } = await serveOnLoopback(handler, leaf);
+  return { url, ca: authority.cert, authority };
 }
 
 /**
