@@ -20,16 +20,27 @@ function groupBy(rules: RuleList, key: 'users' | 'groups' | 'namespaces' | 'reso
   return grouped;
 }
 
-/** A request with no value, or with `*`, could reach what any rule names. */
-function narrow(all: RuleList, grouped: Grouped, value: string): [RuleList, RuleList] {
-  return value === '' || value === '*' ? [all, []] : [grouped.get(value) ?? [], grouped.get(undefined) ?? []];
+class KeyIndex {
+  private readonly grouped: Grouped;
+  private readonly namingDenies: RuleList;
+
+  constructor(rules: RuleList, key: 'namespaces' | 'resourceNames') {
+    this.grouped = groupBy(rules, key);
+    this.namingDenies = rules.filter((rule) => rule.effect === 'deny' && rule[key]);
+  }
+
+  /** A request with no value, or with `*`, could reach what any deny names, and no allow that names values covers it. */
+  narrow(value: string): [RuleList, RuleList] {
+    const naming = value === '' || value === '*' ? this.namingDenies : this.grouped.get(value);
+    return [naming ?? [], this.grouped.get(undefined) ?? []];
+  }
 }
 
 /** Rules by subject, and each subject's by namespace and by name, so that a request meets few that cannot apply. */
 export class SubjectIndex {
   private readonly bySubject: Grouped;
   /** Made at a subject's first request. They are not nested, which would hold every pair of a namespace and a name. */
-  private readonly within = new Map<string, { byNamespace: Grouped; byName: Grouped }>();
+  private readonly within = new Map<string, { byNamespace: KeyIndex; byName: KeyIndex }>();
 
   constructor(rules: RuleList, key: 'users' | 'groups') {
     this.bySubject = groupBy(rules, key);
@@ -42,11 +53,11 @@ export class SubjectIndex {
     if (rules.length < MANY_RULES || !resource) return void found.push(rules);
     let index = this.within.get(subject);
     if (!index) {
-      index = { byNamespace: groupBy(rules, 'namespaces'), byName: groupBy(rules, 'resourceNames') };
+      index = { byNamespace: new KeyIndex(rules, 'namespaces'), byName: new KeyIndex(rules, 'resourceNames') };
       this.within.set(subject, index);
     }
-    const [inNamespace, anyNamespace] = narrow(rules, index.byNamespace, resource.namespace);
-    const [named, anyName] = narrow(rules, index.byName, resource.name);
+    const [inNamespace, anyNamespace] = index.byNamespace.narrow(resource.namespace);
+    const [named, anyName] = index.byName.narrow(resource.name);
     if (named.length + anyName.length < inNamespace.length + anyNamespace.length) found.push(named, anyName);
     else found.push(inNamespace, anyNamespace);
   }
