@@ -13,7 +13,7 @@ const dropped = defineCounter(
   'Decision log lines dropped because the file was slow or full.',
 ).with({});
 
-const BATCH_BYTES = 32 * 1024;
+const BATCH_LENGTH = 32 * 1024;
 const STANDARD_OUTPUT = 1;
 
 /** One JSON line for each review. Writing never waits: past the buffer, lines are dropped and counted. */
@@ -28,8 +28,8 @@ export class DecisionLog {
   ) {
     const warn = createThrottledWarning(log);
     this.sink = new LineSink(fd, {
-      batchBytes: BATCH_BYTES,
-      onDrop: () => dropped.value++,
+      batchLength: BATCH_LENGTH,
+      onDrop: (lines) => (dropped.value += lines),
       onError: (error) => warn({ problem: messageOf(error) }, 'cannot write the decision log'),
     });
   }

@@ -1,9 +1,10 @@
-import { closeSync, constants, openSync } from 'node:fs';
+import { closeSync, constants, openSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { LineSink } from '../../src/support/line-sink.js';
 import { allow, deny, noOpinion, PluginState } from '../../src/sdk/index.js';
 import { onePlugin, startBridge, TestBridge } from '../support/bridge.js';
-import { onCleanup } from '../support/cleanup.js';
+import { onCleanup, tempDir } from '../support/cleanup.js';
 import { startOtlpReceiver } from '../support/otlp.js';
 import { startRawPlugin, startSdkPlugin } from '../support/plugins.js';
 import { run } from '../support/processes.js';
@@ -68,6 +69,17 @@ test.each(['full', 'stalled'])(
     expect(await bridge.child.stop('SIGTERM')).toBe(0);
   },
 );
+
+test('in a burst past the buffer, each line is either written whole or counted as dropped', async () => {
+  const [file, line, total] = [join(tempDir(), 'lines'), `${'é'.repeat(100)}\n`, 50_001];
+  let dropped = 0;
+  const sink = new LineSink(openSync(file, 'w'), { batchLength: 4096, onDrop: (lines) => (dropped += lines) });
+  for (let index = 0; index < total; index++) sink.write(line);
+  await expect.poll(() => statSync(file).size / Buffer.byteLength(line) + dropped).toBe(total);
+  await sink.close();
+  expect(dropped).toBeGreaterThan(0);
+  expect(readFileSync(file, 'utf8').replaceAll(line, '')).toBe('');
+});
 
 test.skipIf(!promtool)('promtool accepts the metrics, which hold no text from a request', async () => {
   const bridge = await decideAll({});
