@@ -17,7 +17,7 @@ export function addServe(program: Command): void {
         import('../support/log.js'),
       ]);
       // Finished HTTP/2 streams reach the old generation, which V8 would let grow to four times what is live.
-      setFlagsFromString('--heap-growing-percent=75');
+      setFlagsFromString('--heap-growing-percent=25');
       const bridge = await Bridge.start(config, createLog());
       await stop;
       await bridge.close();
