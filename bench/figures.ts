@@ -29,8 +29,9 @@ export interface Bar {
 
 /** Bars for the medians, and lines for the ranges. */
 export function renderChart(bars: readonly Bar[]): string {
-  const [left, unit, rowHeight, top] = [170, 420, 40, 56];
-  const colours = ['#2563eb', '#f59e0b'];
+  const [left, width, rowHeight, top] = [170, 545, 40, 56];
+  const unit = width / Math.max(...bars.flatMap((bar) => bar.ratios.flat()));
+  const colours = ['#2563eb', '#d97706'];
   const bottom = top + bars.length * rowHeight;
   const x = (ratio: number): number => Math.round(left + ratio * unit);
   const rows = bars.flatMap(({ label, ratios: kinds }, row) => [
@@ -44,7 +45,7 @@ export function renderChart(bars: readonly Bar[]): string {
   return `<svg xmlns="http://www.w3.org/2000/svg" width="760" height="${bottom + 8}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="#fff"/>
 <text x="${left}" y="20" font-weight="bold">Reviews a second, as a ratio to the Go baseline</text>
-<text x="${left}" y="40" fill="${colours[0]}">■ SubjectAccessReview</text><text x="${left + 170}" y="40" fill="#b45309">■ TokenReview</text>
+<text x="${left}" y="40" fill="${colours[0]}">■ SubjectAccessReview</text><text x="${left + 170}" y="40" fill="${colours[1]}">■ TokenReview</text>
 <path d="M${x(1)} ${top - 6}V${bottom}" stroke="#bbb" stroke-dasharray="3"/>
 ${rows.join('\n')}
 </svg>

@@ -50,7 +50,9 @@ function serveFloor(): void {
     stream.on('end', () => {
       const review: Review = JSON.parse(Buffer.concat(chunks).toString());
       stream.respond({ 'content-type': 'application/json' });
-      stream.end(JSON.stringify({ apiVersion: review.apiVersion, kind: review.kind, status: statusOf(review) }));
+      const reply = { apiVersion: review.apiVersion, kind: review.kind, status: statusOf(review) };
+      // As the bridge does, since end(body) is slower.
+      stream.write(JSON.stringify(reply), () => stream.end());
     });
   });
   server.listen(Number(address), '127.0.0.1');
