@@ -162,11 +162,10 @@ export class Gate<Request extends RoleRequest, Response extends RoleResponse> {
     epoch: number,
     askedAt: number,
   ): void {
-    const { client, cache, rules } = this.options;
+    const { client, cache } = this.options;
     const forMs = durationToMs(response.cacheFor);
     if (!cache?.enabled || !(forMs > 0) || epoch !== client.epoch || !client.isCurrent(response.revision ?? '')) return;
     this.hasCached = true;
-    const bytes = response.reason.length * 2 + (rules.extraBytes?.(response) ?? 0);
-    cache.set(key ?? cacheKey(this.plugin, request), response, { epoch, askedAt, forMs, bytes });
+    cache.set(key ?? cacheKey(this.plugin, request), response, { epoch, askedAt, forMs });
   }
 }

@@ -24,13 +24,10 @@ export interface RoleRules<Request extends RoleRequest, Response extends RoleRes
   role: Role;
   /** What is wrong with the response, if anything. */
   findFault(response: Response, request: Request): string | undefined;
-  /** The memory that the response holds beyond its reason. */
-  extraBytes?(response: Response): number;
 }
 
 const MAX_NAME_BYTES = 4096;
 const MAX_CERTIFICATE_BYTES = 256 * 1024;
-const STRING_OVERHEAD_BYTES = 32;
 
 export const AUTHENTICATE: RoleRules<AuthenticateRequest, AuthenticateResponse> = {
   role: 'authenticate',
@@ -41,11 +38,6 @@ export const AUTHENTICATE: RoleRules<AuthenticateRequest, AuthenticateResponse> 
     if (!user?.username) return 'the login has no username';
     const longest = Math.max(Buffer.byteLength(user.username), Buffer.byteLength(user.uid));
     return longest > MAX_NAME_BYTES ? `the username or uid is over ${MAX_NAME_BYTES} bytes` : undefined;
-  },
-  extraBytes({ user, audiences }) {
-    const extra = [...(user?.extra ?? [])].flatMap(([key, { values }]) => [key, ...values]);
-    const texts = [user?.username ?? '', user?.uid ?? ''].concat(user?.groups ?? [], audiences, extra);
-    return texts.reduce((sum, text) => sum + STRING_OVERHEAD_BYTES + Buffer.byteLength(text), 0);
   },
 };
 

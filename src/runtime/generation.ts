@@ -17,6 +17,7 @@ import { VerdictCache } from '../chain/verdict-cache.js';
 import type { PluginClient } from '../client/plugin-client.js';
 import type { Config } from '../config/load.js';
 import type { Call, Role } from '../sdk/calls.js';
+import { methods } from '../sdk/wire.js';
 import type { Budget } from '../support/budget.js';
 import type { Histogram } from '../support/metrics.js';
 import type { Lease, PluginPool } from './plugin-pool.js';
@@ -60,7 +61,10 @@ export class Generation {
       this.plugins.set(name, { name, client, timeoutMs, enforcing: entries.length > 0, required, gates: [] });
     }
 
-    this.caches = { authentication: new VerdictCache(config.cache), authorization: new VerdictCache(config.cache) };
+    this.caches = {
+      authentication: new VerdictCache(config.cache, methods.authenticate.response),
+      authorization: new VerdictCache(config.cache, methods.authorize.response),
+    };
     const authenticateGate = this.gates(AUTHENTICATE, (client) => client.authenticate, this.caches.authentication);
     const authorizeGate = this.gates(AUTHORIZE, (client) => client.authorize, this.caches.authorization);
     this.signGate = this.gates(SIGN, (client) => client.sign);

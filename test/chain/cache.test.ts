@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
 import { cacheKey } from '../../src/chain/verdict-cache.js';
-import { allow } from '../../src/sdk/index.js';
+import { allow, authenticated } from '../../src/sdk/index.js';
 import { Cancellation } from '../../src/support/cancellation.js';
 import { authorizeRequest } from '../support/builtin.js';
 import { chainOver } from '../support/fake-chain.js';
@@ -54,6 +54,39 @@ test.each([{ maxEntries: 3 }, { maxSize: 1000 }])('past %j the least recently us
   const { authorize } = await setUp({ answer: () => allow('', { cacheForMs: 60_000 }), cache });
   for (const user of ['a', 'b', 'c', 'a', 'd']) await authorize(user);
   expect([(await authorize('a')).cached, (await authorize('b')).cached]).toEqual([true, undefined]);
+});
+
+function loginsAs(identityOf, cache = {}) {
+  const authenticate = ({ token }) => authenticated(identityOf(token), { cacheForMs: 60_000, audiences: ['api'] });
+  return chainOver({ p: { authenticate } }, { authentication: [{ plugin: 'p' }], cache });
+}
+
+test('a login from the cache is the login that was kept, whatever its text', () => {
+  const text = fc.oneof(
+    fc.constantFrom('__proto__', '\ufeffann', 'zoë', '管理者', '🔑'),
+    fc.string({ unit: 'binary', minLength: 1, maxLength: 80 }),
+  );
+  const texts = fc.array(text, { maxLength: 4 });
+  const identities = fc.record({ username: text, uid: text, groups: texts, extra: fc.dictionary(text, texts) });
+  return fc.assert(
+    fc.asyncProperty(identities, async (identity) => {
+      const { authenticate } = await loginsAs(() => identity);
+      const first = await authenticate('the-token-of-somebody', ['api']);
+      expect(first.user.username).toBe(identity.username);
+      expect(await authenticate('the-token-of-somebody', ['api'])).toEqual({ ...first, cached: true });
+    }),
+  );
+});
+
+test('a login counts against maxSize with all its groups, and one too large to keep is still answered', async () => {
+  const { authenticate, generation } = await loginsAs(
+    (token) => ({ username: 'ann', groups: Array(Number(token)).fill('g'.repeat(100)) }),
+    { maxSize: 50_000 },
+  );
+  await authenticate('400');
+  expect((await authenticate('600')).user.groups).toHaveLength(600);
+  expect(generation.caches.authentication.usage.entries).toBe(1);
+  expect(generation.caches.authentication.usage.bytes).toBeGreaterThan(40_000);
 });
 
 test('a verdict that straddles a revision is neither shared with later callers nor kept', async () => {
