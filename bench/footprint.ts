@@ -1,4 +1,4 @@
-import { startContender } from './contenders.js';
+import { type ContenderName, startContender } from './contenders.js';
 import { format, markdownTable, ratios, spread } from './figures.js';
 import { run, type Workbench } from './workbench.js';
 
@@ -36,18 +36,27 @@ export async function measureStartUp(bench: Workbench): Promise<string> {
   );
 }
 
-export async function measureMemory(bench: Workbench): Promise<string> {
-  const contender = await startContender(bench, 'stream');
-  const resident: string[] = [];
+/** Resident memory after each step, then the peak. Every review is distinct, so a cache fills and keeps evicting. */
+async function memoryUnderLoad(bench: Workbench, name: ContenderName): Promise<string[]> {
+  const contender = await startContender(bench, name);
+  const resident: number[] = [];
   for (let step = 0; step < STEPS; step++) {
     for (const kind of ['authorize', 'authenticate'])
       await bench.load(contender.url, { kind, count: REVIEWS_PER_STEP / 2, for: '10m' });
-    resident.push(format(contender.memoryMb('VmRSS')));
+    resident.push(contender.memoryMb('VmRSS'));
   }
-  const peak = format(contender.memoryMb('VmHWM'));
+  const peak = contender.memoryMb('VmHWM');
   await contender.stop();
+  return [...resident, peak].map((megabytes) => format(megabytes));
+}
+
+export async function measureMemory(bench: Workbench): Promise<string> {
+  const steps = Array.from({ length: STEPS }, (_, step) => format((step + 1) * REVIEWS_PER_STEP));
   return markdownTable(
-    ['After reviews', ...resident.map((_, step) => format((step + 1) * REVIEWS_PER_STEP)), 'Peak'],
-    [['Resident MB', ...resident, peak]],
+    ['Resident MB, after reviews', ...steps, 'Peak'],
+    [
+      ['No answer is cached', ...(await memoryUnderLoad(bench, 'stream'))],
+      ['Both caches are full', ...(await memoryUnderLoad(bench, 'cached'))],
+    ],
   );
 }
