@@ -5,7 +5,7 @@ import { Child } from '../src/dev/child.js';
 import { Cluster } from '../src/dev/cluster.js';
 import { findPrograms, KUBERNETES } from '../src/dev/programs.js';
 import { writeFiles } from '../src/setup/write-files.js';
-import { HttpClient } from '../src/support/http-client.js';
+import { HttpClient } from '../src/net/http-client.js';
 import { packageFile } from '../src/support/package-files.js';
 import { CONTENDERS, startContender } from './contenders.js';
 import { markdownTable, ratios, spread } from './figures.js';

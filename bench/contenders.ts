@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { Child } from '../src/dev/child.js';
 import { writeFiles } from '../src/setup/write-files.js';
-import { freePort } from '../src/support/listen.js';
+import { freePort } from '../src/net/listen.js';
 import { packageFile } from '../src/support/package-files.js';
 import { PROGRAMS, type Workbench } from './workbench.js';
 

@@ -4,7 +4,7 @@ import { loadConfig } from '../src/config/load.js';
 import { Generation } from '../src/runtime/generation.js';
 import { PluginPool } from '../src/runtime/plugin-pool.js';
 import { writeFiles } from '../src/setup/write-files.js';
-import { Cancellation } from '../src/support/cancellation.js';
+import { Cancellation } from '../src/wire/cancellation.js';
 import { createLog } from '../src/support/log.js';
 import { accessReview } from '../src/webhook/access-review.js';
 import { tokenReview } from '../src/webhook/token-review.js';

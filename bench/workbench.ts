@@ -8,7 +8,7 @@ import ts from 'typescript';
 import { findPrograms } from '../src/dev/programs.js';
 import { init } from '../src/setup/init.js';
 import { writeFiles } from '../src/setup/write-files.js';
-import { freePort } from '../src/support/listen.js';
+import { freePort } from '../src/net/listen.js';
 import { packageFile } from '../src/support/package-files.js';
 
 export const run = promisify(execFile);

@@ -1,10 +1,10 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { ExplainResponseSchema, VerdictSchema } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
-import type { Chain } from '../chain/chain.js';
-import type { RoleRequest } from '../chain/responses.js';
-import type { Verdict } from '../chain/review.js';
-import { disagrees } from '../chain/shadow.js';
-import { Cancellation } from '../support/cancellation.js';
+import type { Chain } from '../engine/chain.js';
+import type { RoleRequest } from '../engine/responses.js';
+import type { Verdict } from '../engine/review.js';
+import { disagrees } from '../engine/shadow.js';
+import { Cancellation } from '../wire/cancellation.js';
 
 export type Explanation = MessageInitShape<typeof ExplainResponseSchema>;
 

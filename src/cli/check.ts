@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { CheckOptions } from '../check/check.js';
+import type { CheckOptions } from '../offline/check.js';
 import { configOption, outputOption } from './options.js';
 
 export function addCheck(program: Command): void {
@@ -14,7 +14,7 @@ export function addCheck(program: Command): void {
     )
     .addOption(outputOption())
     .action(async (flags: CheckOptions & { output: string }) => {
-      const { check, formatCheckReport } = await import('../check/check.js');
+      const { check, formatCheckReport } = await import('../offline/check.js');
       const report = await check(flags);
       console.log(flags.output === 'json' ? JSON.stringify(report, null, 2) : formatCheckReport(report));
       if (!report.ok) process.exitCode = 1;

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { CanIOptions } from '../admin/can-i.js';
+import type { CanIOptions } from '../offline/can-i.js';
 import { configOption, outputOption, repeatable, socketOption } from './options.js';
 
 type Flags = Partial<CanIOptions> & {
@@ -32,7 +32,7 @@ export function addExplain(program: Command): void {
     .addOption(outputOption())
     .action(async (verb: string | undefined, resource: string | undefined, flags: Flags, command: Command) => {
       const { as, tokenFile } = flags;
-      const { explainAccess, explainToken } = await import('../admin/questions.js');
+      const { explainAccess, explainToken } = await import('./explain-questions.js');
       const where = { ...flags, json: flags.output === 'json' };
       if (tokenFile && !as && !verb) console.log(await explainToken(where, tokenFile, flags.audience ?? []));
       else if (!tokenFile && as && verb && resource)

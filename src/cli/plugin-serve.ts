@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import { Argument, type Command } from 'commander';
-import { BUILTIN_NAMES, type BuiltinName } from '../config/builtins.js';
-import { DEFAULT_FILE_BYTES } from '../support/files.js';
-import { requestReload } from '../support/reloader.js';
+import { BUILTIN_NAMES, type BuiltinName } from '../plugins/catalog.js';
+import { DEFAULT_FILE_BYTES } from '../files/read.js';
+import { requestReload } from '../files/reloader.js';
 import { stopRequested } from '../support/signals.js';
 import { configOption, parseNamespace } from './options.js';
 
@@ -40,7 +40,7 @@ export function addPluginServe(plugin: Command): void {
       const stop = stopRequested();
       process.on('SIGHUP', requestReload);
       const [{ startBuiltin }, { loadBuiltinConfig }, { servePlugin }, { closeLog, createLog }] = await Promise.all([
-        import('../client/in-process.js'),
+        import('../plugins/host.js'),
         import('../config/load.js'),
         import('../sdk/serve.js'),
         import('../support/log.js'),

@@ -1,6 +1,6 @@
 import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
-import { requestReload } from '../support/reloader.js';
+import { requestReload } from '../files/reloader.js';
 import { stopRequested } from '../support/signals.js';
 import { configOption } from './options.js';
 

@@ -10,8 +10,8 @@ export function addStatus(program: Command): void {
     .addOption(outputOption())
     .action(async (flags: { config: string; socket?: string; output: string }) => {
       const [{ callAdmin }, { formatStatus }] = await Promise.all([
-        import('../admin/client.js'),
-        import('../admin/reports.js'),
+        import('./admin-client.js'),
+        import('./admin-reports.js'),
       ]);
       const status = await callAdmin(flags, (admin) => admin.status({}));
       console.log(formatStatus(status, flags.output === 'json'));

@@ -1,9 +1,9 @@
 import { status as Status, type Client, type ClientDuplexStream, type StatusObject } from '@grpc/grpc-js';
 import type { CallHeader } from '../../gen/kubeauth/plugin/v1/stream.js';
-import { Batcher } from '../sdk/batcher.js';
-import type { Call, CallOptions } from '../sdk/calls.js';
-import { errorFromStatus, PluginError } from '../sdk/errors.js';
-import { deserializer, encode, type CallResult, type StreamMethod } from '../sdk/wire.js';
+import { Batcher } from '../wire/batcher.js';
+import type { Call, CallOptions } from '../wire/calls.js';
+import { errorFromStatus, PluginError } from '../wire/status.js';
+import { deserializer, encode, type CallResult, type StreamMethod } from '../wire/methods.js';
 
 interface OpenCall<Request, Response> {
   header: CallHeader;

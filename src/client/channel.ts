@@ -1,9 +1,9 @@
 import { isIP } from 'node:net';
 import { checkServerIdentity } from 'node:tls';
 import { Client, credentials, type ChannelOptions } from '@grpc/grpc-js';
-import { MAX_STREAM_MESSAGE_BYTES } from '../sdk/wire.js';
-import { formatAddress, type Address } from '../support/address.js';
-import type { TlsPaths } from '../support/tls-files.js';
+import { MAX_STREAM_MESSAGE_BYTES } from '../wire/methods.js';
+import { formatAddress, type Address } from '../net/address.js';
+import type { TlsPaths } from '../net/tls-files.js';
 
 export interface Target {
   /** A socket or an IP address, where the bridge has resolved a name. */

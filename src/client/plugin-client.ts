@@ -1,4 +1,4 @@
-import type { Calls } from '../sdk/calls.js';
+import type { Calls } from '../wire/calls.js';
 
 export interface PluginStatus {
   ready: boolean;

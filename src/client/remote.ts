@@ -1,10 +1,10 @@
-import type { Calls } from '../sdk/calls.js';
-import { PluginError } from '../sdk/errors.js';
-import { formatAddress, type Address } from '../support/address.js';
+import type { Calls } from '../wire/calls.js';
+import { PluginError } from '../wire/status.js';
+import { formatAddress, type Address } from '../net/address.js';
 import type { Log } from '../support/log.js';
-import { Reloader } from '../support/reloader.js';
+import { Reloader } from '../files/reloader.js';
 import { cleanText } from '../support/text.js';
-import { watchTls, type TlsMaterial, type TlsPaths } from '../support/tls-files.js';
+import { watchTls, type TlsMaterial, type TlsPaths } from '../net/tls-files.js';
 import type { PluginClient, PluginStatus } from './plugin-client.js';
 import { ReplicaSet } from './replica-set.js';
 import type { Replica } from './replica.js';

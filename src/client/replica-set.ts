@@ -1,9 +1,9 @@
 import { lookup } from 'node:dns/promises';
-import { formatAddress, type Address } from '../support/address.js';
+import { formatAddress, type Address } from '../net/address.js';
 import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { pause } from '../support/retry.js';
-import type { TlsPaths } from '../support/tls-files.js';
+import type { TlsPaths } from '../net/tls-files.js';
 import type { Target } from './channel.js';
 import { Replica } from './replica.js';
 

@@ -2,14 +2,14 @@ import { connectivityState, type Client } from '@grpc/grpc-js';
 import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest, AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { DescribeResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
-import type { Calls } from '../sdk/calls.js';
-import { PluginError } from '../sdk/errors.js';
-import { methods } from '../sdk/wire.js';
-import { Cancellation } from '../support/cancellation.js';
+import type { Calls } from '../wire/calls.js';
+import { PluginError } from '../wire/status.js';
+import { methods } from '../wire/methods.js';
+import { Cancellation } from '../wire/cancellation.js';
 import { cleanText } from '../support/text.js';
 import { openChannel, type Target } from './channel.js';
 import { checkHealth, type Health } from './health.js';
-import { Lane, unaryCall } from './lane.js';
+import { RoleTransport, unaryCall } from './role-transport.js';
 import { RevisionWatch } from './revision-watch.js';
 
 const PROBE_INTERVAL_MS = 500;
@@ -31,8 +31,8 @@ export class Replica {
   /** Set by each verdict: a plugin that is answering calls is busy, not frozen. */
   answeredSinceProbe = false;
   readonly watch: RevisionWatch;
-  readonly authenticate: Lane<AuthenticateRequest, AuthenticateResponse>;
-  readonly authorize: Lane<AuthorizeRequest, AuthorizeResponse>;
+  readonly authenticate: RoleTransport<AuthenticateRequest, AuthenticateResponse>;
+  readonly authorize: RoleTransport<AuthorizeRequest, AuthorizeResponse>;
   readonly sign: Calls['sign'];
   private readonly client: Client;
   private nextProbe: NodeJS.Timeout | undefined;
@@ -45,8 +45,8 @@ export class Replica {
   ) {
     this.client = openChannel(target);
     this.watch = new RevisionWatch(this.client, () => options.onRevisionChange());
-    this.authenticate = new Lane(this.client, methods.authenticate, methods.authenticateStream);
-    this.authorize = new Lane(this.client, methods.authorize, methods.authorizeStream);
+    this.authenticate = new RoleTransport(this.client, methods.authenticate, methods.authenticateStream);
+    this.authorize = new RoleTransport(this.client, methods.authorize, methods.authorizeStream);
     this.sign = unaryCall(this.client, methods.sign);
     this.followConnection(connectivityState.IDLE);
     void this.probe();

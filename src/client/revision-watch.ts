@@ -1,6 +1,6 @@
 import { status as Status, type Client, type ClientReadableStream, type StatusObject } from '@grpc/grpc-js';
 import type { WatchResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
-import { deserializer, methods, serializer } from '../sdk/wire.js';
+import { deserializer, methods, serializer } from '../wire/methods.js';
 import { cleanText } from '../support/text.js';
 
 /** Follows one address's Watch stream. */

@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
-import { RESULTS } from '../chain/review.js';
+import { RESULTS } from '../engine/review.js';
 import { toUserInfo } from '../sdk/answers.js';
-import { readText } from '../support/files.js';
-import { nonEmpty, strictObject } from '../support/schema.js';
-import { YamlFile } from '../support/yaml-file.js';
+import { readText } from '../files/read.js';
+import { nonEmpty, strictObject } from '../files/schema.js';
+import { YamlFile } from '../files/yaml-file.js';
 
 const text = z.string().default('');
 const texts = z.array(z.string());

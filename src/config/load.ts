@@ -1,10 +1,10 @@
 import { dirname, resolve } from 'node:path';
 import { closest } from 'fastest-levenshtein';
-import type { ConfiguredBuiltin } from '../sdk/builtin.js';
+import type { ConfiguredBuiltin } from '../plugins/builtin.js';
 import { UserError } from '../support/errors.js';
-import { readText } from '../support/files.js';
-import { YamlFile } from '../support/yaml-file.js';
-import { loadBuiltin, type BuiltinName } from './builtins.js';
+import { readText } from '../files/read.js';
+import { YamlFile } from '../files/yaml-file.js';
+import { loadBuiltin, type BuiltinName } from '../plugins/catalog.js';
 import { configSchema, type ConfigFile } from './schema.js';
 
 export type PluginConfig = ConfigFile['plugins'][string] & { configured?: ConfiguredBuiltin | undefined };

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { isLocal, parseAddress, parseTcpAddress, socketAddress } from '../support/address.js';
+import { isLocal, parseAddress, parseTcpAddress, socketAddress } from '../net/address.js';
 import { messageOf } from '../support/errors.js';
-import { DEFAULT_FILE_BYTES } from '../support/files.js';
+import { DEFAULT_FILE_BYTES } from '../files/read.js';
 import { LOG_LEVELS } from '../support/log.js';
-import { durationMs, nonEmpty, pathIn, sizeBytes, strictObject } from '../support/schema.js';
+import { durationMs, nonEmpty, pathIn, sizeBytes, strictObject } from '../files/schema.js';
 import { DEFAULT_REASON_BYTES } from '../support/text.js';
-import { BUILTIN_NAMES } from './builtins.js';
+import { BUILTIN_NAMES } from '../plugins/catalog.js';
 
 const MIB = 1024 * 1024;
 const MAX_PLUGINS = 256;

@@ -4,8 +4,8 @@ import { protoPath as healthProto } from 'grpc-health-check';
 import type { z } from 'zod';
 import { openChannel } from '../client/channel.js';
 import { loadContract } from './proto-files.js';
-import { parseAddress } from '../support/address.js';
-import { loadTls, type TlsPaths } from '../support/tls-files.js';
+import { parseAddress } from '../net/address.js';
+import { loadTls, type TlsPaths } from '../net/tls-files.js';
 import { ROLES, toAnswer, verdictSchema, type Answer, type Failure, type Role } from './messages.js';
 
 export interface UnaryOptions {

@@ -4,8 +4,8 @@ import { keyPairFiles } from '../setup/init.js';
 import { renderKubeconfig, type KubeconfigOptions } from '../setup/kubeconfig.js';
 import { createCa, issueLeaf, type KeyPair } from '../setup/pki.js';
 import { writeFiles } from '../setup/write-files.js';
-import { HttpClient } from '../support/http-client.js';
-import { freePort } from '../support/listen.js';
+import { HttpClient } from '../net/http-client.js';
+import { freePort } from '../net/listen.js';
 import { Child } from './child.js';
 
 export type ClusterUser = { token: string } | { username: string; groups?: readonly string[] };

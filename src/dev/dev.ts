@@ -6,7 +6,7 @@ import { Bridge } from '../runtime/bridge.js';
 import { isReady } from '../runtime/probes.js';
 import { init } from '../setup/init.js';
 import { writeFiles } from '../setup/write-files.js';
-import { freePort } from '../support/listen.js';
+import { freePort } from '../net/listen.js';
 import { createLog } from '../support/log.js';
 import { packageFile } from '../support/package-files.js';
 import { Child } from './child.js';

@@ -1,12 +1,22 @@
 import type { IncomingMessage } from 'node:http';
-import type { BuiltinHost } from '../sdk/builtin.js';
 import type { Log } from '../support/log.js';
 import { hasStatus, tolerate } from './api-error.js';
 import { Connection, readJson, type ApiRequest } from './connection.js';
 import { pathOf, type KubeObject, type Resource } from './objects.js';
 import { ServiceAccount } from './service-account.js';
 
-export type ControllerHost = Pick<BuiltinHost, 'kubernetes' | 'log' | 'signal'>;
+export interface KubernetesSettings {
+  /** Absent: the pod's own service account. */
+  kubeconfig?: string | undefined;
+  /** Absent: every controller uses the base credentials. */
+  serviceAccountNamespace?: string | undefined;
+}
+
+export interface ControllerHost {
+  kubernetes: KubernetesSettings;
+  log: Log;
+  signal: AbortSignal;
+}
 
 /**
  * One controller's way to the apiserver. With `serviceAccountNamespace` it acts as the service account named after the

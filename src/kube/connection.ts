@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { Agent, request as httpsRequest, type RequestOptions } from 'node:https';
 import { z } from 'zod';
 import { packageVersion } from '../support/package-files.js';
-import { readBody } from '../support/read-body.js';
+import { readBody } from '../net/read-body.js';
 import { ApiError } from './api-error.js';
 import { createAccessReader, type Access } from './kubeconfig.js';
 

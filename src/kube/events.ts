@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { messageOf } from '../support/errors.js';
 import { createThrottledWarning } from '../support/log.js';
-import { revisionOf } from '../support/revision.js';
+import { revisionOf } from '../files/revision.js';
 import { cleanText } from '../support/text.js';
 import { tolerate } from './api-error.js';
 import type { KubeClient } from './client.js';

@@ -2,8 +2,8 @@ import { dirname, resolve } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { z } from 'zod';
 import { messageOf, UserError } from '../support/errors.js';
-import { readText } from '../support/files.js';
-import { YamlFile } from '../support/yaml-file.js';
+import { readText } from '../files/read.js';
+import { YamlFile } from '../files/yaml-file.js';
 
 export interface Access {
   server: string;

@@ -1,12 +1,12 @@
 import type { Server } from 'node:http';
 import { createAdminServer } from '../admin/server.js';
 import type { Config } from '../config/load.js';
-import { formatAddress } from '../support/address.js';
-import { listen } from '../support/listen.js';
+import { formatAddress } from '../net/address.js';
+import { listen } from '../net/listen.js';
 import { createThrottledWarning, type Log } from '../support/log.js';
-import { Reloader } from '../support/reloader.js';
-import { watchTls, type TlsMaterial } from '../support/tls-files.js';
-import type { Tracer } from '../support/trace.js';
+import { Reloader } from '../files/reloader.js';
+import { watchTls, type TlsMaterial } from '../net/tls-files.js';
+import type { Tracer } from '../wire/trace.js';
 import { DecisionLog } from '../telemetry/decision-log.js';
 import { startTracing } from '../telemetry/tracing.js';
 import { WebhookServer } from '../webhook/server.js';

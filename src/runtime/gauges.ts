@@ -1,6 +1,6 @@
-import type { ReviewKind } from '../chain/review.js';
+import type { ReviewKind } from '../engine/review.js';
 import { defineGauge } from '../support/metrics.js';
-import type { TlsMaterial } from '../support/tls-files.js';
+import type { TlsMaterial } from '../net/tls-files.js';
 import type { Generation } from './generation.js';
 
 const gauges = {

@@ -1,10 +1,10 @@
 import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest, AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { SignRequest, SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
-import { authenticationEntry, screenToken } from '../chain/authentication.js';
-import { authorizationEntry } from '../chain/authorization.js';
-import { Chain } from '../chain/chain.js';
-import { Gate } from '../chain/gate.js';
+import { authenticationEntry, screenToken } from '../engine/authentication.js';
+import { authorizationEntry } from '../engine/authorization.js';
+import { Chain } from '../engine/chain.js';
+import { Gate } from '../engine/gate.js';
 import {
   AUTHENTICATE,
   AUTHORIZE,
@@ -12,13 +12,13 @@ import {
   type RoleRequest,
   type RoleResponse,
   type RoleRules,
-} from '../chain/responses.js';
-import { VerdictCache } from '../chain/verdict-cache.js';
+} from '../engine/responses.js';
+import { VerdictCache } from '../engine/verdict-cache.js';
 import type { PluginClient } from '../client/plugin-client.js';
 import type { Config } from '../config/load.js';
-import type { Call, Role } from '../sdk/calls.js';
-import { methods } from '../sdk/wire.js';
-import type { Budget } from '../support/budget.js';
+import type { Call, Role } from '../wire/calls.js';
+import { methods } from '../wire/methods.js';
+import type { Budget } from '../engine/budget.js';
 import type { Histogram } from '../support/metrics.js';
 import type { Lease, PluginPool } from './plugin-pool.js';
 

@@ -1,6 +1,6 @@
 import { loadConfig, type Config } from '../config/load.js';
 import type { Log } from '../support/log.js';
-import type { Reloader } from '../support/reloader.js';
+import type { Reloader } from '../files/reloader.js';
 import { pause } from '../support/retry.js';
 import { Generation, type ActivePlugin } from './generation.js';
 import { PluginPool } from './plugin-pool.js';

@@ -1,5 +1,6 @@
-import { findRefusedNames } from '../chain/authentication.js';
-import { connectInProcess, startBuiltin } from '../client/in-process.js';
+import { findRefusedNames } from '../engine/authentication.js';
+import { connectInProcess } from '../client/in-process.js';
+import { startBuiltin } from '../plugins/host.js';
 import type { PluginClient } from '../client/plugin-client.js';
 import type { Config, PluginConfig } from '../config/load.js';
 import type { Log } from '../support/log.js';

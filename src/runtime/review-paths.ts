@@ -1,9 +1,9 @@
-import type { Chain } from '../chain/chain.js';
-import type { RoleRequest } from '../chain/responses.js';
-import type { ReviewKind, Verdict } from '../chain/review.js';
-import type { Budget } from '../support/budget.js';
+import type { Chain } from '../engine/chain.js';
+import type { RoleRequest } from '../engine/responses.js';
+import type { ReviewKind, Verdict } from '../engine/review.js';
+import type { Budget } from '../engine/budget.js';
 import { createThrottledWarning, type Log } from '../support/log.js';
-import type { Tracer } from '../support/trace.js';
+import type { Tracer } from '../wire/trace.js';
 import type { DecisionLog } from '../telemetry/decision-log.js';
 import { ReviewRecorder } from '../telemetry/review-recorder.js';
 import { accessSubject, loginSubject, type Subject } from '../telemetry/subjects.js';

@@ -1,10 +1,10 @@
-import type { Chain, Decided } from '../chain/chain.js';
-import type { RoleRequest } from '../chain/responses.js';
-import { failure, type Review, type ReviewKind, type Verdict } from '../chain/review.js';
-import { Budget } from '../support/budget.js';
-import { Cancellation } from '../support/cancellation.js';
+import type { Chain, Decided } from '../engine/chain.js';
+import type { RoleRequest } from '../engine/responses.js';
+import { failure, type Review, type ReviewKind, type Verdict } from '../engine/review.js';
+import { Budget } from '../engine/budget.js';
+import { Cancellation } from '../wire/cancellation.js';
 import { defineCounter } from '../support/metrics.js';
-import type { Tracer } from '../support/trace.js';
+import type { Tracer } from '../wire/trace.js';
 import type { ReviewRecorder } from '../telemetry/review-recorder.js';
 import type { Arrival } from '../webhook/route.js';
 import type { Generation } from './generation.js';

@@ -1,8 +1,8 @@
 import type { SigningOptions } from '../signing/controller.js';
 import type { Log } from '../support/log.js';
-import type { Reloader } from '../support/reloader.js';
+import type { Reloader } from '../files/reloader.js';
 import { messageOf } from '../support/errors.js';
-import type { Tracer } from '../support/trace.js';
+import type { Tracer } from '../wire/trace.js';
 import type { Generation } from './generation.js';
 
 /** Keeps the CSR controller in step with the configuration. It is loaded only once `signing` has entries. */

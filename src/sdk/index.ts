@@ -6,7 +6,7 @@ export type {
 export type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 export { abstain, allow, authenticated, deny, issued, noOpinion, refuse, reject } from './answers.js';
 export type { AnswerOptions, Identity, LoginOptions } from './answers.js';
-export { PluginError, type FailureCode } from './errors.js';
+export { PluginError, type FailureCode } from '../wire/status.js';
 export type {
   AuthenticateAnswer,
   AuthenticateRequest,

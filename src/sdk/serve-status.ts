@@ -7,7 +7,7 @@ import { cleanText } from '../support/text.js';
 import type { Plugin } from './plugin.js';
 import { serveUnary } from './serve-unary.js';
 import { PluginState } from './state.js';
-import { deserializer, methods, serializer } from './wire.js';
+import { deserializer, methods, serializer } from '../wire/methods.js';
 
 function serveReflection(server: Server, plugin: Plugin): void {
   const services = [

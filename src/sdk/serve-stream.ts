@@ -1,11 +1,12 @@
 import type { Server, ServerDuplexStream } from '@grpc/grpc-js';
 import type { CallHeader } from '../../gen/kubeauth/plugin/v1/stream.js';
-import { Cancellation } from '../support/cancellation.js';
-import { Batcher } from './batcher.js';
-import { toPluginError, type Call } from './calls.js';
-import { codeNumber, PluginError } from './errors.js';
-import { callInTrace } from './trace-context.js';
-import { deserializer, encode, type CallBatch, type CallResult, type StreamMethod } from './wire.js';
+import { Cancellation } from '../wire/cancellation.js';
+import { Batcher } from '../wire/batcher.js';
+import { toPluginError } from './handlers.js';
+import { type Call } from '../wire/calls.js';
+import { codeNumber, PluginError } from '../wire/status.js';
+import { callInTrace } from '../wire/trace-context.js';
+import { deserializer, encode, type CallBatch, type CallResult, type StreamMethod } from '../wire/methods.js';
 
 const MAX_OPEN_CALLS = 65_536;
 const MAX_TIMER_MS = 2 ** 31 - 1;

@@ -1,9 +1,10 @@
 import type { sendUnaryData, Server, ServerUnaryCall } from '@grpc/grpc-js';
-import { Cancellation } from '../support/cancellation.js';
-import { toPluginError, type Call } from './calls.js';
-import { codeNumber } from './errors.js';
-import { callInTrace } from './trace-context.js';
-import { deserializer, serializer, type Method } from './wire.js';
+import { Cancellation } from '../wire/cancellation.js';
+import { toPluginError } from './handlers.js';
+import { type Call } from '../wire/calls.js';
+import { codeNumber } from '../wire/status.js';
+import { callInTrace } from '../wire/trace-context.js';
+import { deserializer, serializer, type Method } from '../wire/methods.js';
 
 export function serveUnary<Request, Response>(
   server: Server,

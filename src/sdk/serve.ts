@@ -1,19 +1,19 @@
 import * as net from 'node:net';
 import * as tls from 'node:tls';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
-import { formatAddress, isLocal, parseAddress } from '../support/address.js';
+import { formatAddress, isLocal, parseAddress } from '../net/address.js';
 import { UserError } from '../support/errors.js';
-import { listen } from '../support/listen.js';
+import { listen } from '../net/listen.js';
 import { createLog } from '../support/log.js';
-import { Reloader } from '../support/reloader.js';
+import { Reloader } from '../files/reloader.js';
 import { stopRequested } from '../support/signals.js';
-import { watchTls } from '../support/tls-files.js';
-import { callsOf } from './calls.js';
+import { watchTls } from '../net/tls-files.js';
+import { callsOf } from './handlers.js';
 import type { Plugin } from './plugin.js';
 import { serveStatus } from './serve-status.js';
 import { serveStream } from './serve-stream.js';
 import { serveUnary } from './serve-unary.js';
-import { MAX_REQUEST_BYTES, methods } from './wire.js';
+import { MAX_REQUEST_BYTES, methods } from '../wire/methods.js';
 
 export interface ServeOptions {
   /** `unix:///path` or `host:port`. Port 0 takes a free one. */

@@ -1,6 +1,6 @@
 import { chown, mkdir, rm, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
-import { formatAddress, isLoopback } from '../support/address.js';
+import { formatAddress, isLoopback } from '../net/address.js';
 import { apiserverArguments, renderAuthorizationConfig, type ApiserverOptions } from './apiserver-config.js';
 import { renderKubeconfig } from './kubeconfig.js';
 import { kubeadmFiles, POD_UID, PRIVATE_FOLDER, renderStaticPod, RUN_FOLDER } from './manifests.js';

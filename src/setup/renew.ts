@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { UserError } from '../support/errors.js';
-import { loadTls, parseCertificates } from '../support/tls-files.js';
+import { loadTls, parseCertificates } from '../net/tls-files.js';
 import { APISERVER_NAME, SERVER_NAME } from './init.js';
 import { hostsOf, issueLeaf, type KeyPair } from './pki.js';
 import { writeFiles } from './write-files.js';

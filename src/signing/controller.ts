@@ -1,19 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { SignRequest, SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
-import type { Answer } from '../chain/flight.js';
-import type { Review } from '../chain/review.js';
+import type { Answer } from '../engine/flight.js';
+import type { Review } from '../engine/review.js';
 import type { SigningEntry } from '../config/schema.js';
 import { KubeClient, type ControllerHost } from '../kube/client.js';
 import { EventRecorder } from '../kube/events.js';
 import { Informer } from '../kube/informer.js';
 import { timestamp, type KubeObject } from '../kube/objects.js';
 import { WorkQueue } from '../kube/work-queue.js';
-import { Cancellation } from '../support/cancellation.js';
+import { Cancellation } from '../wire/cancellation.js';
 import { messageOf } from '../support/errors.js';
 import { createThrottledWarning } from '../support/log.js';
 import { defineCounter } from '../support/metrics.js';
-import type { Span, Tracer } from '../support/trace.js';
+import type { Span, Tracer } from '../wire/trace.js';
 import { awaitsSigning, conditionsOf, CSRS, toSignRequest } from './csr.js';
 import { decide, type Decision } from './decide.js';
 

@@ -2,12 +2,12 @@ import 'reflect-metadata';
 import { createPublicKey } from 'node:crypto';
 import { X509Certificate } from '@peculiar/x509';
 import { SignOutcome, type SignRequest, type SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
-import type { Answer } from '../chain/flight.js';
-import { findReservedName } from '../chain/identity-guard.js';
+import type { Answer } from '../engine/flight.js';
+import { findReservedName } from '../engine/identity-guard.js';
 import { parseRequest, readSubject, type ParsedRequest, type Subject } from '../kube/certificate-request.js';
 import { messageOf } from '../support/errors.js';
 import { cleanText } from '../support/text.js';
-import { parseCertificates } from '../support/tls-files.js';
+import { parseCertificates } from '../net/tls-files.js';
 
 const MAX_CHAIN_LENGTH = 16;
 const MAX_LEAF_BYTES = 64 * 1024;

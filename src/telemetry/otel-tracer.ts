@@ -5,7 +5,7 @@ import { BasicTracerProvider, BatchSpanProcessor, type SpanExporter } from '@ope
 import { messageOf } from '../support/errors.js';
 import { createThrottledWarning, type Log } from '../support/log.js';
 import { packageVersion } from '../support/package-files.js';
-import type { Span, SpanAttributes, TraceHeaders, Tracer } from '../support/trace.js';
+import type { Span, SpanAttributes, TraceHeaders, Tracer } from '../wire/trace.js';
 
 const FLUSH_GRACE_MS = 3000;
 const SERVER = { kind: api.SpanKind.SERVER };

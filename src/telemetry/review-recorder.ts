@@ -1,10 +1,10 @@
-import type { Decided } from '../chain/chain.js';
-import type { RoleRequest } from '../chain/responses.js';
-import { RESULTS, type Result, type ReviewKind, type Verdict } from '../chain/review.js';
-import { disagrees } from '../chain/shadow.js';
+import type { Decided } from '../engine/chain.js';
+import type { RoleRequest } from '../engine/responses.js';
+import { RESULTS, type Result, type ReviewKind, type Verdict } from '../engine/review.js';
+import { disagrees } from '../engine/shadow.js';
 import { createThrottledWarning, type Log } from '../support/log.js';
 import { defineCounter, defineHistogram, type Histogram, type Value } from '../support/metrics.js';
-import type { Span } from '../support/trace.js';
+import type { Span } from '../wire/trace.js';
 import type { DecisionLog } from './decision-log.js';
 import type { Subject } from './subjects.js';
 

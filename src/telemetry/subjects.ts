@@ -1,7 +1,7 @@
 /** Who asked for what, as the decision log shows it. */
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
-import type { Verdict } from '../chain/review.js';
+import type { Verdict } from '../engine/review.js';
 import { redact } from '../support/text.js';
 
 export interface Subject {

@@ -1,6 +1,6 @@
 import { UserError } from '../support/errors.js';
 import type { Log } from '../support/log.js';
-import type { Tracer } from '../support/trace.js';
+import type { Tracer } from '../wire/trace.js';
 
 const EXPORTERS = new Map([
   ['http/protobuf', async () => new (await import('@opentelemetry/exporter-trace-otlp-proto')).OTLPTraceExporter()],

@@ -1,4 +1,4 @@
-import type { Verdict } from '../chain/review.js';
+import type { Verdict } from '../engine/review.js';
 
 export interface Reply {
   status: number;

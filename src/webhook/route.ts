@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import type { ReviewKind, Verdict } from '../chain/review.js';
+import type { ReviewKind, Verdict } from '../engine/review.js';
 import type { Limits } from '../config/schema.js';
-import { Budget } from '../support/budget.js';
-import { Cancellation } from '../support/cancellation.js';
+import { Budget } from '../engine/budget.js';
+import { Cancellation } from '../wire/cancellation.js';
 import { parseDurationMs } from '../support/duration.js';
 import { defineCounter } from '../support/metrics.js';
-import type { TraceHeaders } from '../support/trace.js';
+import type { TraceHeaders } from '../wire/trace.js';
 import type { Exchange } from './exchange.js';
 import { MalformedReview } from './json-fields.js';
 import { statusReply, type Reply, type ReviewCodec } from './reply.js';

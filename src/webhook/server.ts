@@ -2,10 +2,10 @@ import { createServer as createHttp1Server } from 'node:http';
 import { createServer as createHttp2Server, type ServerHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
 import { createServer as createTlsServer, type Server as TlsServer, type TLSSocket } from 'node:tls';
-import type { Address } from '../support/address.js';
+import type { Address } from '../net/address.js';
 import { codeOf } from '../support/errors.js';
-import { listen } from '../support/listen.js';
-import type { TlsPaths } from '../support/tls-files.js';
+import { listen } from '../net/listen.js';
+import type { TlsPaths } from '../net/tls-files.js';
 import { Http1Exchange, Http2Exchange, type Exchange } from './exchange.js';
 import { statusReply } from './reply.js';
 

@@ -1,6 +1,6 @@
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
-import type { Verdict } from '../chain/review.js';
-import { userToJson } from '../support/review-json.js';
+import type { Verdict } from '../engine/review.js';
+import { userToJson } from '../wire/review-json.js';
 import { openReview, text, texts } from './json-fields.js';
 import { failureText, type ReviewCodec } from './reply.js';
 

@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
-import { toAuthorizeRequest } from '../../src/admin/can-i.js';
+import { toAuthorizeRequest } from '../../src/offline/can-i.js';
 import { allow } from '../../src/sdk/index.js';
 import { startBridge, TestBridge } from '../support/bridge.js';
 import { socketAddress, startSdkPlugin } from '../support/plugins.js';

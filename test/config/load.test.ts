@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
-import { formatAddress, parseAddress } from '../../src/support/address.js';
+import { formatAddress, parseAddress } from '../../src/net/address.js';
 import { formatDuration, parseDurationMs } from '../../src/support/duration.js';
 import { tempDir } from '../support/cleanup.js';
 import { runCli } from '../support/processes.js';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { beforeAll, expect, test } from 'vitest';
 import { formatReport, runConformance } from '../../src/conformance/index.js';
 import { CHECKS } from '../../src/conformance/run.js';
-import { freePort } from '../../src/support/listen.js';
+import { freePort } from '../../src/net/listen.js';
 import { tempDir } from '../support/cleanup.js';
 import { startHttpServer } from '../support/http-server.js';
 import { socketAddress, startRawPlugin } from '../support/plugins.js';

@@ -1,7 +1,7 @@
 import { Agent, request } from 'undici';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { readFileSync } from 'node:fs';
-import { freePort } from '../../src/support/listen.js';
+import { freePort } from '../../src/net/listen.js';
 import { onePlugin, TestBridge } from '../support/bridge.js';
 import { tempDir } from '../support/cleanup.js';
 import { kubernetes, startCluster } from '../support/cluster.js';

@@ -2,7 +2,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import Provider from 'oidc-provider';
 import { expect, test } from 'vitest';
-import { HttpClient } from '../../src/support/http-client.js';
+import { HttpClient } from '../../src/net/http-client.js';
 import { startBridge } from '../support/bridge.js';
 import { onCleanup } from '../support/cleanup.js';
 import { kubernetes, prepareCluster } from '../support/cluster.js';

@@ -4,7 +4,7 @@ import { expect, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { init } from '../../src/setup/init.js';
 import { writeFiles } from '../../src/setup/write-files.js';
-import { freePort } from '../../src/support/listen.js';
+import { freePort } from '../../src/net/listen.js';
 import { tempDir } from './cleanup.js';
 import { CLI, runCli, startNode } from './processes.js';
 import { apiserverTls, WebhookClient } from './webhook-client.js';

@@ -1,7 +1,7 @@
 import { configSchema } from '../../src/config/schema.js';
 import { Generation } from '../../src/runtime/generation.js';
-import { callsOf } from '../../src/sdk/calls.js';
-import { Cancellation } from '../../src/support/cancellation.js';
+import { callsOf } from '../../src/sdk/handlers.js';
+import { Cancellation } from '../../src/wire/cancellation.js';
 import { authorizeRequest } from './builtin.js';
 
 /** Real chains, gates and caches over plugins that are plain functions. `clients` lets a test move their revisions. */

@@ -2,7 +2,7 @@ import 'reflect-metadata';
 import { randomUUID } from 'node:crypto';
 import { PemConverter, Pkcs10CertificateRequest } from '@peculiar/x509';
 import { messageOf } from '../../support/errors.js';
-import { parseCertificates } from '../../support/tls-files.js';
+import { parseCertificates } from '../../net/tls-files.js';
 import { demand, Skip, verdictOf, Violation, type Check } from '../check.js';
 
 const MAX_CHAIN_BYTES = 256 * 1024;

@@ -1,4 +1,4 @@
-import type { BuiltinHost } from '../../sdk/builtin.js';
+import type { BuiltinHost } from '../builtin.js';
 import { cleanText } from '../../support/text.js';
 import { findUnknownPlaceholder } from './identity.js';
 import type { Located, Mapping } from './mapping.js';

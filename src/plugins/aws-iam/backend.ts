@@ -1,4 +1,4 @@
-import type { BuiltinHost } from '../../sdk/builtin.js';
+import type { BuiltinHost } from '../builtin.js';
 import type { Advice } from './advice.js';
 import type { Field } from './field.js';
 import { readAccounts, readMappings, type Dialect } from './mapping.js';

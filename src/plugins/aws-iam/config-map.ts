@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { KubeClient } from '../../kube/client.js';
 import { Informer } from '../../kube/informer.js';
 import { messageOf } from '../../support/errors.js';
-import { revisionOf } from '../../support/revision.js';
+import { revisionOf } from '../../files/revision.js';
 import { Advice } from './advice.js';
 import { buildTable, listsOf, type Backend, type BackendHost } from './backend.js';
 import { Field } from './field.js';

@@ -6,7 +6,7 @@ import type { KubeObject, Resource } from '../../kube/objects.js';
 import { WorkQueue } from '../../kube/work-queue.js';
 import { messageOf } from '../../support/errors.js';
 import { createThrottledWarning } from '../../support/log.js';
-import { revisionOf } from '../../support/revision.js';
+import { revisionOf } from '../../files/revision.js';
 import { Advice } from './advice.js';
 import { parsePrincipal } from './arn.js';
 import type { Backend, BackendHost } from './backend.js';

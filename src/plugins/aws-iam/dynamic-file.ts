@@ -1,5 +1,5 @@
-import { readOptionalText } from '../../support/files.js';
-import { revisionOf } from '../../support/revision.js';
+import { readOptionalText } from '../../files/read.js';
+import { revisionOf } from '../../files/revision.js';
 import { Advice } from './advice.js';
 import { buildTable, listsOf, type Backend, type BackendHost } from './backend.js';
 import { Field } from './field.js';

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import { PluginError } from '../../sdk/errors.js';
+import { PluginError } from '../../wire/status.js';
 import { defineCounter } from '../../support/metrics.js';
 import type { Ec2Access, InstanceDirectory } from './ec2-client.js';
 

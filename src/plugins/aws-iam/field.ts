@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { messageOf, UserError } from '../../support/errors.js';
-import { YamlFile, type YamlPath } from '../../support/yaml-file.js';
+import { YamlFile, type YamlPath } from '../../files/yaml-file.js';
 
 const ACCOUNT_DIGITS = 12;
 

@@ -1,6 +1,6 @@
 import type { Identity } from '../../sdk/answers.js';
 import type { Mapping } from './mapping.js';
-import { Rejection } from './rejection.js';
+import { Rejection } from '../rejection.js';
 import type { Caller } from './sts.js';
 
 const EC2_NAME = '{{EC2PrivateDNSName}}';

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { abstain, authenticated, reject } from '../../sdk/answers.js';
-import type { Builtin, BuiltinHost, Handlers } from '../../sdk/builtin.js';
-import { isSafeUrl } from '../../support/address.js';
-import { pathIn, strictObject } from '../../support/schema.js';
+import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
+import { isSafeUrl } from '../../net/address.js';
+import { pathIn, strictObject } from '../../files/schema.js';
 import { mapCaller } from './login.js';
-import { Rejection } from './rejection.js';
+import { Rejection } from '../rejection.js';
 import { LiveSetup, type AwsSettings } from './setup.js';
 import { Sts } from './sts.js';
 import { parseToken, TOKEN_PREFIX } from './token.js';

@@ -1,7 +1,7 @@
 import type { Identity } from '../../sdk/answers.js';
-import { PluginError } from '../../sdk/errors.js';
+import { PluginError } from '../../wire/status.js';
 import { renderNames, toIdentity } from './identity.js';
-import { Rejection } from './rejection.js';
+import { Rejection } from '../rejection.js';
 import type { BackendName } from './server-config.js';
 import type { Setup } from './setup.js';
 import type { Caller } from './sts.js';

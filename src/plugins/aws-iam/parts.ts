@@ -1,5 +1,5 @@
-import type { BuiltinHost } from '../../sdk/builtin.js';
-import { Reloader } from '../../support/reloader.js';
+import type { BuiltinHost } from '../builtin.js';
+import { Reloader } from '../../files/reloader.js';
 
 export type PartHost = Pick<BuiltinHost, 'signal' | 'reloader'>;
 

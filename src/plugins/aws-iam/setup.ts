@@ -1,6 +1,6 @@
-import type { BuiltinHost } from '../../sdk/builtin.js';
-import { readOptionalText } from '../../support/files.js';
-import { revisionOf } from '../../support/revision.js';
+import type { BuiltinHost } from '../builtin.js';
+import { readOptionalText } from '../../files/read.js';
+import { revisionOf } from '../../files/revision.js';
 import { Advice } from './advice.js';
 import { buildTable, listsOf, type Backend, type BackendHost } from './backend.js';
 import { watchDynamicFile } from './dynamic-file.js';

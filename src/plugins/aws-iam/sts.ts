@@ -1,12 +1,12 @@
 import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
-import { PluginError } from '../../sdk/errors.js';
+import { PluginError } from '../../wire/status.js';
 import { messageOf } from '../../support/errors.js';
-import { HttpClient, type HttpReply } from '../../support/http-client.js';
+import { HttpClient, type HttpReply } from '../../net/http-client.js';
 import { defineCounter } from '../../support/metrics.js';
 import { parsePrincipal, type Principal } from './arn.js';
-import { Rejection } from './rejection.js';
+import { Rejection } from '../rejection.js';
 import { CLUSTER_HEADER, type PresignedCall } from './token.js';
 
 const TIMEOUT_MS = 10_000;

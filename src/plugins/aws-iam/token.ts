@@ -1,5 +1,5 @@
 import { isStsHost } from './partitions.js';
-import { Rejection } from './rejection.js';
+import { Rejection } from '../rejection.js';
 
 export const TOKEN_PREFIX = 'k8s-aws-v1.';
 export const CLUSTER_HEADER = 'x-k8s-aws-id';

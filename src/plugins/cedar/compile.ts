@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { messageOf, UserError } from '../../support/errors.js';
 import { packageFile } from '../../support/package-files.js';
-import { revisionOf } from '../../support/revision.js';
+import { revisionOf } from '../../files/revision.js';
 import { cleanText } from '../../support/text.js';
 import { analyse, findingOf, type Analysis, type Finding } from './analysis.js';
 import { withCedar } from './engine.js';

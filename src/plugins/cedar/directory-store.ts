@@ -1,8 +1,8 @@
 import { readdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import type { BuiltinHost } from '../../sdk/builtin.js';
+import type { BuiltinHost } from '../builtin.js';
 import { messageOf, UserError } from '../../support/errors.js';
-import { readText } from '../../support/files.js';
+import { readText } from '../../files/read.js';
 import { compile, type PolicySource } from './compile.js';
 import type { Tier } from './tier.js';
 

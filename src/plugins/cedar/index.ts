@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../../sdk/builtin.js';
-import { PluginError } from '../../sdk/errors.js';
+import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../builtin.js';
+import { PluginError } from '../../wire/status.js';
 import { createThrottledWarning } from '../../support/log.js';
-import { revisionOf } from '../../support/revision.js';
-import { pathIn, strictObject } from '../../support/schema.js';
+import { revisionOf } from '../../files/revision.js';
+import { pathIn, strictObject } from '../../files/schema.js';
 import { decide } from './decide.js';
 import { followDirectory } from './directory-store.js';
 import { Tier } from './tier.js';

@@ -1,7 +1,7 @@
 import { KubeClient } from '../../kube/client.js';
 import { Informer } from '../../kube/informer.js';
 import { WorkQueue } from '../../kube/work-queue.js';
-import type { BuiltinHost } from '../../sdk/builtin.js';
+import type { BuiltinHost } from '../builtin.js';
 import { messageOf } from '../../support/errors.js';
 import { createThrottledWarning } from '../../support/log.js';
 import { createPacer } from './pacer.js';

@@ -1,5 +1,5 @@
-import { PluginError } from '../../sdk/errors.js';
-import { revisionOf } from '../../support/revision.js';
+import { PluginError } from '../../wire/status.js';
+import { revisionOf } from '../../files/revision.js';
 import type { Policy, PolicySource } from './compile.js';
 import { ParsedSet } from './engine.js';
 import { queryOf, type Access } from './entities.js';

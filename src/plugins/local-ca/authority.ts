@@ -1,9 +1,9 @@
 import 'reflect-metadata';
 import { createPrivateKey, webcrypto, type KeyObject } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
-import { PluginError } from '../../sdk/errors.js';
+import { PluginError } from '../../wire/status.js';
 import { UserError } from '../../support/errors.js';
-import { parseCertificates } from '../../support/tls-files.js';
+import { parseCertificates } from '../../net/tls-files.js';
 
 const BACKDATE_MS = 300_000;
 /** As in kube-controller-manager, a life shorter than this does not pay for the backdating. */

@@ -1,12 +1,12 @@
 import { parseRequest } from '../../kube/certificate-request.js';
 import { issued, refuse } from '../../sdk/answers.js';
-import type { Builtin, BuiltinHost, Handlers } from '../../sdk/builtin.js';
+import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
 import type { SignRequest } from '../../sdk/plugin.js';
 import { durationToMs } from '../../support/duration.js';
 import { UserError } from '../../support/errors.js';
-import { revisionOf } from '../../support/revision.js';
-import { durationMs, pathIn, strictObject } from '../../support/schema.js';
-import { watchTls } from '../../support/tls-files.js';
+import { revisionOf } from '../../files/revision.js';
+import { durationMs, pathIn, strictObject } from '../../files/schema.js';
+import { watchTls } from '../../net/tls-files.js';
 import { altNameExtensions, readAltNames } from './alt-names.js';
 import { Authority } from './authority.js';
 import { checkRules } from './signer-rules.js';

@@ -1,7 +1,7 @@
 import { abstain, reject } from '../../sdk/answers.js';
-import type { BuiltinHost } from '../../sdk/builtin.js';
+import type { BuiltinHost } from '../builtin.js';
 import type { AuthenticateAnswer, CallContext } from '../../sdk/plugin.js';
-import { revisionOf } from '../../support/revision.js';
+import { revisionOf } from '../../files/revision.js';
 import { Issuer, type IssuerOptions } from './issuer.js';
 import { decodeJwt, quote, Rejection } from './jwt.js';
 import type { Settings } from './settings.js';

@@ -1,8 +1,8 @@
 import { Environment } from '@marcbachmann/cel-js';
 import type { Identity } from '../../sdk/answers.js';
 import { messageOf } from '../../support/errors.js';
-import { metered, OWN, registerFunctions } from './cel-functions.js';
-import { Rewriter } from './cel-rewrite.js';
+import { metered, OWN, registerFunctions } from '../../cel/functions.js';
+import { Rewriter } from '../../cel/rewrite.js';
 
 export interface Expression {
   source: string;

@@ -1,6 +1,6 @@
 /** Groups that a token only points to (OpenID Connect Core, section 5.6.2). */
 import { LRUCache } from 'lru-cache';
-import { PluginError } from '../../sdk/errors.js';
+import { PluginError } from '../../wire/status.js';
 import type { CallContext } from '../../sdk/plugin.js';
 import { messageOf } from '../../support/errors.js';
 import { cleanText, DEFAULT_REASON_BYTES } from '../../support/text.js';

@@ -1,6 +1,6 @@
 /** The shape of an AuthenticationConfiguration. As in Go, null and absence both read as the empty value. */
 import { z } from 'zod';
-import { strictObject } from '../../support/schema.js';
+import { strictObject } from '../../files/schema.js';
 
 export const MAX_ISSUERS = 64;
 const VERSIONS = ['v1', 'v1beta1', 'v1alpha1'].map((version) => `apiserver.config.k8s.io/${version}`);

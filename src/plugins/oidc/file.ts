@@ -1,8 +1,8 @@
 /** Reads an AuthenticationConfiguration under kube-apiserver's load-time rules, with its field paths in errors. */
 import { messageOf } from '../../support/errors.js';
-import { revisionOf } from '../../support/revision.js';
-import { parseCertificates } from '../../support/tls-files.js';
-import { YamlFile } from '../../support/yaml-file.js';
+import { revisionOf } from '../../files/revision.js';
+import { parseCertificates } from '../../net/tls-files.js';
+import { YamlFile } from '../../files/yaml-file.js';
 import { compile, type Expression } from './cel.js';
 import { fileSchema, type AuthenticatorEntry } from './file-schema.js';
 import { ALGORITHMS, urlProblem, type IssuerSettings, type Mapping, type Rule, type Settings } from './settings.js';

@@ -1,9 +1,9 @@
 /** kube-apiserver's older --oidc-* flags. */
 import { z } from 'zod';
-import { readText } from '../../support/files.js';
-import { revisionOf } from '../../support/revision.js';
-import { nonEmpty, pathIn, strictObject } from '../../support/schema.js';
-import { parseCertificates } from '../../support/tls-files.js';
+import { readText } from '../../files/read.js';
+import { revisionOf } from '../../files/revision.js';
+import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
+import { parseCertificates } from '../../net/tls-files.js';
 import { ALGORITHMS, urlProblem, type IssuerSettings, type Settings } from './settings.js';
 
 export interface Flags {

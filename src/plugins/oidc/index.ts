@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../../sdk/builtin.js';
-import { readText } from '../../support/files.js';
-import { durationMs, pathIn, strictObject } from '../../support/schema.js';
+import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../builtin.js';
+import { readText } from '../../files/read.js';
+import { durationMs, pathIn, strictObject } from '../../files/schema.js';
 import { Authenticator } from './authenticator.js';
 import { parseFile } from './file.js';
 import { flagsSchema, loadFlags, type Flags } from './flags.js';

@@ -1,7 +1,7 @@
 import { compactVerify } from 'jose';
-import { PluginError } from '../../sdk/errors.js';
+import { PluginError } from '../../wire/status.js';
 import { messageOf } from '../../support/errors.js';
-import { revisionOf } from '../../support/revision.js';
+import { revisionOf } from '../../files/revision.js';
 import { discover, fetchKeys, type PublicKey } from './discovery.js';
 import { quote, Rejection } from './jwt.js';
 import { ProviderClient } from './provider-client.js';

@@ -1,4 +1,4 @@
-import { HttpClient, type HttpReply } from '../../support/http-client.js';
+import { HttpClient, type HttpReply } from '../../net/http-client.js';
 
 const TIMEOUT_MS = 10_000;
 const MAX_REPLY_BYTES = 1024 * 1024;

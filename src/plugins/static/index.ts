@@ -1,9 +1,9 @@
 import { abstain, allow, authenticated, deny, noOpinion, type AnswerOptions } from '../../sdk/answers.js';
-import type { Builtin, BuiltinHost, Handlers } from '../../sdk/builtin.js';
-import type { Role } from '../../sdk/calls.js';
-import { readOptionalText, readText } from '../../support/files.js';
-import { revisionOf } from '../../support/revision.js';
-import { pathIn, strictObject } from '../../support/schema.js';
+import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
+import type { Role } from '../../wire/calls.js';
+import { readOptionalText, readText } from '../../files/read.js';
+import { revisionOf } from '../../files/revision.js';
+import { pathIn, strictObject } from '../../files/schema.js';
 import { parseRules } from './rule-file.js';
 import { RuleSet } from './rule-set.js';
 import { findIdentity, parseTokens, type TokenTable } from './tokens.js';

@@ -1,8 +1,8 @@
 import { basename } from 'node:path';
 import { z } from 'zod';
 import { UserError } from '../../support/errors.js';
-import { nonEmpty, strictObject } from '../../support/schema.js';
-import { YamlFile } from '../../support/yaml-file.js';
+import { nonEmpty, strictObject } from '../../files/schema.js';
+import { YamlFile } from '../../files/yaml-file.js';
 
 // Each refinement refuses a spelling that RBAC never matches, and that would make a deny silently miss.
 const list = (item: z.ZodString): z.ZodArray<z.ZodString> => z.array(item).min(1, 'must list at least one value');

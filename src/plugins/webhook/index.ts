@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { Builtin, ConfiguredBuiltin } from '../../sdk/builtin.js';
-import { pathIn, strictObject } from '../../support/schema.js';
+import type { Builtin, ConfiguredBuiltin } from '../builtin.js';
+import { pathIn, strictObject } from '../../files/schema.js';
 import { reviewHandlers } from './reviews.js';
 import { signHandler } from './signing.js';
 import { connectUpstream } from './upstream.js';

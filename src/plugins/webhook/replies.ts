@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { z } from 'zod';
-import { PluginError } from '../../sdk/errors.js';
-import type { HttpReply } from '../../support/http-client.js';
+import { PluginError } from '../../wire/status.js';
+import type { HttpReply } from '../../net/http-client.js';
 import { parseJson } from '../../support/json.js';
 
 const words = z.string().trim().min(1);

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { abstain, allow, authenticated, deny, noOpinion } from '../../sdk/answers.js';
-import { PluginError } from '../../sdk/errors.js';
+import { PluginError } from '../../wire/status.js';
 import type { Plugin } from '../../sdk/plugin.js';
-import { accessSpecToJson } from '../../support/review-json.js';
+import { accessSpecToJson } from '../../wire/review-json.js';
 import { readStatus } from './replies.js';
 import type { Post } from './upstream.js';
 

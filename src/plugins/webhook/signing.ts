@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { issued, refuse } from '../../sdk/answers.js';
 import type { Plugin } from '../../sdk/plugin.js';
-import { userToJson } from '../../support/review-json.js';
+import { userToJson } from '../../wire/review-json.js';
 import { describeError, readStatus } from './replies.js';
 import type { Post } from './upstream.js';
 

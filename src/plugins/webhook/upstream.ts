@@ -1,12 +1,12 @@
 import { createSecureContext } from 'node:tls';
-import type { BuiltinHost } from '../../sdk/builtin.js';
-import { PluginError } from '../../sdk/errors.js';
+import type { BuiltinHost } from '../builtin.js';
+import { PluginError } from '../../wire/status.js';
 import type { CallContext } from '../../sdk/plugin.js';
-import { isSafeUrl } from '../../support/address.js';
+import { isSafeUrl } from '../../net/address.js';
 import { messageOf, UserError } from '../../support/errors.js';
-import { HttpClient, type HttpReply } from '../../support/http-client.js';
-import { readKubeconfig, type Connection } from '../../support/kubeconfig.js';
-import { parseCertificates } from '../../support/tls-files.js';
+import { HttpClient, type HttpReply } from '../../net/http-client.js';
+import { readKubeconfig, type Connection } from '../../net/kubeconfig.js';
+import { parseCertificates } from '../../net/tls-files.js';
 
 const MAX_REPLY_BYTES = 4 * 1024 * 1024;
 const MAX_WAIT_MS = 600_000;

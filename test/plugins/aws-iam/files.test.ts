@@ -1,7 +1,7 @@
 import { readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
-import { userToJson } from '../../../src/support/review-json.js';
+import { userToJson } from '../../../src/wire/review-json.js';
 import { packageFile } from '../../../src/support/package-files.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { ACCOUNT, CLUSTER_ID, iam, session } from '../../support/fake-aws.js';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isStsHost } from '../../../src/plugins/aws-iam/partitions.js';
-import { Rejection } from '../../../src/plugins/aws-iam/rejection.js';
+import { Rejection } from '../../../src/plugins/rejection.js';
 import { parseToken } from '../../../src/plugins/aws-iam/token.js';
 import { encodeToken, STS_HOST } from '../../support/fake-aws.js';
 

@@ -1,7 +1,7 @@
 import { createServer } from 'node:http';
 import { connect } from 'node:net';
 import { describe, expect, test, vi } from 'vitest';
-import { listen } from '../../../src/support/listen.js';
+import { listen } from '../../../src/net/listen.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { createKey, startProvider } from '../../support/oidc-provider.js';
 import { runIssuers } from './run.js';

@@ -1,0 +1,44 @@
+import { dirname, resolve } from 'node:path';
+import { ConnectError, createClient, type Client } from '@connectrpc/connect';
+import { createConnectTransport } from '@connectrpc/connect-node';
+import { z } from 'zod';
+import { AdminService } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
+import { UserError } from '../support/errors.js';
+import { readText } from '../files/read.js';
+import { YamlFile } from '../files/yaml-file.js';
+
+const TIMEOUT_MS = 60_000;
+
+/** Reads this one key alone: `status` is needed most when the rest of the file is broken. */
+async function findSocket(configFile: string): Promise<string> {
+  const text = await readText(configFile);
+  const section = /^admin\s*:.*(\r?\n([ \t#].*)?)*/m.exec(text)?.[0] ?? text;
+  const parsed = z
+    .object({ admin: z.object({ socket: z.string() }) })
+    .safeParse(new YamlFile(configFile, section).data);
+  if (!parsed.success)
+    throw new UserError(`${configFile}: has no admin socket; add "admin: {socket: admin.sock}" and restart the bridge`);
+  return resolve(dirname(configFile), parsed.data.admin.socket);
+}
+
+/** Makes one call to the running bridge. */
+export async function callAdmin<T>(
+  where: { config: string; socket?: string },
+  call: (client: Client<typeof AdminService>) => Promise<T>,
+): Promise<T> {
+  const socketPath = where.socket ?? (await findSocket(where.config));
+  const transport = createConnectTransport({
+    baseUrl: 'http://localhost',
+    httpVersion: '1.1',
+    nodeOptions: { socketPath },
+    defaultTimeoutMs: TIMEOUT_MS,
+  });
+  try {
+    return await call(createClient(AdminService, transport));
+  } catch (error) {
+    if (!(error instanceof ConnectError)) throw error;
+    throw new UserError(
+      `no answer from the bridge at ${socketPath} (${error.rawMessage}); check that it runs, and run this as its user`,
+    );
+  }
+}

@@ -1,0 +1,58 @@
+/** What makes each role's response acceptable, before anything reads or keeps it. */
+import type { Duration } from '../../gen/google/protobuf/duration.js';
+import {
+  Outcome,
+  type AuthenticateRequest,
+  type AuthenticateResponse,
+} from '../../gen/kubeauth/plugin/v1/authenticator.js';
+import { Decision, type AuthorizeRequest, type AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import { SignOutcome, type SignRequest, type SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
+import type { Role } from '../wire/calls.js';
+
+export interface RoleRequest {
+  requestId: string;
+  token?: string;
+}
+
+export interface RoleResponse {
+  reason: string;
+  revision?: string;
+  cacheFor?: Duration | undefined;
+}
+
+export interface RoleRules<Request extends RoleRequest, Response extends RoleResponse> {
+  role: Role;
+  /** What is wrong with the response, if anything. */
+  findFault(response: Response, request: Request): string | undefined;
+}
+
+const MAX_NAME_BYTES = 4096;
+const MAX_CERTIFICATE_BYTES = 256 * 1024;
+
+export const AUTHENTICATE: RoleRules<AuthenticateRequest, AuthenticateResponse> = {
+  role: 'authenticate',
+  findFault({ outcome, user }) {
+    if (outcome === Outcome.OUTCOME_ABSTAIN || outcome === Outcome.OUTCOME_REJECTED) return undefined;
+    if (outcome !== Outcome.OUTCOME_AUTHENTICATED) return `outcome ${outcome} is not a verdict`;
+    // Checked before any prefix, which would otherwise make one shared user of all such logins.
+    if (!user?.username) return 'the login has no username';
+    const longest = Math.max(Buffer.byteLength(user.username), Buffer.byteLength(user.uid));
+    return longest > MAX_NAME_BYTES ? `the username or uid is over ${MAX_NAME_BYTES} bytes` : undefined;
+  },
+};
+
+const DECISIONS = [Decision.DECISION_ALLOW, Decision.DECISION_DENY, Decision.DECISION_NO_OPINION];
+
+export const AUTHORIZE: RoleRules<AuthorizeRequest, AuthorizeResponse> = {
+  role: 'authorize',
+  findFault: ({ decision }) => (DECISIONS.includes(decision) ? undefined : `decision ${decision} is not a verdict`),
+};
+
+export const SIGN: RoleRules<SignRequest, SignResponse> = {
+  role: 'sign',
+  findFault({ outcome, certificate }) {
+    if (outcome === SignOutcome.SIGN_OUTCOME_REFUSED) return undefined;
+    if (outcome !== SignOutcome.SIGN_OUTCOME_ISSUED) return `outcome ${outcome} is not a verdict`;
+    return certificate.length > MAX_CERTIFICATE_BYTES ? `the chain is over ${MAX_CERTIFICATE_BYTES} bytes` : undefined;
+  },
+};

@@ -1,0 +1,35 @@
+import { readFile, stat } from 'node:fs/promises';
+import { codeOf, messageOf, UserError } from '../support/errors.js';
+
+export const DEFAULT_FILE_BYTES = 16 * 1024 * 1024;
+
+/** A user's UTF-8 file without its byte-order mark, or undefined if there is no such file. */
+export async function readOptionalText(
+  path: string,
+  maxBytes: number = DEFAULT_FILE_BYTES,
+): Promise<string | undefined> {
+  try {
+    const info = await stat(path);
+    if (!info.isFile()) throw new UserError(`${path}: is not a regular file; name a file`);
+    if (info.size > maxBytes) {
+      throw new UserError(
+        `${path}: has ${info.size} bytes, over the limit of ${maxBytes}; shorten it or raise limits.file`,
+      );
+    }
+    return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+  } catch (error) {
+    if (error instanceof UserError) throw error;
+    if (codeOf(error) === 'ENOENT') return undefined;
+    if (codeOf(error) === 'ERR_ENCODING_INVALID_ENCODED_DATA') {
+      throw new UserError(`${path}: is not UTF-8 text; save it as UTF-8`);
+    }
+    throw new UserError(`${path}: cannot be read (${messageOf(error)}); check the path and its permissions`);
+  }
+}
+
+/** Like readOptionalText, for a file that must exist. */
+export async function readText(path: string, maxBytes?: number): Promise<string> {
+  const text = await readOptionalText(path, maxBytes);
+  if (text === undefined) throw new UserError(`${path}: no such file; create it or correct the path`);
+  return text;
+}

@@ -1,0 +1,54 @@
+import { once } from 'node:events';
+import { lstat, rm } from 'node:fs/promises';
+import { connect, createServer, type Server } from 'node:net';
+import { formatAddress, type Address } from './address.js';
+import { codeOf, messageOf, UserError } from '../support/errors.js';
+
+/** Removes a socket that a killed process left behind, and nothing else. */
+async function removeStaleSocket(path: string): Promise<void> {
+  const info = await lstat(path).catch(() => undefined);
+  if (!info?.isSocket()) return;
+  const probe = connect(path);
+  const failure = await once(probe, 'connect').then(() => undefined, codeOf);
+  probe.destroy();
+  if (failure === 'ECONNREFUSED') await rm(path, { force: true });
+}
+
+/** Starts listening, and returns the address, with the port that the system chose for 0. */
+export async function listen(
+  server: Server,
+  address: Address,
+  options: { ownerOnly?: boolean } = {},
+): Promise<Address> {
+  try {
+    if ('path' in address) await removeStaleSocket(address.path);
+    // The mask leaves no moment, as a later chmod would, in which others can connect.
+    const mask = options.ownerOnly ? process.umask(0o177) : undefined;
+    try {
+      server.listen(address);
+    } finally {
+      if (mask !== undefined) process.umask(mask);
+    }
+    await once(server, 'listening');
+  } catch (error) {
+    const advice =
+      codeOf(error) === 'EADDRINUSE'
+        ? 'it is in use; stop the other program or choose another address'
+        : `${messageOf(error)}; check that the host or folder exists and that this user may use it`;
+    throw new UserError(`cannot listen on ${formatAddress(address)}: ${advice}`);
+  }
+  const bound = server.address();
+  return 'path' in address || !(bound instanceof Object) ? address : { host: address.host, port: bound.port };
+}
+
+const handedOut = new Set<number>();
+
+/** A loopback port that is free now, for a program that cannot be told to choose its own. */
+export async function freePort(): Promise<number> {
+  const server = createServer();
+  const address = await listen(server, { host: '127.0.0.1', port: 0 });
+  await once(server.close(), 'close');
+  if (!('port' in address) || handedOut.has(address.port)) return freePort();
+  handedOut.add(address.port);
+  return address.port;
+}

@@ -1,0 +1,133 @@
+import { setTimeout } from 'node:timers/promises';
+import { z } from 'zod';
+import { loadCases, type Case } from '../config/cases.js';
+import { loadConfig, type Config } from '../config/load.js';
+import { Generation } from '../runtime/generation.js';
+import { PluginPool } from '../runtime/plugin-pool.js';
+import { Cancellation } from '../wire/cancellation.js';
+import { UserError } from '../support/errors.js';
+import { createLog, type Log } from '../support/log.js';
+import { loadTls } from '../net/tls-files.js';
+import { auditExemptions, type Findings } from './exemption-audit.js';
+import { defaultAuthorizationConfig, loadMatchConditions, type MatchConditions } from './match-conditions.js';
+
+export interface CheckOptions {
+  config: string;
+  cases?: string;
+  authorizationConfig?: string;
+}
+
+export interface CheckReport extends Findings {
+  ok: boolean;
+  cases: { name: string; place: string; ok: boolean; problem?: string | undefined }[];
+}
+
+const READY_WAIT_MS = 10_000;
+const READY_POLL_MS = 50;
+const EXPIRY_WARNING_DAYS = 30;
+
+const logLine = z.object({
+  level: z.string(),
+  msg: z.string(),
+  plugin: z.string().optional(),
+  problem: z.string().optional(),
+});
+
+/** What the plugins would log at start-up becomes the report. */
+function logInto(findings: Findings): Log {
+  return createLog('warn', {
+    write(line) {
+      const { level, msg, plugin, problem } = logLine.parse(JSON.parse(line));
+      findings[level === 'warn' ? 'warnings' : 'errors'].push([plugin, msg, problem].filter(Boolean).join(': '));
+    },
+  });
+}
+
+function collectInto(findings: Findings): (error: unknown) => undefined {
+  return (error) => {
+    if (!(error instanceof UserError)) throw error;
+    findings.errors.push(error.message);
+  };
+}
+
+async function checkServerTls({ server: { tls } }: Config, findings: Findings): Promise<void> {
+  const { expiry } = await loadTls({ ...tls, ca: tls.clientCA });
+  for (const [file, seconds = Infinity] of [
+    [tls.cert, expiry.cert],
+    [tls.clientCA, expiry.ca],
+  ] as const) {
+    const days = (seconds - Date.now() / 1000) / 86_400;
+    if (days < 0) findings.errors.push(`${file}: has expired; renew it`);
+    else if (days < EXPIRY_WARNING_DAYS)
+      findings.warnings.push(`${file}: expires in ${Math.floor(days)} days; renew it`);
+  }
+}
+
+async function runCases(
+  generation: Generation,
+  cases: readonly Case[],
+  conditions: MatchConditions | undefined,
+  report: CheckReport,
+): Promise<void> {
+  const waiting = (): string[] => generation.notReady(({ enforcing }) => enforcing);
+  for (const end = Date.now() + READY_WAIT_MS; waiting().length > 0 && Date.now() < end;)
+    await setTimeout(READY_POLL_MS);
+  report.errors.push(...waiting().map((plugin) => `not ready, so the cases say little: ${plugin}`));
+
+  for (const testCase of cases) {
+    const { name, place, question } = testCase;
+    const review = { deadline: Infinity, cancellation: new Cancellation() };
+    const { verdict } = await ('authenticate' in question
+      ? generation.authentication.decide(question.authenticate, review)
+      : generation.authorization.decide(question.authorize, review));
+    const problem = testCase.findMismatch(verdict);
+    report.cases.push({ name, place, ok: problem === undefined, problem });
+    if ('authorize' in question && verdict.result !== 'no_opinion' && conditions?.exempts(question.authorize)) {
+      report.warnings.push(
+        `${place}: the apiserver exempts this request, so the bridge's ${verdict.result} never applies`,
+      );
+    }
+  }
+}
+
+async function inspect(options: CheckOptions, report: CheckReport): Promise<void> {
+  const config = await loadConfig(options.config);
+  const cases = options.cases === undefined ? undefined : await loadCases(options.cases);
+  const collect = collectInto(report);
+  await checkServerTls(config, report).catch(collect);
+
+  const conditionsFile = options.authorizationConfig ?? defaultAuthorizationConfig(options.config);
+  const conditions =
+    conditionsFile === undefined ? undefined : await loadMatchConditions(conditionsFile).catch(collect);
+  const audit = conditions && (await auditExemptions(config, conditions).catch(collect));
+  report.errors.push(...(audit?.errors ?? []));
+  report.warnings.push(...(audit?.warnings ?? []));
+  if (!conditionsFile && config.authorization)
+    report.warnings.push('exemptions were not checked; pass --authorization-config');
+
+  const generation = await Generation.create(config, new PluginPool(logInto(report), cases === undefined));
+  try {
+    if (cases) await runCases(generation, cases, conditions, report);
+    const problems = [...generation.plugins.values()].flatMap(({ client }) => client.status().problems);
+    report.errors.push(...problems.filter((problem) => !report.errors.some((error) => error.includes(problem))));
+  } finally {
+    generation.release();
+  }
+}
+
+/** Loads all that `serve` would, and listens on nothing. Only with cases does it reach plugins or a network. */
+export async function check(options: CheckOptions): Promise<CheckReport> {
+  const report: CheckReport = { ok: false, errors: [], warnings: [], cases: [] };
+  await inspect(options, report).catch(collectInto(report));
+  return { ...report, ok: report.errors.length === 0 && report.cases.every(({ ok }) => ok) };
+}
+
+export function formatCheckReport({ ok, errors, warnings, cases }: CheckReport): string {
+  const passed = cases.filter((testCase) => testCase.ok).length;
+  return [
+    ...errors.map((error) => `error: ${error}`),
+    ...warnings.map((warning) => `warning: ${warning}`),
+    ...cases.map(({ name, place, problem }) => (problem ? `FAIL  ${name} (${place}): ${problem}` : `ok    ${name}`)),
+    `${ok ? 'OK' : 'FAILED'}${cases.length > 0 ? `: ${passed} of ${cases.length} cases pass` : ''}`,
+  ].join('\n');
+}

@@ -1,0 +1,43 @@
+/** What a built-in plugin gives and gets. Not public. */
+import type { z } from 'zod';
+import type { KubernetesSettings } from '../kube/client.js';
+import type { Log } from '../support/log.js';
+import type { Reloader } from '../files/reloader.js';
+import type { Role } from '../wire/calls.js';
+import type { Plugin } from '../sdk/plugin.js';
+import type { PluginState } from '../sdk/state.js';
+
+export interface BuiltinHost {
+  /** `check` shows its warnings and errors. */
+  log: Log;
+  /** Aborts when the plugin is to stop and free all that it holds. */
+  signal: AbortSignal;
+  /** Its problems are added to the state's message. */
+  reloader: Reloader;
+  /** Starts ready. */
+  state: PluginState;
+  kubernetes: KubernetesSettings;
+  maxFileBytes: number;
+  /** False under `plugin serve`. */
+  inProcess: boolean;
+  /** Set by `check` without cases: load and judge files, but reach no network. */
+  offline: boolean;
+  /** For advice: the names of a login that the identity guard would refuse. Absent under `plugin serve`. */
+  refusedNames?: ((username: string, groups: readonly string[]) => string[]) | undefined;
+}
+
+export type Handlers = Pick<Plugin, 'authenticate' | 'authorize' | 'sign' | 'cacheable'>;
+
+/** A built-in with a valid `config`. */
+export interface ConfiguredBuiltin {
+  /** The roles that this `config` lets it play. */
+  roles: readonly Role[];
+  /** Resolves without waiting for the network. It throws a UserError for files that it cannot start with. */
+  start(host: BuiltinHost): Promise<Handlers>;
+}
+
+/** Each folder of plugins/ exports one of these as `builtin` from its index. */
+export interface Builtin {
+  /** Checks `config`, whose relative paths start at `baseDir`. */
+  schema(baseDir: string): z.ZodType<ConfiguredBuiltin>;
+}

@@ -1,0 +1,19 @@
+import type { Builtin } from './builtin.js';
+
+export const BUILTIN_NAMES = ['static', 'oidc', 'aws-iam', 'cedar', 'local-ca', 'webhook'] as const;
+
+export type BuiltinName = (typeof BUILTIN_NAMES)[number];
+
+const LOADERS: Record<BuiltinName, () => Promise<{ builtin: Builtin }>> = {
+  static: () => import('./static/index.js'),
+  oidc: () => import('./oidc/index.js'),
+  'aws-iam': () => import('./aws-iam/index.js'),
+  cedar: () => import('./cedar/index.js'),
+  'local-ca': () => import('./local-ca/index.js'),
+  webhook: () => import('./webhook/index.js'),
+};
+
+/** Each is loaded only when a configuration uses it. */
+export async function loadBuiltin(name: BuiltinName): Promise<Builtin> {
+  return (await LOADERS[name]()).builtin;
+}

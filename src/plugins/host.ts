@@ -1,0 +1,38 @@
+import { Reloader } from '../files/reloader.js';
+import type { Plugin } from '../sdk/plugin.js';
+import { PluginState } from '../sdk/state.js';
+import { packageVersion } from '../support/package-files.js';
+import type { BuiltinHost, ConfiguredBuiltin } from './builtin.js';
+
+export type BuiltinEnvironment = Omit<BuiltinHost, 'signal' | 'reloader' | 'state'>;
+
+export interface RunningBuiltin {
+  plugin: Plugin & { state: PluginState };
+  problems(): string[];
+  stop(): void;
+}
+
+/** Starts a built-in, for use in process or behind the SDK's server. */
+export async function startBuiltin(
+  name: string,
+  configured: ConfiguredBuiltin,
+  environment: BuiltinEnvironment,
+): Promise<RunningBuiltin> {
+  const lifetime = new AbortController();
+  const own = new PluginState();
+  const state = new PluginState();
+  const problems = (): string[] => [...reloader.problems.values()];
+  const publish = (): void => {
+    const message = [own.message, ...problems()].filter(Boolean).join('; ');
+    state.update({ ready: own.ready, revision: own.revision, message });
+  };
+  const reloader = new Reloader(environment.log, lifetime.signal, publish);
+  own.subscribe(publish);
+  try {
+    const handlers = await configured.start({ ...environment, signal: lifetime.signal, reloader, state: own });
+    return { plugin: { ...handlers, name, version: packageVersion(), state }, problems, stop: () => lifetime.abort() };
+  } catch (error) {
+    lifetime.abort();
+    throw error;
+  }
+}

@@ -1,0 +1,91 @@
+import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import type { Cancellation } from '../wire/cancellation.js';
+import { messageOf } from '../support/errors.js';
+import { cleanText, DEFAULT_REASON_BYTES, redact } from '../support/text.js';
+import type { CallOptions, Calls, Role } from '../wire/calls.js';
+import { toUserInfo } from './answers.js';
+import { PluginError } from '../wire/status.js';
+import type { CallContext, Plugin } from './plugin.js';
+
+/** What a handler sees of its call. */
+class Context implements CallContext {
+  readonly deadline: number;
+  readonly traceparent: string;
+  readonly #cancellation: Cancellation;
+
+  constructor(options: CallOptions) {
+    this.deadline = Date.now() + options.timeoutMs;
+    this.traceparent = options.trace?.traceparent ?? '';
+    this.#cancellation = options.cancellation;
+  }
+
+  get signal(): AbortSignal {
+    return this.#cancellation.signal;
+  }
+}
+
+export function toPluginError(error: unknown, token?: string): PluginError {
+  const code = error instanceof PluginError ? error.code : 'INTERNAL';
+  return new PluginError(code, cleanText(messageOf(error), DEFAULT_REASON_BYTES, token));
+}
+
+function hasUser(request: AuthorizeRequest): request is AuthorizeRequest & { user: UserInfo } {
+  return request.user !== undefined;
+}
+
+function unimplemented(role: Role): PluginError {
+  return new PluginError('UNIMPLEMENTED', `this plugin has no ${role} handler`);
+}
+
+/**
+ * A plugin's handlers as calls of the contract, for every transport. The revision is read before the handler runs: a
+ * verdict that straddles a change then carries the old one, and is not cached.
+ */
+export function callsOf(plugin: Plugin): Calls {
+  return {
+    async authenticate(request, options) {
+      try {
+        if (!plugin.authenticate) throw unimplemented('authenticate');
+        const revision = plugin.state?.revision ?? '';
+        const answer = await plugin.authenticate(request, new Context(options));
+        return {
+          outcome: answer.outcome,
+          user: answer.user,
+          audiences: answer.audiences ?? [],
+          reason: redact(answer.reason ?? '', request.token),
+          cacheFor: answer.cacheFor,
+          revision: answer.revision ?? revision,
+        };
+      } catch (error) {
+        throw toPluginError(error, request.token);
+      }
+    },
+    async authorize(request, options) {
+      try {
+        if (!plugin.authorize) throw unimplemented('authorize');
+        const revision = plugin.state?.revision ?? '';
+        const whole = hasUser(request) ? request : { ...request, user: toUserInfo({ username: '' }) };
+        const answer = await plugin.authorize(whole, new Context(options));
+        return {
+          decision: answer.decision,
+          reason: answer.reason ?? '',
+          cacheFor: answer.cacheFor,
+          revision: answer.revision ?? revision,
+        };
+      } catch (error) {
+        throw toPluginError(error);
+      }
+    },
+    async sign(request, options) {
+      try {
+        if (!plugin.sign) throw unimplemented('sign');
+        const requester = request.requester ?? toUserInfo({ username: '' });
+        const answer = await plugin.sign({ ...request, requester }, new Context(options));
+        return { outcome: answer.outcome, certificate: answer.certificate ?? '', reason: answer.reason ?? '' };
+      } catch (error) {
+        throw toPluginError(error);
+      }
+    },
+  };
+}
