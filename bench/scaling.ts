@@ -1,10 +1,11 @@
 /** How the cost of a review grows. It is timed in process, from JSON to verdict, so that no HTTP hides the growth. */
 import { join } from 'node:path';
 import { loadConfig } from '../src/config/load.js';
-import { Generation } from '../src/runtime/generation.js';
+import type { Engine } from '../src/engine/engine.js';
+import { buildEngine } from '../src/runtime/build-engine.js';
 import { PluginPool } from '../src/runtime/plugin-pool.js';
 import { writeFiles } from '../src/setup/write-files.js';
-import { Cancellation } from '../src/wire/cancellation.js';
+import { createContext } from '../src/wire/review-context.js';
 import { createLog } from '../src/support/log.js';
 import { accessReview } from '../src/webhook/access-review.js';
 import { tokenReview } from '../src/webhook/token-review.js';
@@ -30,7 +31,7 @@ function times<T>(count: number, make: (index: number) => T): T[] {
 async function prepare(
   dir: string,
   { groups = 1, userRules = 1, groupRules = 0, objectRules = 0, tokens = 0, plugins = 1 }: Sizes,
-): Promise<{ once(n: number): Promise<void>; generation: Generation }> {
+): Promise<{ once(n: number): Promise<void>; engine: Engine }> {
   const rule = { effect: 'allow', verbs: ['get'], apiGroups: [''], resources: ['pods'] };
   const rules = [
     ...times(userRules, (user) => ({ ...rule, users: [`user-${user}`] })),
@@ -60,10 +61,7 @@ async function prepare(
     'none.yaml': 'rules: []',
     'tokens.csv': tokenFile(tokens),
   });
-  const generation = await Generation.create(
-    await loadConfig(join(dir, 'bridge.yaml')),
-    new PluginPool(createLog('silent')),
-  );
+  const engine = await buildEngine(await loadConfig(join(dir, 'bridge.yaml')), new PluginPool(createLog('silent')));
 
   const access = (user: number): object => ({
     user: `user-${user % userRules}`,
@@ -78,14 +76,14 @@ async function prepare(
     ),
   );
   const once = async (n: number): Promise<void> => {
-    const [body = '', review] = [bodies[n % bodies.length], { deadline: Infinity, cancellation: new Cancellation() }];
+    const [body = '', context] = [bodies[n % bodies.length], createContext({ purpose: 'offline', id: '' })];
     const { verdict } = await (tokens
-      ? generation.authentication.decide(tokenReview.decode(body, '').request, review)
-      : generation.authorization.decide(accessReview.decode(body, '').request, review));
+      ? engine.authenticate(tokenReview.decode(body, '').request, context)
+      : engine.authorize(accessReview.decode(body, '').request, context));
     if (verdict.result !== (tokens ? 'authenticated' : 'allow'))
       throw new Error(`wrong verdict: ${JSON.stringify(verdict)}`);
   };
-  return { once, generation };
+  return { once, engine };
 }
 
 async function microsecondsEach(once: (n: number) => Promise<void>): Promise<number> {
@@ -108,7 +106,7 @@ export async function measureScaling({ dir, rounds }: Workbench): Promise<string
       fewCosts.push(await microsecondsEach(few.once));
       manyCosts.push(await microsecondsEach(many.once));
     }
-    for (const { generation } of [few, many]) generation.release();
+    for (const { engine } of [few, many]) engine.close();
     rows.push([
       label,
       `${format(small)} → ${format(10 * small)}`,

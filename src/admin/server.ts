@@ -1,9 +1,5 @@
 import { createServer, type RequestListener, type Server } from 'node:http';
-import type { ProbeSource } from '../runtime/probes.js';
-
-export interface AdminSource extends ProbeSource {
-  readonly problems: string[];
-}
+import type { AdminSource } from './source.js';
 
 const MAX_CONNECTIONS = 64;
 

@@ -10,19 +10,19 @@ import {
 } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
 import { AuthorizeRequestSchema } from '../../gen/es/kubeauth/plugin/v1/authorizer_pb.js';
 import { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
-import { isReady } from '../runtime/probes.js';
+import { createContext } from '../wire/review-context.js';
 import { MAX_REQUEST_BYTES } from '../wire/methods.js';
 import { Histogram } from '../support/metrics.js';
 import { packageVersion } from '../support/package-files.js';
-import { shadowDisagreements } from '../telemetry/review-recorder.js';
-import { explain, type Explanation } from './explain.js';
-import type { AdminSource } from './server.js';
+import { countDisagreements } from '../telemetry/decision-recorder.js';
+import { toExplanation, type Explanation } from './explain.js';
+import type { AdminSource } from './source.js';
 
 function status(source: AdminSource): MessageInitShape<typeof StatusResponseSchema> {
-  const disagreements = [...shadowDisagreements.series.values()];
-  const plugins = [...source.generation.plugins.values()].map(({ name, client, required, gates }) => {
+  const plugins = source.engine.plugins.all.map(({ name, client, required, callers }) => {
     const latency = new Histogram();
-    for (const gate of gates) latency.add(gate.latency);
+    // The enforcing and the shadow caller of a role record into the same series.
+    for (const series of new Set(callers.map(({ metrics }) => metrics.latency))) latency.add(series);
     return {
       ...client.status(),
       name,
@@ -30,29 +30,21 @@ function status(source: AdminSource): MessageInitShape<typeof StatusResponseSche
       calls: latency.count,
       latencyP50Ms: latency.quantileMs(0.5),
       latencyP99Ms: latency.quantileMs(0.99),
-      shadowDisagreements: disagreements.reduce(
-        (sum, { labels, data }) => sum + (labels.plugin === name ? data.value : 0),
-        0,
-      ),
+      shadowDisagreements: countDisagreements(name),
     };
   });
-  return { ready: isReady(source), version: packageVersion(), plugins, problems: source.problems };
+  return { ready: source.ready, version: packageVersion(), plugins, problems: source.problems };
 }
 
-async function answer({ generation }: AdminSource, { question }: ExplainRequest): Promise<Explanation> {
+async function answer({ engine }: AdminSource, { question }: ExplainRequest): Promise<Explanation> {
   if (!question.case) throw new ConnectError('set authenticate or authorize', Code.InvalidArgument);
-  const requestId = `explain-${randomUUID()}`;
-  generation.hold();
-  try {
-    if (question.case === 'authenticate') {
-      const { token, audiences } = question.value;
-      return await explain(generation.authentication, { requestId, token, audiences });
-    }
-    const request = AuthorizeRequest.decode(toBinary(AuthorizeRequestSchema, question.value));
-    return await explain(generation.authorization, { ...request, requestId });
-  } finally {
-    generation.release();
+  const context = createContext({ purpose: 'explain', id: `explain-${randomUUID()}` });
+  if (question.case === 'authenticate') {
+    const { token, audiences } = question.value;
+    return toExplanation(await engine.authenticate({ requestId: context.id, token, audiences }, context));
   }
+  const request = AuthorizeRequest.decode(toBinary(AuthorizeRequestSchema, question.value));
+  return toExplanation(await engine.authorize({ ...request, requestId: context.id }, context));
 }
 
 export function createAdminHandler(source: AdminSource): RequestListener {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
-import { RESULTS } from '../engine/review.js';
+import { RESULTS } from '../wire/results.js';
 import { toUserInfo } from '../sdk/answers.js';
 import { readText } from '../files/read.js';
 import { nonEmpty, strictObject } from '../files/schema.js';
@@ -31,12 +31,12 @@ const caseSchema = strictObject({
     fieldSelector: selector,
   }).optional(),
   nonResource: strictObject({ verb: z.string(), path: z.string() }).optional(),
-  expect: z.enum([...RESULTS.authorization, ...RESULTS.authentication]),
+  expect: z.enum([...RESULTS.authorize, ...RESULTS.authenticate]),
   reason: z.string().optional(),
 }).superRefine(({ token, resource, nonResource, expect }, context) => {
   if ([token, resource, nonResource].filter(Boolean).length !== 1)
     return context.addIssue('needs exactly one of token, resource and nonResource');
-  const possible: readonly string[] = RESULTS[token ? 'authentication' : 'authorization'];
+  const possible: readonly string[] = RESULTS[token ? 'authenticate' : 'authorize'];
   if (!possible.includes(expect))
     context.addIssue({ code: 'custom', path: ['expect'], message: `write one of ${possible.join(', ')}` });
 });

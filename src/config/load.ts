@@ -6,20 +6,16 @@ import { readText } from '../files/read.js';
 import { YamlFile } from '../files/yaml-file.js';
 import { loadBuiltin, type BuiltinName } from '../plugins/catalog.js';
 import { configSchema, type ConfigFile } from './schema.js';
+import { SECTIONS } from '../wire/results.js';
 
 export type PluginConfig = ConfigFile['plugins'][string] & { configured?: ConfiguredBuiltin | undefined };
 export type Config = Omit<ConfigFile, 'plugins'> & { plugins: Map<string, PluginConfig> };
 
-const SECTION_ROLES = [
-  ['authentication', 'authenticate'],
-  ['authorization', 'authorize'],
-  ['signing', 'sign'],
-] as const;
-
 function findBadReferences(config: Config, yaml: YamlFile): string[] {
   const problems: string[] = [];
   const names = [...config.plugins.keys()];
-  for (const [section, role] of SECTION_ROLES) {
+  for (const role of ['authenticate', 'authorize', 'sign'] as const) {
+    const section = SECTIONS[role];
     config[section]?.forEach(({ plugin: name }, index) => {
       const plugin = config.plugins.get(name);
       const report = (message: string): void => void problems.push(yaml.describe([section, index, 'plugin'], message));

@@ -2,6 +2,7 @@ import { status as Status } from '@grpc/grpc-js';
 import type { z } from 'zod';
 import type { Connection, UnaryOptions } from './connection.js';
 import type { Answer, describeSchema, Role } from './messages.js';
+import { CodedError } from '../support/errors.js';
 
 /** What the checks know about the plugin. */
 export interface Subject {
@@ -23,7 +24,9 @@ export interface Check {
   run(subject: Subject): Promise<void>;
 }
 
-export class Skip extends Error {}
+export class Skip extends CodedError {
+  readonly code = 'SKIPPED';
+}
 
 const SHOWN_CHARACTERS = 400;
 
@@ -37,7 +40,8 @@ function show(value: unknown): string {
   return text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}... (${text.length} characters)` : text;
 }
 
-export class Violation extends Error {
+export class Violation extends CodedError {
+  readonly code = 'VIOLATION';
   readonly sent: string;
   readonly received: string;
 

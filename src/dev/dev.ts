@@ -3,7 +3,6 @@ import { mkdtemp } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Bridge } from '../runtime/bridge.js';
-import { isReady } from '../runtime/probes.js';
 import { init } from '../setup/init.js';
 import { writeFiles } from '../setup/write-files.js';
 import { freePort } from '../net/listen.js';
@@ -37,7 +36,7 @@ export async function startDev(withCluster: boolean, print: (text: string) => vo
   await plugin.waitUntil(() => plugin.output.includes('"listening"'));
   plugin.process.stderr?.pipe(process.stderr);
   const bridge = await Bridge.start(join(dir, 'bridge.yaml'), createLog());
-  await plugin.waitUntil(() => isReady(bridge));
+  await plugin.waitUntil(() => bridge.ready);
 
   let suggestions = curlSuggestions(sample);
   if (program) {

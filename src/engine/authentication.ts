@@ -6,9 +6,9 @@ import {
 import type { AuthenticationEntry } from '../config/schema.js';
 import { cleanText, DEFAULT_REASON_BYTES } from '../support/text.js';
 import type { Entry } from './chain.js';
-import type { Gate } from './gate.js';
+import type { PluginCaller } from './plugin-caller.js';
 import { findReservedName } from './identity-guard.js';
-import { failure, type Verdict } from './review.js';
+import { failure, type Verdict } from './decision.js';
 import { matchesToken } from './token-match.js';
 
 function toVerdict(
@@ -41,13 +41,13 @@ function toVerdict(
 
 export function authenticationEntry(
   settings: AuthenticationEntry,
-  gate: Gate<AuthenticateRequest, AuthenticateResponse>,
+  caller: PluginCaller<AuthenticateRequest, AuthenticateResponse>,
 ): Entry<AuthenticateRequest> {
   return {
     settings,
     matches: ({ token }) => matchesToken(settings.match, token),
-    async judge(request, review) {
-      const answer = await gate.ask(request, review);
+    async judge(request, context) {
+      const answer = await caller.ask(request, context);
       const verdict = answer.cause
         ? failure(answer.cause, answer.detail, settings.plugin)
         : toVerdict(settings, request, answer.response);

@@ -1,8 +1,8 @@
 import { Decision, type AuthorizeRequest, type AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { AuthorizationEntry } from '../config/schema.js';
 import type { Entry } from './chain.js';
-import type { Gate } from './gate.js';
-import { failure, type Verdict } from './review.js';
+import type { PluginCaller } from './plugin-caller.js';
+import { failure, type Verdict } from './decision.js';
 
 const EFFECTS: Partial<Record<Decision, 'allow' | 'deny'>> = {
   [Decision.DECISION_ALLOW]: 'allow',
@@ -19,13 +19,13 @@ function toVerdict({ plugin, may }: AuthorizationEntry, { decision, reason, revi
 
 export function authorizationEntry(
   settings: AuthorizationEntry,
-  gate: Gate<AuthorizeRequest, AuthorizeResponse>,
+  caller: PluginCaller<AuthorizeRequest, AuthorizeResponse>,
 ): Entry<AuthorizeRequest> {
   return {
     settings,
     matches: () => true,
-    async judge(request, review) {
-      const answer = await gate.ask(request, review);
+    async judge(request, context) {
+      const answer = await caller.ask(request, context);
       const verdict = answer.cause
         ? failure(answer.cause, answer.detail, settings.plugin)
         : toVerdict(settings, answer.response);

@@ -1,68 +1,92 @@
-import { failure, type Review, type ReviewKind, type Verdict } from './review.js';
+import { SECTIONS, type ReviewRole } from '../wire/results.js';
+import type { ReviewContext } from '../wire/review-context.js';
+import { failure, type Step, type Verdict } from './decision.js';
+import { disagrees } from './shadow.js';
 
+/** One item of the `authentication` or `authorization` list. */
 export interface Entry<Request> {
   settings: { plugin: string; onFailure: 'error' | 'skip'; mode: 'enforce' | 'shadow' };
   /** Whether the plugin may see this request at all. */
   matches(request: Request): boolean;
   /** Never rejects. */
-  judge(request: Request, review: Review): Promise<Verdict>;
-}
-
-export interface Decided {
-  verdict: Verdict;
-  /** What each entry that was asked said, in order. */
-  steps: Verdict[];
+  judge(request: Request, context: ReviewContext): Promise<Verdict>;
 }
 
 export interface ChainOptions<Request> {
-  kind: ReviewKind;
+  role: ReviewRole;
   /** Undefined when the configuration has no such section. */
   entries: readonly Entry<Request>[] | undefined;
   /** Answers a request that no plugin should see. */
   screen?: (request: Request) => Verdict | undefined;
 }
 
-/** Asks entries in order until one decides. */
+export interface ChainResult {
+  verdict: Verdict;
+  /** One for each entry. Those of shadow entries that are to be asked are "pending". */
+  steps: Step[];
+}
+
+/** The entries of one role, and the rules for their order. */
 export class Chain<Request> {
-  private readonly enforcing: readonly Entry<Request>[];
-  readonly shadows: readonly Entry<Request>[];
+  private readonly entries: readonly Entry<Request>[];
 
   constructor(private readonly options: ChainOptions<Request>) {
-    this.enforcing = options.entries?.filter(({ settings }) => settings.mode === 'enforce') ?? [];
-    this.shadows = options.entries?.filter(({ settings }) => settings.mode === 'shadow') ?? [];
+    this.entries = options.entries ?? [];
   }
 
-  get entries(): readonly Entry<Request>[] {
-    return this.options.entries ?? [];
+  /** The result of a review in which no entry is asked. */
+  refuse(verdict: Verdict): ChainResult {
+    return { verdict, steps: this.createSteps() };
   }
 
-  async decide(request: Request, review: Review): Promise<Decided> {
-    const { kind, entries, screen } = this.options;
-    const steps: Verdict[] = [];
-    if (!entries) return { verdict: failure('not_configured', `the configuration has no ${kind} section`), steps };
+  /** Asks the enforcing entries in order, until one decides. */
+  async decide(request: Request, context: ReviewContext): Promise<ChainResult> {
+    const { role, entries, screen } = this.options;
+    if (!entries) return this.refuse(failure('not_configured', `the configuration has no ${SECTIONS[role]} section`));
     const screened = screen?.(request);
-    if (screened) return { verdict: screened, steps };
+    if (screened) return this.refuse(screened);
 
-    const undecided = kind === 'authentication' ? 'abstain' : 'no_opinion';
-    let verdict: Verdict = { result: undecided, plugin: '', reason: '' };
-    for (const entry of this.enforcing) {
-      if (!entry.matches(request)) continue;
-      const step = await entry.judge(request, review);
-      steps.push(step);
-      if (step.result === undecided || (step.result === 'failure' && entry.settings.onFailure === 'skip')) continue;
-      verdict = step;
-      break;
+    const undecided = role === 'authenticate' ? 'abstain' : 'no_opinion';
+    const steps = this.createSteps();
+    let decider: Step | undefined;
+    for (const [index, step] of steps.entries()) {
+      const entry = entries[index];
+      const isOutOfPlay = step.isShadow ? context.purpose === 'offline' : decider !== undefined;
+      // Matching can mean parsing the token, so only `explain` does it for entries that will not be asked anyway.
+      if (!entry || (isOutOfPlay && context.purpose !== 'explain')) continue;
+      if (!entry.matches(request)) step.effect = 'not matched';
+      else if (step.isShadow) step.effect = 'pending';
+      else if (!decider) {
+        const { result } = (step.verdict = await entry.judge(request, context));
+        step.effect = result === 'failure' ? 'skipped' : 'passed';
+        if (result === 'failure' ? entry.settings.onFailure === 'error' : result !== undecided) decider = step;
+      }
     }
     // The apiserver would cache a refusal, though the skipped plugin might have known the token.
-    if (verdict.result === 'abstain' || verdict.result === 'rejected') {
-      verdict = steps.find(({ result }) => result === 'failure') ?? verdict;
+    if (role === 'authenticate' && (!decider || decider.verdict?.result === 'rejected')) {
+      decider = steps.find(({ effect }) => effect === 'skipped') ?? decider;
     }
-    return { verdict, steps };
+    if (decider) decider.effect = 'decided';
+    return { verdict: decider?.verdict ?? { result: undecided, plugin: '', reason: '' }, steps };
   }
 
-  /** Asks every shadow entry that may see the request, all at once. */
-  askShadows(request: Request, review: Review): Promise<Verdict[]> {
-    const entries = this.options.screen?.(request) ? [] : this.shadows.filter((entry) => entry.matches(request));
-    return Promise.all(entries.map((entry) => entry.judge(request, review)));
+  /** Asks the pending shadow entries all at once, and fills in each one's step when it answers. */
+  async askShadows(request: Request, context: ReviewContext, { verdict, steps }: ChainResult): Promise<void> {
+    const ask = async (entry: Entry<Request>, index: number): Promise<void> => {
+      const step = steps[index];
+      if (step?.effect !== 'pending') return;
+      step.verdict = await entry.judge(request, context);
+      step.effect = disagrees(step.verdict, verdict) ? 'shadow disagrees' : 'shadow';
+    };
+    await Promise.all(this.entries.map(ask));
+  }
+
+  private createSteps(): Step[] {
+    return this.entries.map(({ settings: { plugin, mode } }) => ({
+      plugin,
+      isShadow: mode === 'shadow',
+      effect: 'not reached',
+      verdict: undefined,
+    }));
   }
 }

@@ -7,7 +7,9 @@ import {
 } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import { Decision, type AuthorizeRequest, type AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import { SignOutcome, type SignRequest, type SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
-import type { Role } from '../wire/calls.js';
+import type { Answer } from '../client/timed-call.js';
+import { cleanText } from '../support/text.js';
+import type { Call, Calls, Role } from '../wire/calls.js';
 
 export interface RoleRequest {
   requestId: string;
@@ -22,15 +24,18 @@ export interface RoleResponse {
 
 export interface RoleRules<Request extends RoleRequest, Response extends RoleResponse> {
   role: Role;
+  callOf(client: Calls): Call<Request, Response>;
   /** What is wrong with the response, if anything. */
   findFault(response: Response, request: Request): string | undefined;
 }
 
+const MAX_REVISION_BYTES = 128;
 const MAX_NAME_BYTES = 4096;
 const MAX_CERTIFICATE_BYTES = 256 * 1024;
 
 export const AUTHENTICATE: RoleRules<AuthenticateRequest, AuthenticateResponse> = {
   role: 'authenticate',
+  callOf: (client) => client.authenticate,
   findFault({ outcome, user }) {
     if (outcome === Outcome.OUTCOME_ABSTAIN || outcome === Outcome.OUTCOME_REJECTED) return undefined;
     if (outcome !== Outcome.OUTCOME_AUTHENTICATED) return `outcome ${outcome} is not a verdict`;
@@ -45,14 +50,30 @@ const DECISIONS = [Decision.DECISION_ALLOW, Decision.DECISION_DENY, Decision.DEC
 
 export const AUTHORIZE: RoleRules<AuthorizeRequest, AuthorizeResponse> = {
   role: 'authorize',
+  callOf: (client) => client.authorize,
   findFault: ({ decision }) => (DECISIONS.includes(decision) ? undefined : `decision ${decision} is not a verdict`),
 };
 
 export const SIGN: RoleRules<SignRequest, SignResponse> = {
   role: 'sign',
+  callOf: (client) => client.sign,
   findFault({ outcome, certificate }) {
     if (outcome === SignOutcome.SIGN_OUTCOME_REFUSED) return undefined;
     if (outcome !== SignOutcome.SIGN_OUTCOME_ISSUED) return `outcome ${outcome} is not a verdict`;
     return certificate.length > MAX_CERTIFICATE_BYTES ? `the chain is over ${MAX_CERTIFICATE_BYTES} bytes` : undefined;
   },
 };
+
+/** Refuses a response that breaks the role's rules, and makes the plugin's own words safe to show. */
+export function acceptResponse<Request extends RoleRequest, Response extends RoleResponse>(
+  rules: RoleRules<Request, Response>,
+  response: Response,
+  request: Request,
+  maxReasonBytes: number,
+): Answer<Response> {
+  const fault = rules.findFault(response, request);
+  if (fault) return { cause: 'invalid_response', detail: fault };
+  response.reason = cleanText(response.reason, maxReasonBytes, request.token);
+  if (response.revision) response.revision = cleanText(response.revision, MAX_REVISION_BYTES, request.token);
+  return { response };
+}

@@ -1,5 +1,5 @@
 import { userToJson } from '../wire/review-json.js';
-import type { Verdict } from './review.js';
+import type { Verdict } from './decision.js';
 
 /** Whether a shadow entry gave a verdict, and one other than the chain's. Having no opinion is no disagreement. */
 export function disagrees(shadow: Verdict, enforced: Verdict): boolean {

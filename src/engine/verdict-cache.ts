@@ -25,7 +25,7 @@ interface Entry {
 /** The key, the entry and its place in the LRU, as V8 holds them. */
 const ENTRY_OVERHEAD_BYTES = 250;
 
-/** The verdicts of one kind of review. */
+/** The verdicts of one role. */
 export class VerdictCache<Response> {
   private readonly entries: LRUCache<string, Entry> | undefined;
 

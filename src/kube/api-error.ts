@@ -1,8 +1,10 @@
 import { cleanText } from '../support/text.js';
+import { CodedError } from '../support/errors.js';
 
 /** The apiserver's refusal of a request. */
-export class ApiError extends Error {
+export class ApiError extends CodedError {
   override readonly name = 'ApiError';
+  readonly code = 'API_ERROR';
 
   constructor(
     readonly status: number,

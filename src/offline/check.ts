@@ -2,9 +2,10 @@ import { setTimeout } from 'node:timers/promises';
 import { z } from 'zod';
 import { loadCases, type Case } from '../config/cases.js';
 import { loadConfig, type Config } from '../config/load.js';
-import { Generation } from '../runtime/generation.js';
+import type { Engine } from '../engine/engine.js';
+import { buildEngine } from '../runtime/build-engine.js';
 import { PluginPool } from '../runtime/plugin-pool.js';
-import { Cancellation } from '../wire/cancellation.js';
+import { createContext } from '../wire/review-context.js';
 import { UserError } from '../support/errors.js';
 import { createLog, type Log } from '../support/log.js';
 import { loadTls } from '../net/tls-files.js';
@@ -64,22 +65,22 @@ async function checkServerTls({ server: { tls } }: Config, findings: Findings): 
 }
 
 async function runCases(
-  generation: Generation,
+  engine: Engine,
   cases: readonly Case[],
   conditions: MatchConditions | undefined,
   report: CheckReport,
 ): Promise<void> {
-  const waiting = (): string[] => generation.notReady(({ enforcing }) => enforcing);
+  const waiting = (): string[] => engine.plugins.notReady(({ enforcing }) => enforcing);
   for (const end = Date.now() + READY_WAIT_MS; waiting().length > 0 && Date.now() < end;)
     await setTimeout(READY_POLL_MS);
   report.errors.push(...waiting().map((plugin) => `not ready, so the cases say little: ${plugin}`));
 
   for (const testCase of cases) {
     const { name, place, question } = testCase;
-    const review = { deadline: Infinity, cancellation: new Cancellation() };
+    const context = createContext({ purpose: 'offline' });
     const { verdict } = await ('authenticate' in question
-      ? generation.authentication.decide(question.authenticate, review)
-      : generation.authorization.decide(question.authorize, review));
+      ? engine.authenticate(question.authenticate, context)
+      : engine.authorize(question.authorize, context));
     const problem = testCase.findMismatch(verdict);
     report.cases.push({ name, place, ok: problem === undefined, problem });
     if ('authorize' in question && verdict.result !== 'no_opinion' && conditions?.exempts(question.authorize)) {
@@ -105,13 +106,13 @@ async function inspect(options: CheckOptions, report: CheckReport): Promise<void
   if (!conditionsFile && config.authorization)
     report.warnings.push('exemptions were not checked; pass --authorization-config');
 
-  const generation = await Generation.create(config, new PluginPool(logInto(report), cases === undefined));
+  const engine = await buildEngine(config, new PluginPool(logInto(report), cases === undefined));
   try {
-    if (cases) await runCases(generation, cases, conditions, report);
-    const problems = [...generation.plugins.values()].flatMap(({ client }) => client.status().problems);
+    if (cases) await runCases(engine, cases, conditions, report);
+    const { problems } = engine.plugins;
     report.errors.push(...problems.filter((problem) => !report.errors.some((error) => error.includes(problem))));
   } finally {
-    generation.release();
+    engine.close();
   }
 }
 

@@ -3,7 +3,7 @@ import { createAdminServer } from '../admin/server.js';
 import type { Config } from '../config/load.js';
 import { formatAddress } from '../net/address.js';
 import { listen } from '../net/listen.js';
-import { createThrottledWarning, type Log } from '../support/log.js';
+import type { Log } from '../support/log.js';
 import { Reloader } from '../files/reloader.js';
 import { watchTls, type TlsMaterial } from '../net/tls-files.js';
 import type { Tracer } from '../wire/trace.js';
@@ -11,10 +11,11 @@ import { DecisionLog } from '../telemetry/decision-log.js';
 import { startTracing } from '../telemetry/tracing.js';
 import { WebhookServer } from '../webhook/server.js';
 import { setGauges } from './gauges.js';
-import type { Generation } from './generation.js';
+import { createReviewBudgets } from '../engine/budget.js';
+import type { Engine } from '../engine/engine.js';
+import { DecisionRecorder } from '../telemetry/decision-recorder.js';
 import { LiveConfig, type LiveConfigOptions } from './live-config.js';
-import { createProbeServer, isReady } from './probes.js';
-import { createReviewPaths, type ReviewPath } from './review-paths.js';
+import { createProbeServer } from './probes.js';
 import { Signing } from './signing.js';
 
 /** Below the 30 s that the kubelet allows, with room to flush telemetry. */
@@ -29,7 +30,6 @@ export class Bridge {
   private readonly live: LiveConfig;
   private readonly signing: Signing;
   private readonly sideServers: Server[] = [];
-  private paths = new Map<string, ReviewPath>();
   private webhook: WebhookServer | undefined;
   private tracer: Tracer | undefined;
   private decisionLog: DecisionLog | undefined;
@@ -42,11 +42,13 @@ export class Bridge {
     const { signal } = this.lifetime;
     this.reloader = new Reloader(log, signal);
     this.signing = new Signing(log, this.reloader);
+    const recorder = new DecisionRecorder(log, () => this.decisionLog);
     this.live = new LiveConfig({
       file,
       log,
       signal,
       reloader: this.reloader,
+      engineOptions: { budgets: createReviewBudgets(), observe: (decision) => recorder.record(decision) },
       prepare: (config) => this.prepare(config),
     });
   }
@@ -57,7 +59,7 @@ export class Bridge {
     try {
       bridge.tracer = await startTracing(log);
       await bridge.live.start();
-      await bridge.listen(bridge.generation.config);
+      await bridge.listen(bridge.engine.config);
     } catch (error) {
       await bridge.close();
       throw error;
@@ -66,28 +68,26 @@ export class Bridge {
     return bridge;
   }
 
-  get generation(): Generation {
+  get engine(): Engine {
     return this.live.current;
+  }
+
+  get ready(): boolean {
+    return !this.stopping && this.engine.plugins.notReady(({ required }) => required).length === 0;
   }
 
   /** Every file or resource whose latest content is not in force. */
   get problems(): string[] {
-    const plugins = [...this.generation.plugins.values()];
-    return [...this.reloader.problems.values(), ...plugins.flatMap(({ client }) => client.status().problems)];
+    return [...this.reloader.problems.values(), ...this.engine.plugins.problems];
   }
 
   measure(): void {
-    const inFlight = [...this.paths.values()].map(({ kind, reviews, bodies }) => ({
-      kind,
-      reviews: reviews.used,
-      bodyBytes: bodies.used,
-    }));
     setGauges({
-      ready: isReady(this),
-      generation: this.generation,
+      ready: this.ready,
+      engine: this.engine,
       problems: this.problems.length,
       serverExpiry: this.serverExpiry,
-      inFlight,
+      bodyBytes: (role) => this.webhook?.bodyBytes(role) ?? 0,
     });
   }
 
@@ -108,11 +108,11 @@ export class Bridge {
     // Opened anew at every reload, so that SIGHUP follows a rotated file.
     const decisionLog = config.decisionLog && (await DecisionLog.open(config.decisionLog, this.log));
     return {
-      commit: (generation) => {
+      commit: (engine) => {
         this.log.level = config.log.level;
         void this.decisionLog?.close();
         this.decisionLog = decisionLog;
-        if (!this.stopping) this.signing.follow(generation, this.tracer);
+        if (!this.stopping) this.signing.follow(engine, this.tracer);
       },
       discard: () => void decisionLog?.close(),
     };
@@ -120,19 +120,12 @@ export class Bridge {
 
   private async listen({ server, probes, admin }: Config): Promise<void> {
     const { log, tracer } = this;
-    const bodyTimeoutMs = server.bodyTimeout;
-    this.paths = createReviewPaths({
+    const webhook = new WebhookServer({
+      engine: () => this.engine,
       log,
       tracer,
-      bodyTimeoutMs,
-      current: () => this.generation,
-      decisionLog: () => this.decisionLog,
-    });
-    const webhook = new WebhookServer({
-      routes: this.paths,
-      bodyTimeoutMs,
+      bodyTimeoutMs: server.bodyTimeout,
       idleTimeoutMs: server.idleTimeout,
-      warn: createThrottledWarning(log),
     });
     this.webhook = webhook;
     await watchTls(this.reloader, { ...server.tls, ca: server.tls.clientCA }, ({ pem, expiry }) => {

@@ -1,7 +1,7 @@
-import type { ReviewKind } from '../engine/review.js';
+import { REVIEW_ROLES, SECTIONS, type ReviewRole } from '../wire/results.js';
 import { defineGauge } from '../support/metrics.js';
 import type { TlsMaterial } from '../net/tls-files.js';
-import type { Generation } from './generation.js';
+import type { Engine } from '../engine/engine.js';
 
 const gauges = {
   ready: defineGauge('ready', '1 while /readyz passes.'),
@@ -21,10 +21,10 @@ const gauges = {
 
 export interface Measured {
   ready: boolean;
-  generation: Generation;
+  engine: Engine;
   problems: number;
   serverExpiry: TlsMaterial['expiry'];
-  inFlight: { kind: ReviewKind; reviews: number; bodyBytes: number }[];
+  bodyBytes: (role: ReviewRole) => number;
 }
 
 function setExpiry(plugin: string, expiry: TlsMaterial['expiry'] = {}): void {
@@ -33,23 +33,25 @@ function setExpiry(plugin: string, expiry: TlsMaterial['expiry'] = {}): void {
 }
 
 /** Gauges are read off the live state at each scrape, so a plugin that a reload removed leaves none behind. */
-export function setGauges({ ready, generation, problems, serverExpiry, inFlight }: Measured): void {
+export function setGauges({ ready, engine, problems, serverExpiry, bodyBytes }: Measured): void {
   for (const family of Object.values(gauges)) family.series.clear();
   gauges.ready.with({}).value = Number(ready);
   gauges.problems.with({}).value = problems;
   gauges.memory.with({}).value = process.memoryUsage.rss();
   setExpiry('', serverExpiry);
-  for (const { kind, reviews, bodyBytes } of inFlight) {
-    const { entries, bytes } = generation.caches[kind].usage;
-    gauges.reviews.with({ kind }).value = reviews;
-    gauges.bodies.with({ kind }).value = bodyBytes;
+  for (const role of REVIEW_ROLES) {
+    const kind = SECTIONS[role];
+    const { entries, bytes } = engine.caches[role].usage;
+    gauges.reviews.with({ kind }).value = engine.budgets[role].reviews.used;
+    gauges.bodies.with({ kind }).value = bodyBytes(role);
     gauges.cacheEntries.with({ kind }).value = entries;
     gauges.cacheBytes.with({ kind }).value = bytes;
   }
-  for (const { name: plugin, client, gates } of generation.plugins.values()) {
+  for (const { name: plugin, client, callers } of engine.plugins.all) {
     const status = client.status();
     gauges.pluginReady.with({ plugin }).value = Number(status.ready);
     setExpiry(plugin, status.certificateExpiry);
-    for (const { role, budget } of gates) gauges.calls.with({ plugin, role }).value = budget.used;
+    for (const { role, budget, isShadow } of callers)
+      gauges.calls.with({ plugin, role }).value += isShadow ? 0 : budget.used;
   }
 }

@@ -2,7 +2,9 @@ import { loadConfig, type Config } from '../config/load.js';
 import type { Log } from '../support/log.js';
 import type { Reloader } from '../files/reloader.js';
 import { pause } from '../support/retry.js';
-import { Generation, type ActivePlugin } from './generation.js';
+import type { Engine, EngineOptions } from '../engine/engine.js';
+import type { ActivePlugin } from '../engine/plugin-set.js';
+import { buildEngine } from './build-engine.js';
 import { PluginPool } from './plugin-pool.js';
 
 const RESTART_KEYS = ['server', 'probes', 'admin'] as const;
@@ -13,23 +15,24 @@ export interface LiveConfigOptions {
   log: Log;
   reloader: Reloader;
   signal: AbortSignal;
+  engineOptions: EngineOptions;
   /** Does what may fail about a configuration, and returns what puts it in force. */
-  prepare(config: Config): Promise<{ commit(generation: Generation): void; discard(): void }>;
+  prepare(config: Config): Promise<{ commit(engine: Engine): void; discard(): void }>;
 }
 
-/** The generation in force, replaced in one step when the file changes and its new plugins are ready. */
+/** The engine in force, replaced in one step when the file changes and its new plugins are ready. */
 export class LiveConfig {
   private readonly pool: PluginPool;
-  private active: Generation | undefined;
+  private active: Engine | undefined;
   private first: Config | undefined;
-  private latest: Generation | undefined;
+  private latest: Engine | undefined;
 
   constructor(private readonly options: LiveConfigOptions) {
     this.pool = new PluginPool(options.log);
-    options.signal.addEventListener('abort', () => this.active?.release());
+    options.signal.addEventListener('abort', () => this.active?.close());
   }
 
-  get current(): Generation {
+  get current(): Engine {
     if (!this.active) throw new Error('the configuration has not loaded');
     return this.active;
   }
@@ -46,7 +49,7 @@ export class LiveConfig {
 
   private async stage(config: Config): Promise<void> {
     const prepared = await this.options.prepare(config);
-    const next = await Generation.create(config, this.pool).catch((error: unknown) => {
+    const next = await buildEngine(config, this.pool, this.options.engineOptions).catch((error: unknown) => {
       prepared.discard();
       throw error;
     });
@@ -56,25 +59,25 @@ export class LiveConfig {
       const previous = this.active;
       this.active = next;
       prepared.commit(next);
-      previous?.release();
+      previous?.close();
     };
     if (!this.active) return takeOver();
     // In the background, so that a further edit can replace a configuration that is waiting.
     void this.waitForNewPlugins(next).then((stillWanted) => {
       if (stillWanted) return takeOver();
       prepared.discard();
-      next.release();
+      next.close();
     });
   }
 
-  private async waitForNewPlugins(next: Generation): Promise<boolean> {
+  private async waitForNewPlugins(next: Engine): Promise<boolean> {
     const { file, log, reloader, signal } = this.options;
     const isNew = ({ name, client, enforcing, required }: ActivePlugin): boolean => {
       const old = this.current.plugins.get(name);
       return enforcing && !(old?.client === client && old.enforcing && (old.required || !required));
     };
     for (let round = 0; this.latest === next && !signal.aborted; round++) {
-      const waiting = next.notReady(isNew);
+      const waiting = next.plugins.notReady(isNew);
       const problem =
         waiting.length > 0
           ? `${file}: not in force until its new plugins are ready (${waiting.join('; ')})`

@@ -7,7 +7,7 @@ import type { Log } from '../support/log.js';
 
 export interface Lease {
   client: PluginClient;
-  release(): void;
+  release: () => void;
 }
 
 /** Running plugins. One whose settings a reload leaves alone keeps its connections and its data. */

@@ -1,9 +1,10 @@
 import { createServer, type Server } from 'node:http';
-import type { Generation } from './generation.js';
+import type { Engine } from '../engine/engine.js';
 
 export interface ProbeSource {
   readonly stopping: boolean;
-  readonly generation: Generation;
+  readonly ready: boolean;
+  readonly engine: Engine;
   /** Brings the gauges up to date. */
   measure(): void;
 }
@@ -11,16 +12,12 @@ export interface ProbeSource {
 const REQUEST_TIMEOUT_MS = 10_000;
 const MAX_CONNECTIONS = 256;
 
-export function isReady({ stopping, generation }: ProbeSource): boolean {
-  return !stopping && generation.notReady(({ required }) => required).length === 0;
-}
-
 function readiness(source: ProbeSource): [number, string] {
-  const lines = [...source.generation.plugins.values()].map(({ name, client, required }) => {
+  const lines = source.engine.plugins.all.map(({ name, client, required }) => {
     const { ready, reason } = client.status();
     return `[${ready ? '+' : '-'}] ${name} ${ready ? 'ready' : 'not ready'}${required ? '' : ' (not required)'}${reason && `: ${reason}`}\n`;
   });
-  if (isReady(source)) return [200, `${lines.join('')}ready\n`];
+  if (source.ready) return [200, `${lines.join('')}ready\n`];
   return [503, `${lines.join('')}not ready${source.stopping ? ': shutting down' : ''}\n`];
 }
 

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { SignRequest, SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
-import type { Answer } from '../engine/flight.js';
-import type { Review } from '../engine/review.js';
+import type { Answer } from '../client/timed-call.js';
+import { createContext, type ReviewContext } from '../wire/review-context.js';
 import type { SigningEntry } from '../config/schema.js';
 import { KubeClient, type ControllerHost } from '../kube/client.js';
 import { EventRecorder } from '../kube/events.js';
@@ -15,7 +15,7 @@ import { createThrottledWarning } from '../support/log.js';
 import { defineCounter } from '../support/metrics.js';
 import type { Span, Tracer } from '../wire/trace.js';
 import { awaitsSigning, conditionsOf, CSRS, toSignRequest } from './csr.js';
-import { decide, type Decision } from './decide.js';
+import { decide, type Settlement } from './decide.js';
 
 const WORKERS_PER_SIGNER = 4;
 const MAX_UNWRITTEN = 256;
@@ -28,7 +28,7 @@ const attempts = defineCounter<'signer' | 'result'>('csr_attempts_total', 'Attem
 export interface SigningOptions extends ControllerHost {
   entries: readonly SigningEntry[];
   tracer: Tracer | undefined;
-  ask(plugin: string, request: SignRequest, review: Review): Promise<Answer<SignResponse>>;
+  ask(plugin: string, request: SignRequest, context: ReviewContext): Promise<Answer<SignResponse>>;
   /** Why the CSRs of one signer name cannot be watched, or undefined once they can. */
   onProblem(signerName: string, problem: string | undefined): void;
 }
@@ -39,7 +39,7 @@ class SignerController {
   private readonly events: EventRecorder;
   private readonly warn: ReturnType<typeof createThrottledWarning>;
   /** By uid, so that a write that fails does not cost the signer another certificate. */
-  private readonly unwritten = new LRUCache<string, Decision>({ max: MAX_UNWRITTEN, ttl: UNWRITTEN_TTL_MS });
+  private readonly unwritten = new LRUCache<string, Settlement>({ max: MAX_UNWRITTEN, ttl: UNWRITTEN_TTL_MS });
 
   constructor(
     private readonly entry: SigningEntry,
@@ -105,14 +105,14 @@ class SignerController {
 
   private async settle(csr: KubeObject, requestId: string, span: Span | undefined): Promise<Result> {
     const { uid } = csr.metadata;
-    const decision =
+    const settlement =
       this.unwritten.get(uid) ??
       (await decide(toSignRequest(csr, requestId), this.entry.allowReserved, (request) => this.ask(request, span)));
-    this.unwritten.set(uid, decision, { noUpdateTTL: true });
-    if (!(await this.client.patchStatus(CSRS, csr, statusFor(csr, decision)))) return 'superseded';
+    this.unwritten.set(uid, settlement, { noUpdateTTL: true });
+    if (!(await this.client.patchStatus(CSRS, csr, statusFor(csr, settlement)))) return 'superseded';
     this.unwritten.delete(uid);
-    if ('certificate' in decision) return 'issued';
-    await this.showError(csr, decision.message);
+    if ('certificate' in settlement) return 'issued';
+    await this.showError(csr, settlement.message);
     return 'refused';
   }
 
@@ -122,7 +122,8 @@ class SignerController {
     const cancel = (): void => cancellation.cancel();
     signal.addEventListener('abort', cancel);
     try {
-      return await this.options.ask(this.entry.plugin, request, { deadline: Infinity, cancellation, span });
+      const context = createContext({ purpose: 'review', id: request.requestId, cancellation, span });
+      return await this.options.ask(this.entry.plugin, request, context);
     } finally {
       signal.removeEventListener('abort', cancel);
     }
@@ -133,9 +134,9 @@ class SignerController {
   }
 }
 
-function statusFor(csr: KubeObject, decision: Decision): object {
-  if ('certificate' in decision) return { certificate: Buffer.from(decision.certificate).toString('base64') };
-  const failed = { type: 'Failed', status: 'True', ...decision, lastUpdateTime: timestamp() };
+function statusFor(csr: KubeObject, settlement: Settlement): object {
+  if ('certificate' in settlement) return { certificate: Buffer.from(settlement.certificate).toString('base64') };
+  const failed = { type: 'Failed', status: 'True', ...settlement, lastUpdateTime: timestamp() };
   return { conditions: [...conditionsOf(csr), failed] };
 }
 

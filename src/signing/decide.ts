@@ -2,7 +2,7 @@ import 'reflect-metadata';
 import { createPublicKey } from 'node:crypto';
 import { X509Certificate } from '@peculiar/x509';
 import { SignOutcome, type SignRequest, type SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
-import type { Answer } from '../engine/flight.js';
+import type { Answer } from '../client/timed-call.js';
 import { findReservedName } from '../engine/identity-guard.js';
 import { parseRequest, readSubject, type ParsedRequest, type Subject } from '../kube/certificate-request.js';
 import { messageOf } from '../support/errors.js';
@@ -13,10 +13,10 @@ const MAX_CHAIN_LENGTH = 16;
 const MAX_LEAF_BYTES = 64 * 1024;
 
 /** Final either way. `reason` is the word for the Failed condition. */
-export type Decision =
+export type Settlement =
   { certificate: string } | { reason: 'InvalidRequest' | 'ReservedName' | 'SignerRefused'; message: string };
 
-function guard(what: string, subject: Subject, allowReserved: readonly string[]): Decision | undefined {
+function guard(what: string, subject: Subject, allowReserved: readonly string[]): Settlement | undefined {
   const name = findReservedName([...subject.commonNames, ...subject.organizations], allowReserved);
   if (name === undefined) return undefined;
   const quoted = JSON.stringify(cleanText(name, 256));
@@ -24,7 +24,7 @@ function guard(what: string, subject: Subject, allowReserved: readonly string[])
   return { reason: 'ReservedName', message };
 }
 
-function checkChain(pem: string, { request }: ParsedRequest, allowReserved: readonly string[]): Decision {
+function checkChain(pem: string, { request }: ParsedRequest, allowReserved: readonly string[]): Settlement {
   const source = "the signer's reply";
   if (pem.split('-----BEGIN').length - 1 > MAX_CHAIN_LENGTH) {
     throw new Error(`${source} has more than ${MAX_CHAIN_LENGTH} PEM blocks`);
@@ -48,7 +48,7 @@ export async function decide(
   request: SignRequest,
   allowReserved: readonly string[],
   ask: (request: SignRequest) => Promise<Answer<SignResponse>>,
-): Promise<Decision> {
+): Promise<Settlement> {
   let parsed: ParsedRequest;
   try {
     parsed = parseRequest(request.request);

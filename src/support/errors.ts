@@ -1,6 +1,12 @@
+/** The base of every error that this project defines. Callers branch on the class or its `code`, never on the wording. */
+export abstract class CodedError extends Error {
+  abstract readonly code: string;
+}
+
 /** A mistake that the user can mend. The message says what, where and how; it is shown without a stack. */
-export class UserError extends Error {
+export class UserError extends CodedError {
   override readonly name = 'UserError';
+  readonly code = 'USER_ERROR';
 }
 
 /** The text of any thrown value. */

@@ -5,6 +5,8 @@ import { messageOf, UserError } from '../support/errors.js';
 import { LineSink } from '../support/line-sink.js';
 import { createThrottledWarning, type Log } from '../support/log.js';
 import { defineCounter } from '../support/metrics.js';
+import { type Decision } from '../engine/decision.js';
+import { isNotable, toLine } from './decision-line.js';
 
 type Settings = NonNullable<ConfigFile['decisionLog']>;
 
@@ -45,7 +47,9 @@ export class DecisionLog {
     }
   }
 
-  write(fields: object): void {
+  record(decision: Decision, durationMs: number): void {
+    if (this.include === 'refusals' && !isNotable(decision)) return;
+    const fields = toLine(decision, durationMs);
     const now = Date.now();
     if (now !== this.stamp.at) this.stamp = { at: now, prefix: `{"time":"${new Date(now).toISOString()}",` };
     this.sink.write(`${this.stamp.prefix}${JSON.stringify(fields).slice(1)}\n`);

@@ -1,5 +1,4 @@
 import type {
-  AuthorizeRequest,
   NonResourceAttributes,
   ResourceAttributes,
   SelectorRequirement,
@@ -64,7 +63,9 @@ function readNonResource(json: JsonObject): NonResourceAttributes {
   return { verb: text(json.verb, 'nonResourceAttributes.verb'), path: text(json.path, 'nonResourceAttributes.path') };
 }
 
-export const accessReview: ReviewCodec<AuthorizeRequest> = {
+export const accessReview: ReviewCodec<'authorize'> = {
+  role: 'authorize',
+  objectKind: KIND,
   decode(body, requestId) {
     const { apiVersion, spec } = openReview(body, KIND, VERSIONS);
     const resource = optionalObject(spec.resourceAttributes, 'spec.resourceAttributes');
@@ -80,7 +81,7 @@ export const accessReview: ReviewCodec<AuthorizeRequest> = {
     };
     return { apiVersion, request };
   },
-  encode(apiVersion, request, verdict) {
+  encode(apiVersion, { request, verdict }) {
     const { result, plugin, reason } = verdict;
     if (result === 'failure') return statusReply(503, failureText(verdict, request.requestId));
     const status =

@@ -3,9 +3,12 @@
  * field of every review, where a schema library's copying shows in the profile.
  */
 import { parseJson } from '../support/json.js';
+import { CodedError } from '../support/errors.js';
 
 /** The message names a field and never quotes a value, which could be a token. */
-export class MalformedReview extends Error {}
+export class MalformedReview extends CodedError {
+  readonly code = 'MALFORMED_REVIEW';
+}
 
 export type JsonObject = Readonly<Record<string, unknown>>;
 

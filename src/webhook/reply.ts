@@ -1,15 +1,19 @@
-import type { Verdict } from '../engine/review.js';
+import type { Decision, Questions, Verdict } from '../engine/decision.js';
+import type { ReviewRole } from '../wire/results.js';
 
 export interface Reply {
   status: number;
   body: string;
 }
 
-/** One kind of review, between the apiserver's JSON and the contract. */
-export interface ReviewCodec<Request> {
+/** One role's review, between the apiserver's JSON and the contract. */
+export interface ReviewCodec<Role extends ReviewRole> {
+  role: Role;
+  /** The `kind` of the Kubernetes object, which also names the review's span. */
+  objectKind: string;
   /** Throws a MalformedReview. */
-  decode(body: string, requestId: string): { apiVersion: string; request: Request };
-  encode(apiVersion: string, request: Request, verdict: Verdict): Reply;
+  decode(body: string, requestId: string): { apiVersion: string; request: Questions[Role] };
+  encode(apiVersion: string, decision: Decision<Role>): Reply;
 }
 
 /** None of these makes the apiserver retry. */

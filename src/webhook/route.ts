@@ -1,11 +1,12 @@
-import { randomUUID } from 'node:crypto';
-import type { ReviewKind, Verdict } from '../engine/review.js';
-import type { Limits } from '../config/schema.js';
+import type { Engine } from '../engine/engine.js';
+import { createThrottledWarning, type Log } from '../support/log.js';
+import { SECTIONS, type ReviewRole } from '../wire/results.js';
+import { createContext, type ReviewContext } from '../wire/review-context.js';
 import { Budget } from '../engine/budget.js';
 import { Cancellation } from '../wire/cancellation.js';
 import { parseDurationMs } from '../support/duration.js';
 import { defineCounter } from '../support/metrics.js';
-import type { TraceHeaders } from '../wire/trace.js';
+import type { Tracer } from '../wire/trace.js';
 import type { Exchange } from './exchange.js';
 import { MalformedReview } from './json-fields.js';
 import { statusReply, type Reply, type ReviewCodec } from './reply.js';
@@ -21,22 +22,12 @@ const MAX_MARGIN_MS = 250;
 /** What an open request holds even with no body. */
 const REQUEST_OVERHEAD_BYTES = 2048;
 
-export interface Arrival {
-  /** As `performance.now()` counts. */
-  startedAt: number;
-  deadline: number;
-  cancellation: Cancellation;
-  trace: TraceHeaders | undefined;
-  bodyBytes: number;
-}
-
-export interface RouteOptions<Request> {
-  kind: ReviewKind;
-  codec: ReviewCodec<Request>;
+export interface RouteOptions {
+  /** The engine that is in force now. */
+  engine: () => Engine;
+  log: Log;
+  tracer: Tracer | undefined;
   bodyTimeoutMs: number;
-  limits(): Limits;
-  review(request: Request, arrival: Arrival): Promise<Verdict>;
-  warn(fields: object, message: string): void;
 }
 
 /** The time that the caller gives us, less a margin for the reply to reach it first. */
@@ -45,16 +36,23 @@ function allowedMs(query: string): number {
   return timeoutMs - Math.min(MAX_MARGIN_MS, timeoutMs / 10);
 }
 
-/** Takes one kind of review from its first byte to its reply. */
-export class Route<Request> {
+/** Takes one role's reviews from the first byte to the reply. */
+export class Route<Role extends ReviewRole> {
   readonly bodies = new Budget(0);
   /** An apiserver sends the same query every time. */
   private lastQuery = { text: '', allowedMs: allowedMs('') };
 
-  constructor(private readonly options: RouteOptions<Request>) {}
+  private readonly warn: ReturnType<typeof createThrottledWarning>;
+
+  constructor(
+    private readonly codec: ReviewCodec<Role>,
+    private readonly options: RouteOptions,
+  ) {
+    this.warn = createThrottledWarning(options.log);
+  }
 
   handle(exchange: Exchange, query: string): void {
-    const limits = this.options.limits();
+    const { limits } = this.options.engine().config;
     const startedAt = performance.now();
     const cancellation = new Cancellation();
     let chunks: Buffer[] | undefined = [];
@@ -101,38 +99,40 @@ export class Route<Request> {
       stopReading();
       if (query !== this.lastQuery.text) this.lastQuery = { text: query, allowedMs: allowedMs(query) };
       const { traceparent, tracestate = '' } = exchange.headers;
-      const trace = traceparent ? { traceparent: String(traceparent), tracestate: String(tracestate) } : undefined;
-      void this.answer(body, {
+      const parent = traceparent ? { traceparent: String(traceparent), tracestate: String(tracestate) } : undefined;
+      const context = createContext({
+        purpose: 'review',
         startedAt,
         deadline: startedAt + this.lastQuery.allowedMs,
         cancellation,
-        trace,
-        bodyBytes: size,
-      }).then(send);
+        span: this.options.tracer?.start(this.codec.objectKind, parent),
+        bytes: size,
+      });
+      void this.answer(body, context).then(send);
     });
     this.bodies.limit = limits.bodiesInFlight;
     admit(REQUEST_OVERHEAD_BYTES, Number(exchange.headers['content-length'] ?? 0));
   }
 
-  private async answer(body: string, arrival: Arrival): Promise<Reply> {
-    const { codec } = this.options;
-    const requestId = randomUUID();
+  private async answer(body: string, context: ReviewContext): Promise<Reply> {
+    const { codec } = this;
+    const requestId = context.id;
     try {
       const { apiVersion, request } = codec.decode(body, requestId);
-      return codec.encode(apiVersion, request, await this.options.review(request, arrival));
+      return codec.encode(apiVersion, await this.options.engine().decide(codec.role, request, context));
     } catch (error) {
       if (error instanceof MalformedReview) return this.refusal(400, error.message);
       // Only where it happened: the message of an unforeseen error could quote the token.
       const stack = error instanceof Error ? error.stack?.match(/^ +at .*/gm) : undefined;
-      this.options.warn({ requestId, stack }, 'a review hit a bug in the bridge');
+      this.warn({ requestId, stack }, 'a review hit a bug in the bridge');
       return this.refusal(503, `internal error; request id ${requestId}`);
     }
   }
 
   private refusal(code: 400 | 408 | 413 | 503, message: string): Reply {
-    const { kind } = this.options;
+    const kind = SECTIONS[this.codec.role];
     refusedRequests.with({ kind, code: String(code) }).value++;
-    this.options.warn({ kind, code, problem: message }, 'request refused');
+    this.warn({ kind, code, problem: message }, 'request refused');
     return statusReply(code, message);
   }
 }

@@ -8,6 +8,11 @@ import { listen } from '../net/listen.js';
 import type { TlsPaths } from '../net/tls-files.js';
 import { Http1Exchange, Http2Exchange, type Exchange } from './exchange.js';
 import { statusReply } from './reply.js';
+import { createThrottledWarning } from '../support/log.js';
+import type { ReviewRole } from '../wire/results.js';
+import { accessReview } from './access-review.js';
+import { Route, type RouteOptions } from './route.js';
+import { tokenReview } from './token-review.js';
 
 const MAX_CONNECTIONS = 8192;
 const WINDOW_BYTES = 1024 * 1024;
@@ -16,11 +21,8 @@ const SESSION_MEMORY_MB = 256;
 /** At 1,000 resets nghttp2 drops a connection with all that is on it, and Node 20 cannot raise that. */
 const MAX_RESETS = 500;
 
-export interface WebhookServerOptions {
-  routes: ReadonlyMap<string, { handle(exchange: Exchange, query: string): void }>;
-  bodyTimeoutMs: number;
+export interface WebhookServerOptions extends RouteOptions {
   idleTimeoutMs: number;
-  warn(fields: object, message: string): void;
 }
 
 /** HTTP/2 and HTTP/1.1 over TLS, for callers with a client certificate. */
@@ -36,8 +38,16 @@ export class WebhookServer {
   private readonly retired = new WeakSet<Socket>();
   private clientCA: string | undefined;
 
-  constructor(private readonly options: WebhookServerOptions) {
+  private readonly routes: ReadonlyMap<string, Route<'authenticate'> | Route<'authorize'>>;
+  private readonly warn: ReturnType<typeof createThrottledWarning>;
+
+  constructor(options: WebhookServerOptions) {
     const { bodyTimeoutMs, idleTimeoutMs } = options;
+    this.warn = createThrottledWarning(options.log);
+    this.routes = new Map<string, Route<'authenticate'> | Route<'authorize'>>([
+      ['/authenticate', new Route(tokenReview, options)],
+      ['/authorize', new Route(accessReview, options)],
+    ]);
     this.listener = createTlsServer(
       {
         // Until setTls. Left out, it would mean the system's roots, which take 40 ms to load.
@@ -52,7 +62,7 @@ export class WebhookServer {
     );
     this.listener.maxConnections = MAX_CONNECTIONS;
     this.listener.on('tlsClientError', (error, socket) => {
-      options.warn({ problem: socket.authorizationError ?? codeOf(error) }, 'TLS handshake failed');
+      this.warn({ problem: socket.authorizationError ?? codeOf(error) }, 'TLS handshake failed');
       socket.destroy();
     });
 
@@ -84,6 +94,11 @@ export class WebhookServer {
     });
   }
 
+  /** The size of the request bodies that one role's route holds. */
+  bodyBytes(role: ReviewRole): number {
+    return this.routes.get(`/${role}`)?.bodies.used ?? 0;
+  }
+
   /** New connections get these. A change of CA also ends the old ones, gently, so that distrust takes effect. */
   setTls(pem: TlsPaths): void {
     this.listener.setSecureContext({ ...pem, minVersion: 'TLSv1.2' });
@@ -93,9 +108,7 @@ export class WebhookServer {
 
   async listen(address: Address): Promise<Address> {
     const bound = await listen(this.listener, address);
-    this.listener.on('error', (error: Error) =>
-      this.options.warn({ problem: error.message }, 'cannot accept a connection'),
-    );
+    this.listener.on('error', (error: Error) => this.warn({ problem: error.message }, 'cannot accept a connection'));
     // Node enforces HTTP/1.1's timeouts only from this event on.
     this.http1.emit('listening');
     return bound;
@@ -127,7 +140,7 @@ export class WebhookServer {
   private dispatch(exchange: Exchange): void {
     const { url } = exchange;
     const mark = url.indexOf('?');
-    const route = this.options.routes.get(mark < 0 ? url : url.slice(0, mark));
+    const route = this.routes.get(mark < 0 ? url : url.slice(0, mark));
     if (!route) exchange.send(statusReply(404, 'no such path; the webhooks are /authenticate and /authorize'));
     else if (exchange.method !== 'POST') exchange.send(statusReply(405, 'reviews are sent with POST'));
     else route.handle(exchange, mark < 0 ? '' : url.slice(mark + 1));

@@ -1,5 +1,5 @@
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
-import type { Verdict } from '../engine/review.js';
+import type { Verdict } from '../engine/decision.js';
 import { userToJson } from '../wire/review-json.js';
 import { openReview, text, texts } from './json-fields.js';
 import { failureText, type ReviewCodec } from './reply.js';
@@ -21,7 +21,9 @@ function statusOf(request: AuthenticateRequest, verdict: Verdict): object {
   return { authenticated: false, error: `kube-auth-bridge: ${failureText(verdict, request.requestId)}`, audiences };
 }
 
-export const tokenReview: ReviewCodec<AuthenticateRequest> = {
+export const tokenReview: ReviewCodec<'authenticate'> = {
+  role: 'authenticate',
+  objectKind: KIND,
   decode(body, requestId) {
     const { apiVersion, spec } = openReview(body, KIND, VERSIONS);
     return {
@@ -29,7 +31,7 @@ export const tokenReview: ReviewCodec<AuthenticateRequest> = {
       request: { requestId, token: text(spec.token, 'spec.token'), audiences: texts(spec.audiences, 'spec.audiences') },
     };
   },
-  encode: (apiVersion, request, verdict) => ({
+  encode: (apiVersion, { request, verdict }) => ({
     status: 200,
     body: JSON.stringify({ apiVersion, kind: KIND, status: statusOf(request, verdict) }),
   }),

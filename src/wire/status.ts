@@ -1,3 +1,5 @@
+import { CodedError } from '../support/errors.js';
+
 /** gRPC's status codes, each at its number. */
 const CODES = [
   'OK',
@@ -27,7 +29,7 @@ export type FailureCode = Exclude<(typeof CODES)[number], 'OK'>;
  *
  * @example throw new PluginError('UNAVAILABLE', 'the directory server is down');
  */
-export class PluginError extends Error {
+export class PluginError extends CodedError {
   override readonly name = 'PluginError';
 
   constructor(

@@ -79,14 +79,14 @@ test('a login from the cache is the login that was kept, whatever its text', () 
 });
 
 test('a login counts against maxSize with all its groups, and one too large to keep is still answered', async () => {
-  const { authenticate, generation } = await loginsAs(
+  const { authenticate, engine } = await loginsAs(
     (token) => ({ username: 'ann', groups: Array(Number(token)).fill('g'.repeat(100)) }),
     { maxSize: 50_000 },
   );
   await authenticate('400');
   expect((await authenticate('600')).user.groups).toHaveLength(600);
-  expect(generation.caches.authentication.usage.entries).toBe(1);
-  expect(generation.caches.authentication.usage.bytes).toBeGreaterThan(40_000);
+  expect(engine.caches.authenticate.usage.entries).toBe(1);
+  expect(engine.caches.authenticate.usage.bytes).toBeGreaterThan(40_000);
 });
 
 test('a verdict that straddles a revision is neither shared with later callers nor kept', async () => {
@@ -122,30 +122,26 @@ test('nothing is shared for a plugin that is not cacheable, or with a caller sho
 
 test('calls in flight never pass the limit, and shadow calls have a budget of their own', () =>
   fc.assert(
-    fc.asyncProperty(
-      fc.integer({ min: 1, max: 8 }),
-      fc.array(fc.boolean(), { maxLength: 30 }),
-      async (callsInFlight, shadows) => {
-        const { generation, review, authorize, calls } = await setUp({
-          limits: { callsInFlight },
-          cache: { maxTtl: '0s' },
-        });
-        const verdicts = shadows.map((shadow, index) =>
-          shadow
-            ? generation.authorization
-                .askShadows(authorizeRequest(`u${index}`, PODS), review({ shadow }))
-                .then(([verdict]) => verdict)
-            : authorize(`u${index}`),
-        );
-        const admitted = (shadow) => Math.min(callsInFlight, shadows.filter((each) => each === shadow).length);
-        expect(calls).toHaveLength(admitted(true) + admitted(false));
-        for (const { resolve } of calls) resolve(allow());
-        expect((await Promise.all(verdicts)).filter(({ cause }) => cause === 'overloaded')).toHaveLength(
-          shadows.length - calls.length,
-        );
-        expect(generation.plugins.get('p').gates[0].budget.used).toBe(0);
-      },
-    ),
+    fc.asyncProperty(fc.integer({ min: 1, max: 8 }), fc.integer({ min: 0, max: 30 }), async (callsInFlight, count) => {
+      const { engine, context, calls } = await setUp({ limits: { callsInFlight }, cache: { maxTtl: '0s' } });
+      const asked = Array.from({ length: count }, (_, index) =>
+        engine.authorize(authorizeRequest(`u${index}`, PODS), context({ purpose: 'review' })),
+      );
+      const admitted = Math.min(callsInFlight, count);
+      expect(calls).toHaveLength(admitted);
+      // The refused reviews are over, so their shadow calls start while the enforcing budget is still full.
+      await Promise.all(asked.slice(admitted));
+      await new Promise(setImmediate);
+      expect(calls).toHaveLength(admitted + Math.min(callsInFlight, count - admitted));
+
+      for (const { resolve } of calls) resolve(allow());
+      const decisions = await Promise.all(asked);
+      await new Promise(setImmediate);
+      for (const { resolve } of calls) resolve(allow());
+      await Promise.all(decisions.map(({ shadows }) => shadows));
+      expect(decisions.filter(({ verdict }) => verdict.cause === 'overloaded')).toHaveLength(count - admitted);
+      expect(engine.plugins.get('p').callers.map(({ budget }) => budget.used)).toEqual([0, 0]);
+    }),
   ));
 
 test('two requests have the same key only if they differ in nothing but the request id', () => {

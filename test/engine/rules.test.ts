@@ -88,14 +88,14 @@ describe('for any chain', () => {
           match: fc.constantFrom(undefined, { tokenPrefix: ['sec'] }, { tokenPrefix: ['other'] }, { jwtIssuer: ['x'] }),
         }),
         async (list) => {
-          const { generation, review, asked } = await build('authenticate', 'authentication', list);
+          const { engine, context, asked } = await build('authenticate', 'authentication', list);
           const request = { requestId: 'r', token: 'secret-token', audiences: [] };
-          const decided = await generation.authentication.decide(request, review());
-          const shadows = await generation.authentication.askShadows(request, review());
+          const decided = await engine.authenticate(request, context({ purpose: 'review' }));
+          await decided.shadows;
 
           const routed = list.filter(({ match }) => !match || match.tokenPrefix?.[0] === 'sec');
           expect(routed).toEqual(expect.arrayContaining(asked.map((index) => list[index])));
-          expect(JSON.stringify([decided, shadows])).not.toContain('secret-token');
+          expect(JSON.stringify([decided.verdict, decided.steps])).not.toContain('secret-token');
 
           const spoke = routed.filter(({ mode, does }) => mode === 'enforce' && does !== 'pass');
           const decider = spoke.find(({ does, onFailure }) => !isFault(does) || onFailure === 'error');

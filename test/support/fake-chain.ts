@@ -1,10 +1,10 @@
 import { configSchema } from '../../src/config/schema.js';
-import { Generation } from '../../src/runtime/generation.js';
+import { buildEngine } from '../../src/runtime/build-engine.js';
 import { callsOf } from '../../src/sdk/handlers.js';
-import { Cancellation } from '../../src/wire/cancellation.js';
+import { createContext } from '../../src/wire/review-context.js';
 import { authorizeRequest } from './builtin.js';
 
-/** Real chains, gates and caches over plugins that are plain functions. `clients` lets a test move their revisions. */
+/** A real engine over plugins that are plain functions. `clients` lets a test move their revisions. */
 export async function chainOver(plugins, settings) {
   const parsed = configSchema('/').parse({
     version: 1,
@@ -21,15 +21,15 @@ export async function chainOver(plugins, settings) {
     ]),
   );
   const pool = { lease: async (name) => ({ client: clients[name], release: () => undefined }) };
-  const generation = await Generation.create({ ...parsed, plugins: new Map(Object.entries(parsed.plugins)) }, pool);
-  const review = (more) => ({ deadline: Infinity, cancellation: new Cancellation(), ...more });
+  const engine = await buildEngine({ ...parsed, plugins: new Map(Object.entries(parsed.plugins)) }, pool);
+  const context = (more) => createContext({ purpose: 'offline', ...more });
   return {
-    generation,
+    engine,
     clients,
-    review,
+    context,
     authenticate: async (token, audiences = [], more = {}) =>
-      (await generation.authentication.decide({ requestId: 'r', token, audiences }, review(more))).verdict,
+      (await engine.authenticate({ requestId: 'r', token, audiences }, context(more))).verdict,
     authorize: async (user = 'ann', attributes = { verb: 'get', resource: 'pods' }, more = {}) =>
-      (await generation.authorization.decide(authorizeRequest(user, attributes), review(more))).verdict,
+      (await engine.authorize(authorizeRequest(user, attributes), context(more))).verdict,
   };
 }

@@ -3,7 +3,9 @@ import type { BuiltinHost } from '../builtin.js';
 import type { AuthenticateAnswer, CallContext } from '../../sdk/plugin.js';
 import { revisionOf } from '../../files/revision.js';
 import { Issuer, type IssuerOptions } from './issuer.js';
-import { decodeJwt, quote, Rejection } from './jwt.js';
+import { quote } from './jwt.js';
+import { Rejection } from '../rejection.js';
+import { decodeJwt } from '../../wire/jwt.js';
 import type { Settings } from './settings.js';
 
 /** Routes each token to its issuer, and reports the state of them all. */

@@ -2,7 +2,8 @@
 import type { Identity } from '../../sdk/answers.js';
 import { messageOf } from '../../support/errors.js';
 import { claimsInput, userInput, type Expression } from './cel.js';
-import { quote, Rejection, type Claims } from './jwt.js';
+import { quote, type Claims } from './jwt.js';
+import { Rejection } from '../rejection.js';
 import type { IssuerSettings, Mapping, Rule } from './settings.js';
 
 const CREDENTIAL_ID = 'authentication.kubernetes.io/credential-id';

@@ -1,20 +1,10 @@
-/** Reading a JWT, and the checks that need no key. Nothing here is verified. */
+/** The checks of a JWT that need no key. Nothing here is verified. */
 import { z } from 'zod';
-import { parseJson } from '../../support/json.js';
+import { decodeJwtPart, type Jwt } from '../../wire/jwt.js';
+import { Rejection } from '../rejection.js';
 import type { IssuerSettings } from './settings.js';
 
-/** The token is this plugin's, and invalid. The message is the reason. */
-export class Rejection extends Error {
-  override readonly name = 'Rejection';
-}
-
 export type Claims = Map<string, unknown>;
-
-export interface Jwt {
-  text: string;
-  issuer: string;
-  payload: object;
-}
 
 const NOT_BEFORE_LEEWAY_MS = 60_000;
 const MAX_QUOTED_LENGTH = 200;
@@ -24,26 +14,11 @@ export function quote(value: unknown): string {
   return JSON.stringify(value ?? null).slice(0, MAX_QUOTED_LENGTH);
 }
 
-function decodePart(part: string = ''): unknown {
-  return /^[\w-]+$/.test(part) ? parseJson(Buffer.from(part, 'base64url').toString()) : undefined;
-}
-
-/** Undefined for a token that is no JWT, or that names no issuer. */
-export function decodeJwt(text: string): Jwt | undefined {
-  const parts = text.split('.', 4);
-  if (parts.length !== 3 || text.trimStart().startsWith('{')) return undefined;
-  const payload = decodePart(parts[1]);
-  if (!(payload instanceof Object && 'iss' in payload && typeof payload.iss === 'string')) return undefined;
-  // Google issues tokens under both spellings.
-  const issuer = payload.iss === 'accounts.google.com' ? 'https://accounts.google.com' : payload.iss;
-  return { text, issuer, payload };
-}
-
 const headerSchema = z.object({ alg: z.string(), kid: z.string().nullish(), crit: z.never().optional() });
 
 /** The header's algorithm and key ID, which is empty when it has none. */
 export function checkHeader({ text }: Jwt, algorithms: readonly string[]): { alg: string; kid: string } {
-  const { data } = headerSchema.safeParse(decodePart(text.slice(0, text.indexOf('.'))));
+  const { data } = headerSchema.safeParse(decodeJwtPart(text.slice(0, text.indexOf('.'))));
   if (!data) throw new Rejection('the header is malformed, or names a critical extension');
   if (!algorithms.includes(data.alg)) {
     throw new Rejection(`the algorithm ${quote(data.alg)} is not among ${algorithms.join(', ')}`);

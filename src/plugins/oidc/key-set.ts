@@ -3,7 +3,8 @@ import { PluginError } from '../../wire/status.js';
 import { messageOf } from '../../support/errors.js';
 import { revisionOf } from '../../files/revision.js';
 import { discover, fetchKeys, type PublicKey } from './discovery.js';
-import { quote, Rejection } from './jwt.js';
+import { quote } from './jwt.js';
+import { Rejection } from '../rejection.js';
 import { ProviderClient } from './provider-client.js';
 import type { KeySource } from './settings.js';
 

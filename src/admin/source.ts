@@ -1,0 +1,8 @@
+import type { Engine } from '../engine/engine.js';
+
+/** What the admin API reads from the running bridge. */
+export interface AdminSource {
+  readonly engine: Engine;
+  readonly ready: boolean;
+  readonly problems: string[];
+}

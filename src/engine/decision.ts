@@ -1,0 +1,64 @@
+import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
+import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import type { FailureCause, Result, ReviewRole } from '../wire/results.js';
+import type { ReviewContext } from '../wire/review-context.js';
+
+/** What one entry said, or what the chain made of them all. */
+export interface Verdict {
+  result: Result;
+  /** Empty when no plugin decided. */
+  plugin: string;
+  reason: string;
+  revision?: string | undefined;
+  cause?: FailureCause | undefined;
+  /** Set only for a login. */
+  user?: UserInfo | undefined;
+  audiences?: string[] | undefined;
+  /** Set when the identity guard overruled a login. */
+  guarded?: boolean;
+  cached?: boolean | undefined;
+  durationMs?: number | undefined;
+}
+
+/** What became of an entry's answer. "pending" and "dropped" are for a shadow entry that has not answered, or never will. */
+export type Effect =
+  | 'decided'
+  | 'passed'
+  | 'skipped'
+  | 'not reached'
+  | 'not matched'
+  | 'pending'
+  | 'dropped'
+  | 'shadow'
+  | 'shadow disagrees';
+
+export interface Step {
+  readonly plugin: string;
+  readonly isShadow: boolean;
+  effect: Effect;
+  /** Undefined unless the plugin was asked and the call has ended. */
+  verdict: Verdict | undefined;
+}
+
+/** The question that each role's review asks. */
+export interface Questions {
+  authenticate: AuthenticateRequest;
+  authorize: AuthorizeRequest;
+}
+
+/** A whole review. The reply, `explain`, the decision log and the metrics are all views of it. */
+export interface Decision<Role extends ReviewRole = ReviewRole> {
+  readonly role: Role;
+  readonly request: Questions[Role];
+  readonly context: ReviewContext;
+  readonly verdict: Verdict;
+  /** One for each entry of the chain, in order. */
+  readonly steps: readonly Step[];
+  /** Resolves once no step is pending. Undefined when no shadow entry is asked. */
+  readonly shadows: Promise<void> | undefined;
+}
+
+export function failure(cause: FailureCause, reason: string, plugin: string = ''): Verdict {
+  return { result: 'failure', plugin, reason, cause };
+}

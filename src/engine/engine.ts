@@ -1,0 +1,155 @@
+import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
+import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { SignRequest, SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
+import type { PluginClient } from '../client/plugin-client.js';
+import type { Answer } from '../client/timed-call.js';
+import type { Config } from '../config/load.js';
+import { Cancellation } from '../wire/cancellation.js';
+import { methods } from '../wire/methods.js';
+import type { ReviewRole } from '../wire/results.js';
+import type { ReviewContext } from '../wire/review-context.js';
+import { authenticationEntry, screenToken } from './authentication.js';
+import { authorizationEntry } from './authorization.js';
+import { createReviewBudgets, type ReviewBudgets } from './budget.js';
+import { Chain, type ChainResult } from './chain.js';
+import { failure, type Decision, type Questions } from './decision.js';
+import type { PluginCaller } from './plugin-caller.js';
+import { PluginSet } from './plugin-set.js';
+import { AUTHENTICATE, AUTHORIZE, SIGN } from './responses.js';
+import { VerdictCache } from './verdict-cache.js';
+
+export interface EngineOptions {
+  /** Engines that follow one another share these, so that a reload does not double the limits. */
+  budgets?: ReviewBudgets;
+  /** Gets the decision of every review of real traffic, just before the front does. */
+  observe?: (decision: Decision) => void;
+  /** Called once after `close`, when the last question has been answered. */
+  onClosed?: () => void;
+}
+
+/**
+ * Decides questions by one version of the configuration. This is all that a front needs, and nothing else decides.
+ * A reload makes a new engine; a review stays with the one that it began with.
+ *
+ * @example
+ * const { verdict } = await engine.authorize(request, createContext({ purpose: 'review' }));
+ */
+export class Engine {
+  readonly plugins: PluginSet;
+  readonly budgets: ReviewBudgets;
+  readonly caches: Record<ReviewRole, Pick<VerdictCache<unknown>, 'usage'>>;
+  private readonly chains: { [Role in ReviewRole]: Chain<Questions[Role]> };
+  private readonly signerOf: (entry: { plugin: string }) => PluginCaller<SignRequest, SignResponse>;
+  /** The engine's owner until `close`, and each question in flight. */
+  private holders = 1;
+
+  constructor(
+    readonly config: Config,
+    clients: ReadonlyMap<string, PluginClient>,
+    private readonly options: EngineOptions = {},
+  ) {
+    this.plugins = new PluginSet(config, clients);
+    this.budgets = options.budgets ?? createReviewBudgets();
+    const caches = (this.caches = {
+      authenticate: new VerdictCache(config.cache, methods.authenticate.response),
+      authorize: new VerdictCache(config.cache, methods.authorize.response),
+    });
+    const authenticatorOf = this.plugins.callersFor(AUTHENTICATE, caches.authenticate);
+    const authorizerOf = this.plugins.callersFor(AUTHORIZE, caches.authorize);
+    this.signerOf = this.plugins.callersFor(SIGN);
+    this.chains = {
+      authenticate: new Chain({
+        role: 'authenticate',
+        entries: config.authentication?.map((entry) => authenticationEntry(entry, authenticatorOf(entry))),
+        screen: (request) => screenToken(request, config.limits.token),
+      }),
+      authorize: new Chain({
+        role: 'authorize',
+        entries: config.authorization?.map((entry) => authorizationEntry(entry, authorizerOf(entry))),
+      }),
+    };
+  }
+
+  /** Who is this token? A plugin that gives no verdict makes the result a failure, not an exception. */
+  authenticate(request: AuthenticateRequest, context: ReviewContext): Promise<Decision<'authenticate'>> {
+    return this.decide('authenticate', request, context);
+  }
+
+  /** May this user do this? */
+  authorize(request: AuthorizeRequest, context: ReviewContext): Promise<Decision<'authorize'>> {
+    return this.decide('authorize', request, context);
+  }
+
+  /** Either of the two, for a front that treats them alike. */
+  async decide<Role extends ReviewRole>(
+    role: Role,
+    request: Questions[Role],
+    context: ReviewContext,
+  ): Promise<Decision<Role>> {
+    const chain: Chain<Questions[Role]> = this.chains[role];
+    const { reviews } = this.budgets[role];
+    reviews.limit = this.config.limits.reviewsInFlight;
+    const isAdmitted = reviews.take();
+    this.holders++;
+    try {
+      const result = isAdmitted
+        ? await chain.decide(request, context)
+        : chain.refuse(failure('overloaded', 'too many reviews are in flight (limits.reviewsInFlight)'));
+      const { verdict, steps } = result;
+      const hasShadows = steps.some(({ effect }) => effect === 'pending');
+      const shadows = hasShadows ? this.askShadows(role, request, context, result) : undefined;
+      const decision = { role, request, context, verdict, steps, shadows };
+      if (context.purpose === 'review') this.options.observe?.(decision);
+      return decision;
+    } finally {
+      if (isAdmitted) reviews.release();
+      this.release();
+    }
+  }
+
+  /** Asks one signer. Signing has no chain. */
+  async sign(plugin: string, request: SignRequest, context: ReviewContext): Promise<Answer<SignResponse>> {
+    this.holders++;
+    try {
+      return await this.signerOf({ plugin }).ask(request, context);
+    } finally {
+      this.release();
+    }
+  }
+
+  /** Call it once. Questions in flight are still answered. */
+  close(): void {
+    this.release();
+  }
+
+  private async askShadows<Role extends ReviewRole>(
+    role: Role,
+    request: Questions[Role],
+    context: ReviewContext,
+    result: ChainResult,
+  ): Promise<void> {
+    const { shadowReviews, shadowBytes } = this.budgets[role];
+    shadowReviews.limit = this.config.limits.reviewsInFlight;
+    shadowBytes.limit = this.config.limits.bodiesInFlight;
+    if (shadowReviews.used >= shadowReviews.limit || !shadowBytes.take(context.bytes)) {
+      for (const step of result.steps) if (step.effect === 'pending') step.effect = 'dropped';
+      return;
+    }
+    shadowReviews.take();
+    this.holders++;
+    try {
+      // The reply goes out first, so the caller's deadline and its hanging up do not apply.
+      await new Promise(setImmediate);
+      const chain: Chain<Questions[Role]> = this.chains[role];
+      await chain.askShadows(request, { ...context, deadline: Infinity, cancellation: new Cancellation() }, result);
+    } finally {
+      shadowReviews.release();
+      shadowBytes.release(context.bytes);
+      this.release();
+    }
+  }
+
+  private release(): void {
+    if (--this.holders === 0) this.options.onClosed?.();
+  }
+}

@@ -1,0 +1,125 @@
+import type { PluginClient } from '../client/plugin-client.js';
+import { CALLER_LEFT, callWithin, type Answer, type CallTarget } from '../client/timed-call.js';
+import type { Limits } from '../config/schema.js';
+import { durationToMs } from '../support/duration.js';
+import type { Role } from '../wire/calls.js';
+import type { ReviewContext } from '../wire/review-context.js';
+import { Budget } from './budget.js';
+import { createCallMetrics, type CallMetrics } from './call-metrics.js';
+import { acceptResponse, type RoleRequest, type RoleResponse, type RoleRules } from './responses.js';
+import { SharedCall, SharedCalls } from './shared-calls.js';
+import { cacheKey, type VerdictCache } from './verdict-cache.js';
+
+export interface CallerOptions<Request extends RoleRequest, Response extends RoleResponse> {
+  plugin: string;
+  client: PluginClient;
+  rules: RoleRules<Request, Response>;
+  timeoutMs: number;
+  limits: Pick<Limits, 'callsInFlight' | 'reason'>;
+  /** Shadow entries have a caller, and so a budget, of their own. */
+  isShadow: boolean;
+  /** Without it, no answer is kept and no call is shared. */
+  cache?: VerdictCache<Response> | undefined;
+}
+
+export type CallerAnswer<Response> = Answer<Response> & { cached?: boolean; durationMs?: number };
+
+/**
+ * Gets one plugin's answer for one role in the cheapest way: from the cache, from an identical call in flight, or by a
+ * new call. It lives as long as its engine.
+ */
+export class PluginCaller<Request extends RoleRequest, Response extends RoleResponse> {
+  readonly role: Role;
+  readonly isShadow: boolean;
+  readonly budget: Budget;
+  readonly metrics: CallMetrics;
+  private readonly target: CallTarget<Request, Response>;
+  private readonly shared = new SharedCalls<Response>();
+  /** Requests are not hashed until the plugin has shown that it wants the cache. */
+  private hasCached = false;
+
+  constructor(private readonly options: CallerOptions<Request, Response>) {
+    const { plugin, client, rules, limits, isShadow } = options;
+    this.role = rules.role;
+    this.isShadow = isShadow;
+    this.budget = new Budget(limits.callsInFlight);
+    this.metrics = createCallMetrics(plugin, rules.role);
+    this.target = {
+      call: rules.callOf(client),
+      accept: (response, request) => acceptResponse(rules, response, request, limits.reason),
+      maxDetailBytes: limits.reason,
+      spanName: `${rules.role} ${plugin}`,
+      spanAttributes: { 'kubeauth.plugin': plugin, 'kubeauth.shadow': isShadow },
+    };
+  }
+
+  /** Never rejects. */
+  async ask(request: Request, context: ReviewContext): Promise<CallerAnswer<Response>> {
+    const { plugin, client, cache } = this.options;
+    const now = performance.now();
+    const isExplain = context.purpose === 'explain';
+    const key = cache && !isExplain && (this.hasCached || client.cacheable) ? cacheKey(plugin, request) : undefined;
+    const response = key === undefined ? undefined : cache?.get(key, client.epoch, now);
+    if (response) {
+      this.metrics.lookups.hit.value++;
+      return { response, cached: true };
+    }
+
+    const timeoutMs = Math.floor(Math.min(this.options.timeoutMs, context.deadline - now));
+    let answer: Answer<Response>;
+    if (context.cancellation.cancelled) answer = CALLER_LEFT;
+    else if (timeoutMs <= 0) answer = { cause: 'timeout', detail: 'the review had no time left' };
+    // Callers who share a call count too, or one stuck call could hold every review.
+    else if (!this.budget.take()) answer = { cause: 'overloaded', detail: `${this.budget.limit} calls are in flight` };
+    else {
+      // Only callers with the full timeout share a call; otherwise one would inherit the other's shorter deadline.
+      const mayShare = key !== undefined && client.cacheable && timeoutMs === Math.floor(this.options.timeoutMs);
+      answer = await (mayShare
+        ? this.share(request, context, key, timeoutMs)
+        : this.call(request, context, key, timeoutMs));
+      this.budget.release();
+    }
+    if (answer.cause) this.metrics.countFailure(answer.cause);
+    return isExplain ? { ...answer, durationMs: performance.now() - now } : answer;
+  }
+
+  private share(request: Request, context: ReviewContext, key: string, timeoutMs: number): Promise<Answer<Response>> {
+    // A call from before the plugin's data changed must not answer a later request.
+    const shareKey = `${this.options.client.epoch} ${key}`;
+    const running = this.shared.find(shareKey);
+    if (!running) {
+      const call = new SharedCall(context, (own) => this.call(request, own, key, timeoutMs));
+      return this.shared.add(shareKey, call).wait(context);
+    }
+    this.metrics.lookups.shared.value++;
+    return running.wait(context);
+  }
+
+  private async call(
+    request: Request,
+    context: ReviewContext,
+    key: string | undefined,
+    timeoutMs: number,
+  ): Promise<Answer<Response>> {
+    const { plugin, client, cache } = this.options;
+    const { epoch } = client;
+    const askedAt = performance.now();
+    if (key !== undefined) this.metrics.lookups.miss.value++;
+    const answer = await callWithin(this.target, request, context, timeoutMs);
+    this.metrics.latency.observeMs(performance.now() - askedAt);
+
+    const { response } = answer;
+    const forMs = durationToMs(response?.cacheFor);
+    if (
+      response &&
+      cache?.enabled &&
+      forMs > 0 &&
+      epoch === client.epoch &&
+      client.isCurrent(response.revision ?? '')
+    ) {
+      this.hasCached = true;
+      cache.set(key ?? cacheKey(plugin, request), response, { epoch, askedAt, forMs });
+    }
+    return answer;
+  }
+}
