@@ -1,31 +1,34 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import tseslint from 'typescript-eslint';
+import imports from './scripts/eslint-imports.js';
 
-const FOLDERS =
-  'admin chain check cli client config conformance dev kube plugins runtime sdk setup signing support telemetry webhook'.split(
-    ' ',
-  );
+const BASE = ['support', 'files', 'net', 'wire'];
 
-/** Lets a folder of src/ import gen/, itself and the named folders, and only types from those under `types`. */
-function layer(folder, allowed, { types = [], files = `src/${folder}/**`, more = [] } = {}) {
-  const from = (names) => `^(\\.\\./)+(${names.join('|')})/`;
-  const message = `${folder}/ may import only from ${['gen', ...allowed].join('/, ')}/.`;
-  const banned = FOLDERS.filter((name) => name !== folder && !allowed.includes(name) && !types.includes(name));
-  const patterns = [{ regex: from(banned), message }, ...more];
-  if (types.length > 0) patterns.push({ regex: from(types), message, allowTypeImports: true });
-  const dynamic = patterns.map(({ regex }) => ({
-    selector: `ImportExpression[source.value=/${regex.replaceAll('/', '\\u002f')}/]`,
-    message,
-  }));
-  return {
-    files: [files],
-    rules: {
-      '@typescript-eslint/no-restricted-imports': ['error', { patterns }],
-      'no-restricted-syntax': ['error', ...dynamic],
-    },
-  };
-}
+/** What each folder of src/ may import besides itself and gen/. docs/architecture.md gives each folder's job. */
+const DIRECTIONS = {
+  support: [],
+  wire: ['support'],
+  files: ['support'],
+  cel: ['support'],
+  net: ['support', 'files'],
+  sdk: BASE,
+  kube: BASE,
+  plugins: [...BASE, 'cel', 'kube', 'sdk'],
+  config: [...BASE, 'plugins', 'sdk'],
+  conformance: [...BASE, 'config', 'sdk'],
+  client: [...BASE, 'type plugins'],
+  engine: ['support', 'wire', 'client', 'type config'],
+  telemetry: [...BASE, 'type config', 'type engine'],
+  webhook: [...BASE, 'engine', 'type config'],
+  admin: [...BASE, 'type engine', 'telemetry'],
+  signing: [...BASE, 'engine', 'kube', 'type client', 'type config'],
+  runtime: [...BASE, 'admin', 'client', 'config', 'engine', 'plugins', 'signing', 'telemetry', 'webhook'],
+  setup: [...BASE, 'config'],
+  offline: [...BASE, 'cel', 'config', 'engine', 'runtime', 'setup'],
+  dev: [...BASE, 'runtime', 'setup'],
+  cli: [...BASE, 'config', 'conformance', 'dev', 'offline', 'plugins', 'runtime', 'sdk', 'setup'],
+};
 
 export default defineConfig(
   { ignores: ['dist/', 'gen/', '**/gen/'] },
@@ -42,17 +45,18 @@ export default defineConfig(
     files: ['{src,bench,examples,scripts}/**/*.ts'],
     rules: { '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }] },
   },
-  layer('support', []),
-  layer('sdk', ['support']),
-  layer('kube', ['support'], { types: ['sdk'] }),
-  layer('plugins', ['sdk', 'kube', 'support'], {
-    more: [{ regex: '^\\.\\./[^./][^/]*/', message: 'A built-in may not import another.' }],
-  }),
-  layer('client', ['sdk', 'support']),
-  layer('chain', ['sdk', 'support'], {
-    types: ['client', 'config'],
-    more: [{ regex: '^node:(fs|net|tls|http|dns|child_process)', message: 'chain/ does no I/O.' }],
-  }),
-  layer('webhook', ['support'], { types: ['chain', 'config'] }),
-  layer('signing', ['chain', 'kube', 'support'], { types: ['config', 'sdk'] }),
+  {
+    files: ['src/**/*.ts'],
+    plugins: { imports },
+    rules: { 'imports/direction': ['error', DIRECTIONS], 'imports/no-cycle': 'error' },
+  },
+  {
+    files: ['src/engine/**'],
+    rules: {
+      '@typescript-eslint/no-restricted-imports': [
+        'error',
+        { patterns: [{ regex: '^node:(fs|net|tls|http|dns|child_process)', message: 'engine/ does no I/O.' }] },
+      ],
+    },
+  },
 );

@@ -33,7 +33,13 @@ function status(source: AdminSource): MessageInitShape<typeof StatusResponseSche
       shadowDisagreements: countDisagreements(name),
     };
   });
-  return { ready: source.ready, version: packageVersion(), plugins, problems: source.problems };
+  return {
+    ready: source.ready,
+    version: packageVersion(),
+    plugins,
+    problems: source.problems,
+    warnings: source.warnings,
+  };
 }
 
 async function answer({ engine }: AdminSource, { question }: ExplainRequest): Promise<Explanation> {

@@ -5,4 +5,5 @@ export interface AdminSource {
   readonly engine: Engine;
   readonly ready: boolean;
   readonly problems: string[];
+  readonly warnings: string[];
 }

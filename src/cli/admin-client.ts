@@ -1,24 +1,20 @@
 import { dirname, resolve } from 'node:path';
 import { ConnectError, createClient, type Client } from '@connectrpc/connect';
 import { createConnectTransport } from '@connectrpc/connect-node';
-import { z } from 'zod';
 import { AdminService } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
 import { UserError } from '../support/errors.js';
 import { readText } from '../files/read.js';
-import { YamlFile } from '../files/yaml-file.js';
+import { peekYaml } from '../files/yaml-file.js';
 
 const TIMEOUT_MS = 60_000;
 
 /** Reads this one key alone: `status` is needed most when the rest of the file is broken. */
 async function findSocket(configFile: string): Promise<string> {
-  const text = await readText(configFile);
-  const section = /^admin\s*:.*(\r?\n([ \t#].*)?)*/m.exec(text)?.[0] ?? text;
-  const parsed = z
-    .object({ admin: z.object({ socket: z.string() }) })
-    .safeParse(new YamlFile(configFile, section).data);
-  if (!parsed.success)
-    throw new UserError(`${configFile}: has no admin socket; add "admin: {socket: admin.sock}" and restart the bridge`);
-  return resolve(dirname(configFile), parsed.data.admin.socket);
+  const socket = peekYaml(await readText(configFile), ['admin', 'socket']);
+  if (typeof socket === 'string') return resolve(dirname(configFile), socket);
+  throw new UserError(
+    `${configFile}: names no admin socket that can be read; pass --socket, or add "admin: {socket: admin.sock}" and restart the bridge`,
+  );
 }
 
 /** Makes one call to the running bridge. */

@@ -9,6 +9,7 @@ import {
 } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
 import { formatTable } from '../support/table.js';
 
+const MAX_WARNINGS_SHOWN = 20;
 const JSON_OPTIONS = { prettySpaces: 2, alwaysEmitImplicit: true };
 
 function pluginRows(plugin: PluginStatus): string[][] {
@@ -34,12 +35,14 @@ function pluginRows(plugin: PluginStatus): string[][] {
 
 export function formatStatus(status: StatusResponse, json: boolean): string {
   if (json) return toJsonString(StatusResponseSchema, status, JSON_OPTIONS);
-  const { ready, version, plugins, problems } = status;
+  const { ready, version, plugins, problems, warnings } = status;
   const head = ['PLUGIN', 'STATE', 'TRANSPORT', 'REVISION', 'CALLS', 'P50', 'P99', 'DISAGREED', 'MESSAGE'];
   return [
     `kube-auth-bridge ${version} is ${ready ? 'ready' : 'NOT READY'}`,
     formatTable([head, ...plugins.flatMap(pluginRows)]),
     ...problems.map((problem) => `NOT IN FORCE: ${problem}`),
+    ...warnings.slice(0, MAX_WARNINGS_SHOWN).map((warning) => `warning: ${warning}`),
+    ...(warnings.length > MAX_WARNINGS_SHOWN ? [`--output json lists all ${warnings.length} warnings`] : []),
   ].join('\n\n');
 }
 

@@ -27,9 +27,9 @@ async function bypassNote(configFile: string, request: AuthorizeRequest): Promis
   if (request.user?.groups.includes('system:masters'))
     return '\nThe apiserver never asks this: it allows system:masters everything.';
   const file = defaultAuthorizationConfig(configFile);
-  return file && (await loadMatchConditions(file)).exempts(request)
-    ? `\nThe apiserver never asks this: ${file} exempts it.`
-    : '';
+  const conditions = file === undefined ? undefined : await loadMatchConditions(file);
+  if (conditions?.exempts(request)) return `\nThe apiserver never asks this: ${file} exempts it.`;
+  return [...(conditions?.unjudged ?? [])].map((reason) => `\nThe apiserver may never ask this: ${reason}`).join('');
 }
 
 export async function explainAccess(where: Where, verb: string, target: string, options: CanIOptions): Promise<string> {

@@ -1,5 +1,4 @@
 import type { RunningBuiltin } from '../plugins/host.js';
-import { callsOf } from '../sdk/handlers.js';
 import { cleanText } from '../support/text.js';
 import type { PluginClient } from './plugin-client.js';
 
@@ -9,7 +8,7 @@ export function connectInProcess(builtin: RunningBuiltin): PluginClient {
   const { state } = plugin;
   let revision = state.revision;
   const client = {
-    ...callsOf(plugin),
+    ...builtin.calls,
     cacheable: plugin.cacheable ?? false,
     epoch: 0,
     isCurrent: (candidate) => candidate === revision,
@@ -21,6 +20,7 @@ export function connectInProcess(builtin: RunningBuiltin): PluginClient {
       description: `${plugin.name} ${plugin.version}`,
       addresses: [],
       problems: builtin.problems(),
+      warnings: builtin.warnings(),
     }),
     close: () => builtin.stop(),
   } satisfies PluginClient;

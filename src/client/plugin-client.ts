@@ -12,6 +12,8 @@ export interface PluginStatus {
   addresses: { address: string; ready: boolean; reason: string }[];
   /** Files and resources whose last load failed. */
   problems: string[];
+  /** What is in force, and is probably not what its author meant. */
+  warnings: string[];
   /** In Unix seconds. */
   certificateExpiry?: { cert?: number; ca?: number } | undefined;
 }

@@ -106,7 +106,8 @@ export class RemotePlugin implements PluginClient {
         ),
       ),
       addresses,
-      problems: [...this.reloader.problems.values()],
+      problems: this.reloader.problems,
+      warnings: this.reloader.warnings,
       certificateExpiry: this.expiry,
     };
   }

@@ -47,6 +47,10 @@ export class PluginSet {
     return this.all.flatMap(({ client }) => client.status().problems);
   }
 
+  get warnings(): string[] {
+    return this.all.flatMap(({ name, client }) => client.status().warnings.map((warning) => `${name}: ${warning}`));
+  }
+
   /** Makes each plugin's caller for a role on first use, so that entries which name one plugin share its budget. */
   callersFor<Request extends RoleRequest, Response extends RoleResponse>(
     rules: RoleRules<Request, Response>,

@@ -8,6 +8,7 @@ const POLL_MS = 100;
 const QUIET_MS = 200;
 const MIN_RETRY_MS = 1000;
 const RETRY_TO_WORK_RATIO = 50;
+const MAX_WARNINGS = 100;
 
 const reloads = defineCounter<'source' | 'result'>('reloads_total', 'Reloads, by kind of source and result.');
 
@@ -16,8 +17,8 @@ export interface WatchOptions<T> {
   kind: string;
   /** The files that `load` reads, or a function that lists them. They need not exist. */
   paths: readonly string[] | (() => Promise<readonly string[]>);
-  /** Reads and checks the files, and changes nothing. It throws to keep the last good state. */
-  load(): Promise<T>;
+  /** Reads and checks the files, and changes nothing. It throws to keep the last good state. Its warnings show once the value is in force. */
+  load(warn: (warning: string) => void): Promise<T>;
   /** Puts a loaded value in force, the first one included. It too may throw. */
   apply(value: T): void | Promise<void>;
 }
@@ -34,6 +35,10 @@ async function fingerprint(paths: WatchOptions<unknown>['paths']): Promise<strin
   return (await Promise.all(marks)).join('\n');
 }
 
+function sourceOf({ kind, paths }: Pick<WatchOptions<unknown>, 'kind' | 'paths'>): string {
+  return typeof paths === 'function' ? kind : paths.join(', ');
+}
+
 let reloadRequests = 0;
 
 /** Makes every watch in this process load again, changed or not. */
@@ -42,12 +47,13 @@ export function requestReload(): void {
 }
 
 /**
- * Keeps one owner's state in step with its files, and reports loads that failed. It polls, because file events miss
+ * Keeps one owner's state in step with its files, and holds its problems and warnings. It polls, because file events miss
  * replaced folders, swapped links and network mounts.
  */
 export class Reloader {
-  /** The current error of each source whose last load failed. */
-  readonly problems = new Map<string, string>();
+  private readonly problemsBySource = new Map<string, string>();
+  private readonly warningsBySource = new Map<string, readonly string[]>();
+  private readonly children = new Set<Reloader>();
 
   constructor(
     private readonly log: Log,
@@ -55,12 +61,45 @@ export class Reloader {
     private readonly onProblemsChange?: () => void,
   ) {}
 
+  /** What is not in force, and why: the error of each source whose last load failed. */
+  get problems(): string[] {
+    return [...this.problemsBySource.values(), ...[...this.children].flatMap(({ problems }) => problems)];
+  }
+
+  /** What is in force, and is probably not what its author meant. */
+  get warnings(): string[] {
+    return [...this.warningsBySource.values(), ...[...this.children].map(({ warnings }) => warnings)].flat();
+  }
+
+  /** A reloader for a part with a shorter life. Its problems and warnings count as this one's until `signal` aborts. */
+  child(signal: AbortSignal): Reloader {
+    const child = new Reloader(this.log, signal, this.onProblemsChange);
+    this.children.add(child);
+    signal.addEventListener('abort', () => {
+      this.children.delete(child);
+      this.onProblemsChange?.();
+    });
+    return child;
+  }
+
   /** Loads now, throwing if that fails, and again whenever the files have changed and then stayed still. */
   async watch<T>(options: WatchOptions<T>): Promise<void> {
     const loaded = await fingerprint(options.paths);
-    await options.apply(await options.load());
+    const warnings: string[] = [];
+    await options.apply(await options.load((warning) => warnings.push(warning)));
+    this.setWarnings(sourceOf(options), warnings);
     reloads.with({ source: options.kind, result: 'failure' });
     void this.follow(options, loaded);
+  }
+
+  /** Replaces the warnings about `source`, and logs those that are new unless the caller has done so. */
+  setWarnings(source: string, all: readonly string[], { isLogged = false }: { isLogged?: boolean } = {}): void {
+    const warnings = all.slice(0, MAX_WARNINGS);
+    if (all.length > MAX_WARNINGS) warnings.push(`${source}: ${all.length - MAX_WARNINGS} more warnings are left out`);
+    const known = new Set(this.warningsBySource.get(source));
+    for (const warning of warnings) if (!isLogged && !known.has(warning)) this.log.warn(warning);
+    if (warnings.length > 0) this.warningsBySource.set(source, warnings);
+    else this.warningsBySource.delete(source);
   }
 
   /** Records how loading `source` ended. `watch` calls it; so does a source that is no file. */
@@ -73,14 +112,14 @@ export class Reloader {
 
   /** Shows a problem in `status`, or clears it, with no log line or count. */
   setProblem(source: string, problem: string | undefined): void {
-    if (this.problems.get(source) === problem) return;
-    if (problem === undefined) this.problems.delete(source);
-    else this.problems.set(source, problem);
+    if (this.problemsBySource.get(source) === problem) return;
+    if (problem === undefined) this.problemsBySource.delete(source);
+    else this.problemsBySource.set(source, problem);
     this.onProblemsChange?.();
   }
 
   private async follow<T>(options: WatchOptions<T>, loaded: string): Promise<void> {
-    const source = typeof options.paths === 'function' ? options.kind : options.paths.join(', ');
+    const source = sourceOf(options);
     let served = reloadRequests;
     let waitMs = POLL_MS;
     let retryAt = Infinity;
@@ -100,15 +139,17 @@ export class Reloader {
       const request = reloadRequests;
       const loadStarted = performance.now();
       try {
-        const value = await options.load();
+        const warnings: string[] = [];
+        const value = await options.load((warning) => warnings.push(warning));
         if (!(await isStill())) continue;
         await options.apply(value);
+        this.setWarnings(source, warnings);
         retryAt = Infinity;
         this.report(options.kind, source);
       } catch (error) {
         // The cause may be in a file that these ones name. A slow load is repeated rarely, since it pauses reviews.
         retryAt = performance.now() + Math.max(MIN_RETRY_MS, RETRY_TO_WORK_RATIO * (performance.now() - loadStarted));
-        if (isNew || this.problems.get(source) !== messageOf(error))
+        if (isNew || this.problemsBySource.get(source) !== messageOf(error))
           this.report(options.kind, source, messageOf(error));
       }
       [loaded, served] = [seen, request];

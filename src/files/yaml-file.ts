@@ -1,4 +1,4 @@
-import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type Document } from 'yaml';
+import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type Document } from 'yaml';
 import { z } from 'zod';
 import { messageOf, UserError } from '../support/errors.js';
 
@@ -6,6 +6,16 @@ export type YamlPath = readonly PropertyKey[];
 
 const MAX_PROBLEMS_SHOWN = 10;
 const MAX_ALIAS_EXPANSION = 100_000;
+
+function parse(text: string, lineCounter?: LineCounter): Document {
+  // YAML takes a lone CR as a line break, and the parser does not.
+  return parseDocument(text.replace(/\r(?!\n)/g, '\n'), {
+    lineCounter,
+    prettyErrors: false,
+    merge: true,
+    logLevel: 'error',
+  });
+}
 
 /** A parsed YAML (or JSON) file whose errors give the file, the line and the key. */
 export class YamlFile {
@@ -18,13 +28,7 @@ export class YamlFile {
     readonly name: string,
     text: string,
   ) {
-    // YAML takes a lone CR as a line break, and the parser does not.
-    this.document = parseDocument(text.replace(/\r(?!\n)/g, '\n'), {
-      lineCounter: this.lines,
-      prettyErrors: false,
-      merge: true,
-      logLevel: 'error',
-    });
+    this.document = parse(text, this.lines);
     // An unknown tag is only a warning to the parser, which then drops it: `!admins` would read as empty.
     const error = this.document.errors[0] ?? this.document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
     if (error) {
@@ -76,4 +80,11 @@ export class YamlFile {
     }
     return Math.max(1, this.lines.linePos(offset).line);
   }
+}
+
+/** The scalar at `path`, as far as the parser can recover it from a file that may be broken elsewhere. */
+export function peekYaml(text: string, path: YamlPath): unknown {
+  const document = parse(text);
+  const node = document.getIn(path, true);
+  return isScalar(node) ? node.value : isAlias(node) ? node.resolve(document)?.toJSON() : undefined;
 }

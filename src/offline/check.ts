@@ -1,5 +1,4 @@
 import { setTimeout } from 'node:timers/promises';
-import { z } from 'zod';
 import { loadCases, type Case } from '../config/cases.js';
 import { loadConfig, type Config } from '../config/load.js';
 import type { Engine } from '../engine/engine.js';
@@ -7,7 +6,7 @@ import { buildEngine } from '../runtime/build-engine.js';
 import { PluginPool } from '../runtime/plugin-pool.js';
 import { createContext } from '../wire/review-context.js';
 import { UserError } from '../support/errors.js';
-import { createLog, type Log } from '../support/log.js';
+import { createLog } from '../support/log.js';
 import { loadTls } from '../net/tls-files.js';
 import { auditExemptions, type Findings } from './exemption-audit.js';
 import { defaultAuthorizationConfig, loadMatchConditions, type MatchConditions } from './match-conditions.js';
@@ -19,30 +18,16 @@ export interface CheckOptions {
 }
 
 export interface CheckReport extends Findings {
+  /** Whether nothing was found to be wrong. */
   ok: boolean;
+  /** What could be wrong without this report knowing. Each is among the warnings too. */
+  unjudged: string[];
   cases: { name: string; place: string; ok: boolean; problem?: string | undefined }[];
 }
 
 const READY_WAIT_MS = 10_000;
 const READY_POLL_MS = 50;
 const EXPIRY_WARNING_DAYS = 30;
-
-const logLine = z.object({
-  level: z.string(),
-  msg: z.string(),
-  plugin: z.string().optional(),
-  problem: z.string().optional(),
-});
-
-/** What the plugins would log at start-up becomes the report. */
-function logInto(findings: Findings): Log {
-  return createLog('warn', {
-    write(line) {
-      const { level, msg, plugin, problem } = logLine.parse(JSON.parse(line));
-      findings[level === 'warn' ? 'warnings' : 'errors'].push([plugin, msg, problem].filter(Boolean).join(': '));
-    },
-  });
-}
 
 function collectInto(findings: Findings): (error: unknown) => undefined {
   return (error) => {
@@ -106,11 +91,12 @@ async function inspect(options: CheckOptions, report: CheckReport): Promise<void
   if (!conditionsFile && config.authorization)
     report.warnings.push('exemptions were not checked; pass --authorization-config');
 
-  const engine = await buildEngine(config, new PluginPool(logInto(report), cases === undefined));
+  const engine = await buildEngine(config, new PluginPool(createLog('silent'), cases === undefined));
   try {
     if (cases) await runCases(engine, cases, conditions, report);
-    const { problems } = engine.plugins;
-    report.errors.push(...problems.filter((problem) => !report.errors.some((error) => error.includes(problem))));
+    report.unjudged.push(...(conditions?.unjudged ?? []));
+    report.errors.push(...engine.plugins.problems);
+    report.warnings.push(...engine.plugins.warnings, ...report.unjudged);
   } finally {
     engine.close();
   }
@@ -118,17 +104,18 @@ async function inspect(options: CheckOptions, report: CheckReport): Promise<void
 
 /** Loads all that `serve` would, and listens on nothing. Only with cases does it reach plugins or a network. */
 export async function check(options: CheckOptions): Promise<CheckReport> {
-  const report: CheckReport = { ok: false, errors: [], warnings: [], cases: [] };
+  const report: CheckReport = { ok: false, errors: [], warnings: [], unjudged: [], cases: [] };
   await inspect(options, report).catch(collectInto(report));
   return { ...report, ok: report.errors.length === 0 && report.cases.every(({ ok }) => ok) };
 }
 
-export function formatCheckReport({ ok, errors, warnings, cases }: CheckReport): string {
+export function formatCheckReport({ ok, errors, warnings, unjudged, cases }: CheckReport): string {
+  const outcome = !ok ? 'FAILED' : unjudged.length > 0 ? 'INCOMPLETE (no error, but not all could be judged)' : 'OK';
   const passed = cases.filter((testCase) => testCase.ok).length;
   return [
     ...errors.map((error) => `error: ${error}`),
     ...warnings.map((warning) => `warning: ${warning}`),
     ...cases.map(({ name, place, problem }) => (problem ? `FAIL  ${name} (${place}): ${problem}` : `ok    ${name}`)),
-    `${ok ? 'OK' : 'FAILED'}${cases.length > 0 ? `: ${passed} of ${cases.length} cases pass` : ''}`,
+    `${outcome}${cases.length > 0 ? `: ${passed} of ${cases.length} cases pass` : ''}`,
   ].join('\n');
 }

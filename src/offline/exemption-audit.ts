@@ -50,12 +50,14 @@ function findExemptLogin(
 
 export async function auditExemptions(config: Config, conditions: MatchConditions): Promise<Findings> {
   const { file, failurePolicy } = conditions;
-  const errors = (await ownIdentities(config))
-    .filter((person) => !person.asGroup.includes('system:masters') && !isExempt(conditions, person))
-    .map(
-      ({ as }) =>
-        `${file}: the bridge's own identity ${as} is not exempt, so a bridge that is not ready could never load its data; add it to the matchConditions`,
-    );
+  const notExempt = (await ownIdentities(config)).filter(
+    (person) => !person.asGroup.includes('system:masters') && !isExempt(conditions, person),
+  );
+  // A condition that could not be judged may be the one that exempts them. The report names it instead.
+  const errors = (conditions.unjudged.size > 0 ? [] : notExempt).map(
+    ({ as }) =>
+      `${file}: the bridge's own identity ${as} is not exempt, so a bridge that is not ready could never load its data; add it to the matchConditions`,
+  );
 
   const entries = [
     ...(config.authentication ?? []).filter(({ mode }) => mode === 'enforce'),

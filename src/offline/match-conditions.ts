@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { Environment } from '@marcbachmann/cel-js';
 import { z } from 'zod';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import { messageOf, UserError } from '../support/errors.js';
 import { readText } from '../files/read.js';
 import { accessSpecToJson } from '../wire/review-json.js';
 import { YamlFile } from '../files/yaml-file.js';
+import { compileProgram, createEnvironment, toCelValue } from '../cel/compile.js';
 
 const fileSchema = z.object({
   authorizers: z.array(
@@ -30,6 +30,8 @@ export interface MatchConditions {
   literals: string[];
   /** Whether the apiserver keeps this request from the bridge. */
   exempts(request: AuthorizeRequest): boolean;
+  /** Why a condition could not be compiled, or evaluated so far. While it has entries, a false from `exempts` proves nothing. */
+  unjudged: ReadonlySet<string>;
 }
 
 /** The file that `init` writes beside the configuration, if it is there. */
@@ -46,14 +48,24 @@ export async function loadMatchConditions(file: string): Promise<MatchConditions
   if (!webhook)
     throw new UserError(`${file}: cannot tell which authorizer is the bridge; name that Webhook "kube-auth-bridge"`);
 
-  const environment = new Environment({ enableOptionalTypes: true }).registerVariable('request', 'map');
+  const environment = createEnvironment().registerVariable('request', 'map<string, dyn>');
   const expressions = webhook.matchConditions.map(({ expression }) => expression);
-  const conditions = expressions.map((expression) => {
+  const unjudged = new Set<string>();
+  const attempt = <T>(index: number, action: () => T): T | undefined => {
     try {
-      return environment.parse(expression);
+      return action();
+    } catch (error) {
+      unjudged.add(`${file}: matchCondition ${index + 1} could not be judged: ${messageOf(error)}`);
+      return undefined;
+    }
+  };
+  const conditions = expressions.map((expression, index) => {
+    try {
+      environment.parse(expression);
     } catch (error) {
       throw new UserError(`${file}: a matchCondition is not valid CEL: ${messageOf(error)}`);
     }
+    return attempt(index, () => compileProgram(environment, expression, 'request'));
   });
   return {
     file,
@@ -61,16 +73,10 @@ export async function loadMatchConditions(file: string): Promise<MatchConditions
     literals: expressions.flatMap((expression) =>
       [...expression.matchAll(/"([^"\\]*)"|'([^'\\]*)'/g)].map(([, double, single]) => double ?? single ?? ''),
     ),
+    unjudged,
     exempts(request) {
-      const spec: unknown = JSON.parse(JSON.stringify(accessSpecToJson(request, 'groups')));
-      return conditions.some((condition) => {
-        try {
-          return condition({ request: spec }) === false;
-        } catch {
-          // In the apiserver too, a condition that errs exempts nobody.
-          return false;
-        }
-      });
+      const input = { request: toCelValue(accessSpecToJson(request, 'groups')) };
+      return conditions.some((condition, index) => attempt(index, () => condition?.evaluate(input)) === false);
     },
   };
 }

@@ -8,11 +8,10 @@ import type { Plugin } from '../sdk/plugin.js';
 import type { PluginState } from '../sdk/state.js';
 
 export interface BuiltinHost {
-  /** `check` shows its warnings and errors. */
   log: Log;
   /** Aborts when the plugin is to stop and free all that it holds. */
   signal: AbortSignal;
-  /** Its problems are added to the state's message. */
+  /** Holds the problems and warnings that `status` and `check` show. Problems are also added to the state's message. */
   reloader: Reloader;
   /** Starts ready. */
   state: PluginState;

@@ -3,12 +3,17 @@ import type { Plugin } from '../sdk/plugin.js';
 import { PluginState } from '../sdk/state.js';
 import { packageVersion } from '../support/package-files.js';
 import type { BuiltinHost, ConfiguredBuiltin } from './builtin.js';
+import { callsOf } from '../sdk/handlers.js';
+import { type Calls } from '../wire/calls.js';
 
 export type BuiltinEnvironment = Omit<BuiltinHost, 'signal' | 'reloader' | 'state'>;
 
 export interface RunningBuiltin {
   plugin: Plugin & { state: PluginState };
+  /** The plugin's handlers as calls of the contract, for use in process. */
+  calls: Calls;
   problems(): string[];
+  warnings(): string[];
   stop(): void;
 }
 
@@ -21,7 +26,7 @@ export async function startBuiltin(
   const lifetime = new AbortController();
   const own = new PluginState();
   const state = new PluginState();
-  const problems = (): string[] => [...reloader.problems.values()];
+  const problems = (): string[] => reloader.problems;
   const publish = (): void => {
     const message = [own.message, ...problems()].filter(Boolean).join('; ');
     state.update({ ready: own.ready, revision: own.revision, message });
@@ -30,7 +35,14 @@ export async function startBuiltin(
   own.subscribe(publish);
   try {
     const handlers = await configured.start({ ...environment, signal: lifetime.signal, reloader, state: own });
-    return { plugin: { ...handlers, name, version: packageVersion(), state }, problems, stop: () => lifetime.abort() };
+    const plugin = { ...handlers, name, version: packageVersion(), state };
+    return {
+      plugin,
+      calls: callsOf(plugin),
+      problems,
+      warnings: () => reloader.warnings,
+      stop: () => lifetime.abort(),
+    };
   } catch (error) {
     lifetime.abort();
     throw error;

@@ -78,7 +78,11 @@ export class Bridge {
 
   /** Every file or resource whose latest content is not in force. */
   get problems(): string[] {
-    return [...this.reloader.problems.values(), ...this.engine.plugins.problems];
+    return [...this.reloader.problems, ...this.engine.plugins.problems];
+  }
+
+  get warnings(): string[] {
+    return [...this.reloader.warnings, ...this.engine.plugins.warnings];
   }
 
   measure(): void {

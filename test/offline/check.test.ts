@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { onePlugin, TestBridge } from '../support/bridge.js';
+import { BRIDGE_USER } from '../../src/setup/exemptions.js';
 
 const STATIC = { builtin: 'static', config: { tokens: 'tokens.csv', rules: 'rules.yaml' } };
 
@@ -82,3 +83,26 @@ test('it gives the allowReserved line that an AWS mapping needs, until the entry
   expect(await report([])).toMatch(/allowReserved: \[.system:bootstrappers.\]/);
   expect(await report(['system:bootstrappers'])).toBe('OK\n');
 });
+
+async function checkWithCondition(expression) {
+  const webhook = {
+    failurePolicy: 'Deny',
+    matchConditions: [{ expression: `request.user != '${BRIDGE_USER}'` }, { expression }],
+  };
+  const files = { 'authorization-config.yaml': { authorizers: [{ name: 'kube-auth-bridge', webhook }] } };
+  return check(onePlugin(STATIC), { files });
+}
+
+test("matchConditions are evaluated with Kubernetes' functions", async () => {
+  const { stdout } = await checkWithCondition("!sets.intersects(request.groups, ['robots'])");
+  expect(stdout).toContain('could log someone in as the group robots');
+});
+
+test.each(['!semver(request.user).isLessThan(semver("1.0.0"))', "request.extra['team'][0] != 'robots'"])(
+  'a matchCondition that cannot be judged is named, and the result is not OK: %s',
+  async (expression) => {
+    expect((await checkWithCondition(expression)).stdout).toMatch(
+      /matchCondition 2 could not be judged[^]*\nINCOMPLETE/,
+    );
+  },
+);

@@ -93,15 +93,16 @@ export class TestBridge extends WebhookClient {
     });
   }
 
-  /** The sum of a metric's series that have these labels. The name comes without its prefix. */
+  /** The sum of a metric's series that have these labels. The name comes without its prefix. It throws if there are none. */
   async metric(name, labels = {}) {
-    const lines = (await this.probe('/metrics')).text.split('\n');
     const wanted = Object.entries(labels).map(([key, value]) => `${key}="${value}"`);
-    return lines
+    const series = (await this.probe('/metrics')).text
+      .split('\n')
       .filter(
         (line) => line.split(/[{ ]/)[0] === `kube_auth_bridge_${name}` && wanted.every((label) => line.includes(label)),
-      )
-      .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+      );
+    if (series.length === 0) throw new Error(`there is no series ${name}{${wanted}}`);
+    return series.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
   }
 
   get logs() {

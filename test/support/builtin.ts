@@ -2,7 +2,6 @@ import { stringify } from 'yaml';
 import { startBuiltin } from '../../src/plugins/host.js';
 import { loadBuiltinConfig } from '../../src/config/load.js';
 import { toUserInfo } from '../../src/sdk/answers.js';
-import { callsOf } from '../../src/sdk/handlers.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { Cancellation } from '../../src/wire/cancellation.js';
 import { DEFAULT_FILE_BYTES } from '../../src/files/read.js';
@@ -55,7 +54,7 @@ export async function runBuiltin(name, config, { files = {}, dir = tempDir(), ku
     inProcess: true,
   });
   onCleanup(() => running.stop());
-  const calls = callsOf(running.plugin);
+  const { calls } = running;
   const options = () => ({ timeoutMs: 10_000, cancellation: new Cancellation() });
   return {
     ...running,

@@ -4,10 +4,11 @@ import { findUnknownPlaceholder } from './identity.js';
 import type { Located, Mapping } from './mapping.js';
 import type { MappingTable } from './table.js';
 
-const MAX_WARNINGS = 100;
+/** With the two closing lines, this stays within what the reloader keeps of one source. */
+const MAX_WARNINGS = 98;
 const MAX_RESERVED_NAMES = 20;
 
-export type AdviceHost = Pick<BuiltinHost, 'log' | 'refusedNames'>;
+export type AdviceHost = Pick<BuiltinHost, 'reloader' | 'refusedNames'>;
 
 function reservedNames(username: string, groups: readonly string[]): string[] {
   return [username, ...groups].filter((name) => /^(system|kubeadm):/.test(name) && name !== 'system:authenticated');
@@ -59,7 +60,18 @@ export class Advice {
     return undefined;
   }
 
-  log(scrubbedAccounts: ReadonlySet<string>): void {
+  get isEmpty(): boolean {
+    return this.warnings.length === 0 && this.reserved.size === 0;
+  }
+
+  /** Takes in the advice about one part of the source. */
+  add({ warnings, reserved }: Advice): void {
+    warnings.forEach(this.warn);
+    for (const name of reserved) if (this.reserved.size < MAX_RESERVED_NAMES) this.reserved.add(name);
+  }
+
+  /** Replaces the source's earlier warnings. */
+  publish(scrubbedAccounts: ReadonlySet<string>): void {
     const { source, leftOut, reserved } = this;
     const lines = [...this.warnings];
     if (leftOut > 0) lines.push(`${source}: ${leftOut} more warnings are left out`);
@@ -70,6 +82,9 @@ export class Advice {
       );
     }
     const scrub = (arn: string): string => (scrubbedAccounts.has(arn.split(':')[4] ?? '') ? '[scrubbed]' : arn);
-    for (const line of lines) this.host.log.warn(cleanText(line, 4096).replace(/\barn:\S+/g, scrub));
+    this.host.reloader.setWarnings(
+      source,
+      lines.map((line) => cleanText(line, 4096).replace(/\barn:\S+/g, scrub)),
+    );
   }
 }

@@ -43,6 +43,7 @@ function toMapping({ metadata, spec }: KubeObject): Mapping {
 export class CustomResources implements Backend {
   table: MappingTable | undefined;
   private readonly entries = new Map<string, Entry>();
+  private readonly adviceByName = new Map<string, Advice>();
   /** The exclusive or of all entries' digests, which takes one step to update and does not depend on their order. */
   private digest = 0n;
   private readonly client: KubeClient;
@@ -76,24 +77,28 @@ export class CustomResources implements Backend {
 
   private apply(changes: readonly Change[]): void {
     const table = (this.table ??= new MappingTable({ ...this.host.matching, canonicalize: true }));
-    const advice = new Advice(this.host, RESOURCE.plural);
     for (const { name, object } of changes) {
       // A finalizer must not keep a deleted mapping alive.
-      this.update(table, advice, name, object && !object.metadata.deletionTimestamp ? toMapping(object) : undefined);
+      this.update(table, name, object && !object.metadata.deletionTimestamp ? toMapping(object) : undefined);
       if (this.findUnreported(name)) this.queue.add(name);
     }
+    const advice = new Advice(this.host, RESOURCE.plural);
+    for (const own of this.adviceByName.values()) advice.add(own);
     this.host.onChange(advice);
   }
 
-  private update(table: MappingTable, advice: Advice, name: string, mapping: Mapping | undefined): void {
+  private update(table: MappingTable, name: string, mapping: Mapping | undefined): void {
     const old = this.entries.get(name);
     const digest = mapping ? BigInt(`0x${revisionOf(JSON.stringify(mapping))}`) : 0n;
     if (old?.digest === digest) return;
     this.digest ^= (old?.digest ?? 0n) ^ digest;
     if (old) table.remove(old.mapping);
+    this.adviceByName.delete(name);
     if (!mapping) return void this.entries.delete(name);
     const describe = (message: string): string => `${RESOURCE.kind} ${name}: ${message}`;
+    const advice = new Advice(this.host, name);
     this.entries.set(name, { mapping, digest, fault: advice.place(table, { value: mapping, describe }) });
+    if (!advice.isEmpty) this.adviceByName.set(name, advice);
   }
 
   private findUnreported(name: string): { object: KubeObject; entry: Entry; status?: object } | undefined {

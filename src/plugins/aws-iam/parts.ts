@@ -1,5 +1,4 @@
 import type { BuiltinHost } from '../builtin.js';
-import { Reloader } from '../../files/reloader.js';
 
 export type PartHost = Pick<BuiltinHost, 'signal' | 'reloader'>;
 
@@ -18,13 +17,11 @@ export class Parts<Part> {
     if (known) return known.part;
     const lifetime = new AbortController();
     const { signal } = lifetime;
-    const showProblems = (): void => {
-      const problems = signal.aborted ? [] : [...reloader.problems.values()];
-      this.host.reloader.setProblem(key, problems.join('; ') || undefined);
-    };
-    const reloader = new Reloader(this.host.log, signal, showProblems);
-    signal.addEventListener('abort', showProblems);
-    const part = await start({ signal, reloader });
+    const reloader = this.host.reloader.child(signal);
+    const part = await Promise.resolve(start({ signal, reloader })).catch((error: unknown) => {
+      lifetime.abort();
+      throw error;
+    });
     this.running.set(key, { part, lifetime });
     if (this.host.signal.aborted) lifetime.abort();
     return part;

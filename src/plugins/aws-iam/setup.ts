@@ -133,7 +133,7 @@ export class LiveSetup {
   private publish(advice: Advice): void {
     const backends = this.current?.backends ?? [];
     const waiting = backends.filter(({ backend }) => !backend.table).map(({ name }) => name);
-    advice.log(this.scrubbedAccounts);
+    advice.publish(this.scrubbedAccounts);
     this.host.state.update({
       ready: waiting.length === 0,
       message: waiting.length > 0 ? `waiting for the first list of ${waiting.join(' and ')}` : '',

@@ -45,9 +45,10 @@ export async function followDirectory(directory: string, tier: Tier, host: Built
   const { reloader, log } = host;
   let current: Snapshot = { sources: new Map(), problems: new Map() };
   const report = ({ sources, problems }: Snapshot): void => {
-    for (const [file, source] of sources) {
-      if (source !== current.sources.get(file)) for (const warning of source.warnings) log.warn(warning);
-    }
+    reloader.setWarnings(
+      directory,
+      [...sources.values()].flatMap(({ warnings }) => warnings),
+    );
     for (const path of current.problems.keys()) if (!problems.has(path)) reloader.setProblem(path, undefined);
     for (const [path, problem] of problems) {
       if (problem === current.problems.get(path)) continue;

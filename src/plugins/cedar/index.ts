@@ -8,6 +8,9 @@ import { decide } from './decide.js';
 import { followDirectory } from './directory-store.js';
 import { Tier } from './tier.js';
 
+/** The latest permit that could not be evaluated stays a warning until the policies change. */
+const PERMIT_ERROR = 'permit error';
+
 /** Without a directory, it is the Policy resource. */
 interface Store {
   directory?: string | undefined;
@@ -17,6 +20,7 @@ async function start(stores: readonly Store[], host: BuiltinHost): Promise<Handl
   const publish = (): void => {
     const waiting = stores.filter((_, index) => tiers[index]?.revision === undefined);
     const names = waiting.map(({ directory }) => directory ?? 'the Policy objects').join(', ');
+    host.reloader.setWarnings(PERMIT_ERROR, []);
     host.state.update({
       ready: waiting.length === 0,
       message: names && `waiting for ${names} to load`,
@@ -32,7 +36,10 @@ async function start(stores: readonly Store[], host: BuiltinHost): Promise<Handl
   }
 
   const warn = createThrottledWarning(host.log);
-  const onPermitError = (message: string): void => warn({}, message);
+  const onPermitError = (message: string): void => {
+    warn({}, message);
+    host.reloader.setWarnings(PERMIT_ERROR, [message], { isLogged: true });
+  };
   return {
     cacheable: true,
     authorize(request) {

@@ -78,7 +78,7 @@ export class ResourceStore {
   }
 
   private async update(name: string): Promise<void> {
-    const { reloader, log, signal } = this.host;
+    const { reloader, signal } = this.host;
     const [object, before] = [this.informer.objects.get(name), this.judged.get(name)];
     const after = object && (await judge(object, before, signal));
     signal.throwIfAborted();
@@ -88,7 +88,7 @@ export class ResourceStore {
     const source = after?.good?.source;
     if (source !== before?.good?.source) {
       this.isTierStale = true;
-      for (const warning of source?.warnings ?? []) log.warn(warning);
+      reloader.setWarnings(`Policy/${name}`, source?.warnings ?? []);
     }
     const problem = after && problemOf(after);
     if (source !== before?.good?.source || problem !== (before && problemOf(before))) {

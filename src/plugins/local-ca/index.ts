@@ -41,7 +41,7 @@ async function start({ maxDuration, ...paths }: Settings, host: BuiltinHost): Pr
   await watchTls(host.reloader, paths, ({ pem: { cert = '', key = '' } }) => {
     authority = new Authority({ cert, key }, paths);
     const problem = authority.findProblem(Date.now());
-    if (problem) host.log.warn(`${paths.cert}: ${problem}`);
+    host.reloader.setWarnings('authority', problem ? [`${paths.cert}: ${problem}`] : []);
     host.state.announce(revisionOf(cert));
   });
   return {

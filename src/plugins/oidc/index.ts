@@ -13,13 +13,13 @@ const MAX_KEY_REFRESH_MS = 24 * 3_600_000;
 
 interface Source {
   paths: string[];
-  load(host: BuiltinHost): Promise<Settings>;
+  load(host: BuiltinHost, warn: (warning: string) => void): Promise<Settings>;
 }
 
 function fromFile(file: string): Source {
   return {
     paths: [file],
-    load: async (host) => parseFile(file, await readText(file, host.maxFileBytes), (text) => host.log.warn(text)),
+    load: async (host, warn) => parseFile(file, await readText(file, host.maxFileBytes), warn),
   };
 }
 
@@ -32,7 +32,7 @@ async function start(source: Source, keyRefreshMs: number, host: BuiltinHost): P
   await host.reloader.watch({
     kind: 'oidc',
     paths: source.paths,
-    load: () => source.load(host),
+    load: (warn) => source.load(host, warn),
     apply: (settings) => authenticator.apply(settings),
   });
   return { cacheable: true, authenticate: ({ token }, context) => authenticator.authenticate(token, context) };

@@ -20,10 +20,10 @@ async function serveTokens(file: string, host: BuiltinHost, announce: Announce):
   await host.reloader.watch({
     kind: 'tokens',
     paths: [file],
-    async load() {
+    async load(warn) {
       const text = await readOptionalText(file, host.maxFileBytes);
-      if (text === undefined) host.log.warn(`${file}: no such file, so no token is valid`);
-      return { text: text ?? '', table: parseTokens(file, text ?? '', (message) => host.log.warn(message)) };
+      if (text === undefined) warn(`${file}: no such file, so no token is valid`);
+      return { text: text ?? '', table: parseTokens(file, text ?? '', warn) };
     },
     apply(loaded) {
       table = loaded.table;
