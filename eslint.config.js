@@ -16,7 +16,7 @@ const DIRECTIONS = {
   kube: BASE,
   plugins: [...BASE, 'cel', 'kube', 'sdk'],
   config: [...BASE, 'plugins', 'sdk'],
-  conformance: [...BASE, 'config', 'sdk'],
+  conformance: [...BASE, 'client', 'config', 'sdk'],
   client: [...BASE, 'type plugins'],
   engine: ['support', 'wire', 'client', 'type config'],
   telemetry: [...BASE, 'type config', 'type engine'],

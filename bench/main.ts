@@ -5,6 +5,7 @@ import { packageFile } from '../src/support/package-files.js';
 import { compareThroughApiserver, measureDelays } from './apiserver.js';
 import { CONTENDERS, type ContenderName } from './contenders.js';
 import { measureMemory, measureStartUp } from './footprint.js';
+import { compareMetrics } from './metrics.js';
 import { measureScaling } from './scaling.js';
 import { compareWebhooks } from './webhooks.js';
 import { createWorkbench, run, type Workbench } from './workbench.js';
@@ -40,6 +41,7 @@ const SECTIONS: Record<string, (bench: Workbench, flags: Flags) => Promise<strin
   'start-up': measureStartUp,
   memory: measureMemory,
   scaling: measureScaling,
+  metrics: compareMetrics,
   delays: measureDelays,
   cedar: () => runAlone('cedar.ts'),
   'aws-mappings': () => runAlone('aws-mappings.ts'),

@@ -19,6 +19,7 @@ export function addServe(program: Command): void {
       // Finished HTTP/2 streams reach the old generation, which V8 would let grow to four times what is live.
       setFlagsFromString('--heap-growing-percent=25');
       const bridge = await Bridge.start(config, createLog());
+      process.on('SIGHUP', () => bridge.decisionLog.reopen());
       await stop;
       await bridge.close();
       await closeLog();

@@ -4,6 +4,7 @@ import { Client, credentials, type ChannelOptions } from '@grpc/grpc-js';
 import { MAX_STREAM_MESSAGE_BYTES } from '../wire/methods.js';
 import { formatAddress, type Address } from '../net/address.js';
 import type { TlsPaths } from '../net/tls-files.js';
+import { chainOf } from '../net/trust.js';
 
 export interface Target {
   /** A socket or an IP address, where the bridge has resolved a name. */
@@ -27,7 +28,8 @@ const OPTIONS: ChannelOptions = {
   'grpc.service_config_disable_resolution': 1,
 };
 
-export function openChannel({ address, hostname, tls }: Target): Client {
+/** `admit` gets the certificate chain of each new connection, and refuses it by returning false. */
+export function openChannel({ address, hostname, tls }: Target, admit?: (chain: Buffer[]) => boolean): Client {
   const family = 'host' in address ? isIP(address.host) : 0;
   const target = family ? `ipv${family}:${formatAddress(address)}` : formatAddress(address);
   const authority = 'port' in address ? formatAddress({ host: hostname, port: address.port }) : hostname;
@@ -35,7 +37,9 @@ export function openChannel({ address, hostname, tls }: Target): Client {
   if (!tls) return new Client(target, credentials.createInsecure(), options);
   const [ca, key, cert] = [tls.ca, tls.key, tls.cert].map((pem) => (pem === undefined ? null : Buffer.from(pem)));
   const secure = credentials.createSsl(ca, key, cert, {
-    checkServerIdentity: (_, peer) => checkServerIdentity(hostname, peer),
+    checkServerIdentity: (_, peer) =>
+      checkServerIdentity(hostname, peer) ??
+      (admit?.(chainOf(peer)) === false ? new Error('its CA is no longer trusted') : undefined),
   });
   // TLS forbids an IP address as the server name that is sent.
   return new Client(target, secure, {

@@ -6,6 +6,7 @@ import { pause } from '../support/retry.js';
 import type { TlsPaths } from '../net/tls-files.js';
 import type { Target } from './channel.js';
 import { Replica } from './replica.js';
+import { cleanText } from '../support/text.js';
 
 const RESOLVE_INTERVAL_MS = 5000;
 const RESOLVE_RETRY_MS = 500;
@@ -30,6 +31,8 @@ export class ReplicaSet {
   private readonly resolved = new Map<Address, Destination[]>();
   /** A new connection takes over from the old one only once it works, or the old one does not. */
   private readonly slots = new Map<string, { current: Replica; next?: Replica | undefined }>();
+  /** Includes replicas that were replaced and still have open calls. */
+  private readonly unfinished = new Set<Replica>();
   private tls: TlsPaths | undefined;
 
   constructor(private readonly options: ReplicaSetOptions) {
@@ -42,6 +45,7 @@ export class ReplicaSet {
   setTls(pem: TlsPaths): void {
     if (JSON.stringify(pem) === JSON.stringify(this.tls)) return;
     this.tls = pem;
+    for (const replica of this.unfinished) replica.trustOnly(pem.ca);
     this.reconcile();
   }
 
@@ -91,26 +95,36 @@ export class ReplicaSet {
       const slot = this.slots.get(key) ?? { current: this.connect(destination) };
       this.slots.set(key, slot);
       // A frozen connection may lead to a machine that is gone, so one fresh one is tried beside it.
-      if ((slot.next ?? slot.current).target.tls !== this.tls || (slot.current.state === 'frozen' && !slot.next)) {
+      const newest = slot.next ?? slot.current;
+      if (newest.target.tls !== this.tls || newest.closed || (slot.current.state === 'frozen' && !slot.next)) {
         slot.next?.close();
         slot.next = this.connect(destination);
       }
       const { current, next } = slot;
-      if (next && next.state !== 'connecting' && next.state !== 'frozen' && (next.up || !current.up)) {
+      const isKnown = next?.state !== 'connecting' && next?.state !== 'frozen';
+      if (next && (current.closed || (isKnown && (next.up || !current.up)))) {
         this.slots.set(key, { current: next });
         current.close();
       }
     }
+    for (const replica of this.unfinished) if (replica.finished) this.unfinished.delete(replica);
     this.replicas = [...this.slots.values()].map(({ current }) => current);
   }
 
   private connect(destination: Destination): Replica {
     const { streams, log } = this.options;
-    return new Replica(
+    let oldRevision = '';
+    const replica = new Replica(
       { ...destination, tls: this.tls },
       {
         streams,
-        onRevisionChange: () => this.options.onInvalidate(),
+        onRevisionChange: ({ watch: { state, revision: newRevision } }) => {
+          this.options.onInvalidate();
+          if (state !== 'live' || newRevision === oldRevision) return;
+          const fields = { oldRevision: cleanText(oldRevision), newRevision: cleanText(newRevision) };
+          log.info({ address: formatAddress(destination.address), ...fields }, 'the plugin has a new revision');
+          oldRevision = newRevision;
+        },
         onStateChange: ({ state, problem }) => {
           const fields = { address: formatAddress(destination.address), problem: problem || undefined };
           log[state === 'serving' ? 'info' : 'warn'](fields, `plugin is ${state}`);
@@ -118,5 +132,7 @@ export class ReplicaSet {
         },
       },
     );
+    this.unfinished.add(replica);
+    return replica;
   }
 }

@@ -11,6 +11,8 @@ import { openChannel, type Target } from './channel.js';
 import { checkHealth, type Health } from './health.js';
 import { RoleTransport, unaryCall } from './role-transport.js';
 import { RevisionWatch } from './revision-watch.js';
+import { leadsTo, withdrawsTrust } from '../net/trust.js';
+import type { OpenCalls } from './call-stream.js';
 
 const PROBE_INTERVAL_MS = 500;
 const RECOVERY_INTERVAL_MS = 100;
@@ -19,7 +21,7 @@ const DESCRIBE_TIMEOUT_MS = 2000;
 export interface ReplicaOptions {
   streams: boolean;
   onStateChange(replica: Replica): void;
-  onRevisionChange(): void;
+  onRevisionChange(replica: Replica): void;
 }
 
 /** One channel to one address of a plugin, and what is known about the process behind it. */
@@ -37,17 +39,31 @@ export class Replica {
   private readonly client: Client;
   private nextProbe: NodeJS.Timeout | undefined;
   private describing = false;
-  private closed = false;
+  closed = false;
+  private readonly openCalls: OpenCalls = new Set();
+  /** The CA in force, which may be newer than the one that the channel was made with. */
+  private ca: string | undefined;
+  /** The certificates of the latest connection. */
+  private peerChain: Buffer[] | undefined;
 
   constructor(
     readonly target: Target,
     private readonly options: ReplicaOptions,
   ) {
-    this.client = openChannel(target);
-    this.watch = new RevisionWatch(this.client, () => options.onRevisionChange());
-    this.authenticate = new RoleTransport(this.client, methods.authenticate, methods.authenticateStream);
-    this.authorize = new RoleTransport(this.client, methods.authorize, methods.authorizeStream);
-    this.sign = unaryCall(this.client, methods.sign);
+    this.ca = target.tls?.ca;
+    this.client = openChannel(target, (chain) => {
+      this.peerChain = chain;
+      return !this.isDistrusted;
+    });
+    this.watch = new RevisionWatch(this.client, () => options.onRevisionChange(this));
+    this.authenticate = new RoleTransport(
+      this.client,
+      methods.authenticate,
+      methods.authenticateStream,
+      this.openCalls,
+    );
+    this.authorize = new RoleTransport(this.client, methods.authorize, methods.authorizeStream, this.openCalls);
+    this.sign = unaryCall(this.client, methods.sign, this.openCalls);
     this.followConnection(connectivityState.IDLE);
     void this.probe();
   }
@@ -60,6 +76,21 @@ export class Replica {
     return this.client.getChannel().getConnectivityState(false) === connectivityState.READY;
   }
 
+  /** Whether it is closed and its last call has ended. */
+  get finished(): boolean {
+    return this.closed && this.openCalls.size === 0;
+  }
+
+  /** Ends the connection, and fails its open calls, if the plugin's certificate does not lead to this CA. */
+  trustOnly(ca: string | undefined): void {
+    this.ca = ca;
+    if (!this.isDistrusted) return;
+    [this.state, this.problem] = ['down', 'its CA is no longer trusted'];
+    for (const cancel of this.openCalls) cancel();
+    this.close();
+    this.options.onRevisionChange(this);
+  }
+
   /** Open calls may still finish. */
   close(): void {
     this.closed = true;
@@ -67,6 +98,10 @@ export class Replica {
     this.forgetProcess();
     // Closing fails the calls that have not reached the wire yet, which takes a few turns.
     setTimeout(() => this.client.close(), RECOVERY_INTERVAL_MS).unref();
+  }
+
+  private get isDistrusted(): boolean {
+    return !!this.peerChain && withdrawsTrust(this.target.tls?.ca, this.ca) && !leadsTo(this.peerChain, this.ca);
   }
 
   private followConnection(previous: connectivityState): void {

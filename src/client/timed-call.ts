@@ -54,7 +54,7 @@ export function callWithin<
       return true;
     };
     const timer = setTimeout(() => {
-      if (end({ cause: 'timeout', detail: `no answer within ${timeoutMs} ms` })) cancellation.cancel();
+      if (end({ cause: 'timeout', detail: `no answer within ${timeoutMs} ms` })) cancellation.expire();
     }, timeoutMs);
     context.cancellation.onCancel(() => end(CALLER_LEFT) && cancellation.cancel());
 

@@ -7,9 +7,14 @@ import { YamlFile } from '../files/yaml-file.js';
 import { loadBuiltin, type BuiltinName } from '../plugins/catalog.js';
 import { configSchema, type ConfigFile } from './schema.js';
 import { SECTIONS } from '../wire/results.js';
+import { revisionOf } from '../files/revision.js';
 
 export type PluginConfig = ConfigFile['plugins'][string] & { configured?: ConfiguredBuiltin | undefined };
-export type Config = Omit<ConfigFile, 'plugins'> & { plugins: Map<string, PluginConfig> };
+export type Config = Omit<ConfigFile, 'plugins'> & {
+  plugins: Map<string, PluginConfig>;
+  /** Names the file's content. */
+  revision: string;
+};
 
 function findBadReferences(config: Config, yaml: YamlFile): string[] {
   const problems: string[] = [];
@@ -41,7 +46,8 @@ function findBadReferences(config: Config, yaml: YamlFile): string[] {
 /** Reads and checks bridge.yaml, but not the files that it names. */
 export async function loadConfig(file: string): Promise<Config> {
   const baseDir = dirname(resolve(file));
-  const yaml = new YamlFile(file, await readText(file));
+  const text = await readText(file);
+  const yaml = new YamlFile(file, text);
   const parsed = yaml.parse(configSchema(baseDir));
   const plugins = new Map<string, PluginConfig>();
   for (const [name, plugin] of Object.entries(parsed.plugins)) {
@@ -51,7 +57,7 @@ export async function loadConfig(file: string): Promise<Config> {
       configured: schema && yaml.parse(schema, plugin.config ?? {}, ['plugins', name, 'config']),
     });
   }
-  const config = { ...parsed, plugins };
+  const config = { ...parsed, plugins, revision: revisionOf(text) };
   const problems = findBadReferences(config, yaml);
   if (problems.length > 0) throw new UserError(problems.join('\n'));
   return config;

@@ -153,6 +153,11 @@ export function configSchema(baseDir: string) {
         .enum(['all', 'refusals'])
         .default('all')
         .describe('refusals leaves out allows, logins and no-opinions'),
+      omitExtras: z
+        .array(nonEmpty)
+        .max(1000)
+        .default([])
+        .describe("Keys of a user's extra to leave out; a trailing * matches any rest"),
     }).optional(),
     cache: cache.prefault({}),
     limits: limits.prefault({}),

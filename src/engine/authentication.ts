@@ -18,9 +18,13 @@ function toVerdict(
 ): Verdict {
   const { plugin, usernamePrefix, groupPrefix } = settings;
   const { outcome, reason, revision } = response;
-  if (outcome !== Outcome.OUTCOME_AUTHENTICATED || !response.user) {
-    return { result: outcome === Outcome.OUTCOME_ABSTAIN ? 'abstain' : 'rejected', plugin, reason, revision };
-  }
+  if (outcome === Outcome.OUTCOME_ABSTAIN) return { result: 'abstain', plugin, reason, revision };
+  const rejected = (why: string): Verdict => {
+    const owner = response.user?.username;
+    const refusedUsername = owner ? cleanText(usernamePrefix + owner, DEFAULT_REASON_BYTES, request.token) : undefined;
+    return { result: 'rejected', plugin, reason: why, revision, refusedUsername };
+  };
+  if (outcome !== Outcome.OUTCOME_AUTHENTICATED || !response.user) return rejected(reason);
 
   const username = usernamePrefix + response.user.username;
   const groups = groupPrefix ? response.user.groups.map((group) => groupPrefix + group) : response.user.groups;
@@ -28,13 +32,13 @@ function toVerdict(
   if (reserved !== undefined) {
     const name = JSON.stringify(cleanText(reserved, DEFAULT_REASON_BYTES, request.token));
     const advice = `the login has the reserved name ${name}; if that is meant, add it to the entry's allowReserved`;
-    return { result: 'rejected', plugin, reason: advice, revision, guarded: true };
+    return { ...rejected(advice), guarded: true };
   }
 
   const confirmed = new Set(response.audiences);
   const audiences = request.audiences.filter((audience) => confirmed.has(audience));
   if (audiences.length === 0 && confirmed.size > 0 && request.audiences.length > 0) {
-    return { result: 'rejected', plugin, reason: 'the token is for none of the audiences asked for', revision };
+    return rejected('the token is for none of the audiences asked for');
   }
   return { result: 'authenticated', plugin, reason, revision, user: { ...response.user, username, groups }, audiences };
 }

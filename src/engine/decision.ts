@@ -15,6 +15,8 @@ export interface Verdict {
   /** Set only for a login. */
   user?: UserInfo | undefined;
   audiences?: string[] | undefined;
+  /** Whose token was rejected, where the plugin knows. It is only for the log. */
+  refusedUsername?: string | undefined;
   /** Set when the identity guard overruled a login. */
   guarded?: boolean;
   cached?: boolean | undefined;

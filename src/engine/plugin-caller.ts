@@ -83,16 +83,27 @@ export class PluginCaller<Request extends RoleRequest, Response extends RoleResp
     return isExplain ? { ...answer, durationMs: performance.now() - now } : answer;
   }
 
-  private share(request: Request, context: ReviewContext, key: string, timeoutMs: number): Promise<Answer<Response>> {
+  private async share(
+    request: Request,
+    context: ReviewContext,
+    key: string,
+    timeoutMs: number,
+  ): Promise<Answer<Response>> {
     // A call from before the plugin's data changed must not answer a later request.
     const shareKey = `${this.options.client.epoch} ${key}`;
     const running = this.shared.find(shareKey);
-    if (!running) {
+    const joinedAt = performance.now();
+    // A call that has used half of its time is probably stuck, so later requests start a new one.
+    if (!running || joinedAt - running.startedAt > timeoutMs / 2) {
       const call = new SharedCall(context, (own) => this.call(request, own, key, timeoutMs));
       return this.shared.add(shareKey, call).wait(context);
     }
     this.metrics.lookups.shared.value++;
-    return running.wait(context);
+    const answer = await running.wait(context);
+    if (answer.cause !== 'timeout') return answer;
+    // The shared call started earlier, so this caller has time left for a try of its own.
+    const leftMs = Math.floor(joinedAt + timeoutMs - performance.now());
+    return leftMs > 0 && !context.cancellation.cancelled ? this.call(request, context, key, leftMs) : answer;
   }
 
   private async call(

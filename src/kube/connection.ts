@@ -1,11 +1,13 @@
 import { setMaxListeners } from 'node:events';
-import type { IncomingMessage } from 'node:http';
+import type { ClientRequest, IncomingMessage } from 'node:http';
 import { Agent, request as httpsRequest, type RequestOptions } from 'node:https';
 import { z } from 'zod';
 import { packageVersion } from '../support/package-files.js';
 import { readBody } from '../net/read-body.js';
 import { ApiError } from './api-error.js';
 import { createAccessReader, type Access } from './kubeconfig.js';
+import { withdrawsTrust } from '../net/trust.js';
+import { pause } from '../support/retry.js';
 
 export interface ApiRequest {
   /** A PATCH is a JSON merge patch. */
@@ -18,6 +20,7 @@ export interface ApiRequest {
 }
 
 const DEFAULT_TIMEOUT_MS = 15_000;
+const TRUST_CHECK_MS = 500;
 const IDLE_CONNECTION_MS = 30_000;
 const MAX_REPLY_BYTES = 256 * 1024 * 1024;
 
@@ -36,6 +39,8 @@ export class Connection {
   private readonly agent = new Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
   private readonly readAccess: () => Promise<Access>;
   private readonly userAgent: string;
+  /** Each open request, with the CA that it was made under. */
+  private readonly openRequests = new Map<ClientRequest, string | undefined>();
 
   constructor(
     kubeconfig: string | undefined,
@@ -46,6 +51,7 @@ export class Connection {
     this.userAgent = `kube-auth-bridge/${packageVersion()} ${controller}`;
     setMaxListeners(0, signal);
     signal.addEventListener('abort', () => this.agent.destroy());
+    void this.followTrust();
   }
 
   /** Sends `token` alone, or else the base credentials. It throws an ApiError for any status but success. */
@@ -69,7 +75,11 @@ export class Connection {
       const giveUp = (): void =>
         void (incoming ?? outgoing).destroy(new Error(`${url.origin} did not finish its answer in ${timeoutMs} ms`));
       const timer = setTimeout(giveUp, timeoutMs).unref();
-      outgoing.on('error', reject).on('close', () => clearTimeout(timer));
+      this.openRequests.set(outgoing, options.ca?.toString());
+      outgoing.on('error', reject).on('close', () => {
+        clearTimeout(timer);
+        this.openRequests.delete(outgoing);
+      });
       outgoing.end(body && JSON.stringify(body));
     });
     const status = reply.statusCode ?? 0;
@@ -80,5 +90,21 @@ export class Connection {
 
   async send(request: ApiRequest, token?: string): Promise<unknown> {
     return readJson(await this.open(request, token));
+  }
+
+  /** A new request reads the CA anew, but a watch stays open for minutes. */
+  private async followTrust(): Promise<void> {
+    const endDistrusted = async (): Promise<void> => {
+      const options: RequestOptions = {};
+      await (await this.readAccess()).anonymous.applyToHTTPSOptions(options);
+      for (const [request, ca] of this.openRequests) {
+        if (withdrawsTrust(ca, options.ca?.toString())) request.destroy(new Error("the apiserver's CA has changed"));
+      }
+    };
+    while (!this.signal.aborted) {
+      await pause(TRUST_CHECK_MS, this.signal);
+      // A file that cannot be read withdraws nothing, and the next request reports it.
+      if (this.openRequests.size > 0) await endDistrusted().catch(() => undefined);
+    }
   }
 }

@@ -67,6 +67,11 @@ export class HttpClient {
     }
   }
 
+  /** Fails open requests. */
+  abort(): void {
+    this.agent.destroy().catch(() => undefined);
+  }
+
   /** Lets open requests finish. */
   close(): void {
     this.agent.close().catch(() => undefined);

@@ -4,7 +4,7 @@ import { PluginState } from '../sdk/state.js';
 import { packageVersion } from '../support/package-files.js';
 import type { BuiltinHost, ConfiguredBuiltin } from './builtin.js';
 import { callsOf } from '../sdk/handlers.js';
-import { type Calls } from '../wire/calls.js';
+import type { Calls } from '../wire/calls.js';
 
 export type BuiltinEnvironment = Omit<BuiltinHost, 'signal' | 'reloader' | 'state'>;
 
@@ -29,6 +29,9 @@ export async function startBuiltin(
   const problems = (): string[] => reloader.problems;
   const publish = (): void => {
     const message = [own.message, ...problems()].filter(Boolean).join('; ');
+    if (state.revision && own.revision !== state.revision && state.ready) {
+      environment.log.info({ oldRevision: state.revision, newRevision: own.revision }, 'the plugin has a new revision');
+    }
     state.update({ ready: own.ready, revision: own.revision, message });
   };
   const reloader = new Reloader(environment.log, lifetime.signal, publish);

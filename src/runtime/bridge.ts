@@ -27,12 +27,12 @@ export class Bridge {
   readonly addresses: { server?: string; probes?: string } = {};
   private readonly lifetime = new AbortController();
   private readonly reloader: Reloader;
+  readonly decisionLog: DecisionLog;
   private readonly live: LiveConfig;
   private readonly signing: Signing;
   private readonly sideServers: Server[] = [];
   private webhook: WebhookServer | undefined;
   private tracer: Tracer | undefined;
-  private decisionLog: DecisionLog | undefined;
   private serverExpiry: TlsMaterial['expiry'] = {};
 
   private constructor(
@@ -42,7 +42,8 @@ export class Bridge {
     const { signal } = this.lifetime;
     this.reloader = new Reloader(log, signal);
     this.signing = new Signing(log, this.reloader);
-    const recorder = new DecisionRecorder(log, () => this.decisionLog);
+    this.decisionLog = new DecisionLog(log, this.reloader);
+    const recorder = new DecisionRecorder(log, this.decisionLog);
     this.live = new LiveConfig({
       file,
       log,
@@ -103,22 +104,18 @@ export class Bridge {
     await this.webhook?.close(DRAIN_MS);
     this.lifetime.abort();
     for (const server of this.sideServers) server.close().closeAllConnections();
-    const { decisionLog } = this;
-    this.decisionLog = undefined;
-    await Promise.all([decisionLog?.close(), this.tracer?.close()]);
+    await Promise.all([this.decisionLog.close(), this.tracer?.close()]);
   }
 
   private async prepare(config: Config): ReturnType<LiveConfigOptions['prepare']> {
-    // Opened anew at every reload, so that SIGHUP follows a rotated file.
-    const decisionLog = config.decisionLog && (await DecisionLog.open(config.decisionLog, this.log));
+    const decisionLog = await this.decisionLog.prepare(config.decisionLog);
     return {
       commit: (engine) => {
         this.log.level = config.log.level;
-        void this.decisionLog?.close();
-        this.decisionLog = decisionLog;
+        decisionLog.commit();
         if (!this.stopping) this.signing.follow(engine, this.tracer);
       },
-      discard: () => void decisionLog?.close(),
+      discard: () => decisionLog.discard(),
     };
   }
 

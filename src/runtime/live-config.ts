@@ -1,14 +1,18 @@
+import { isDeepStrictEqual } from 'node:util';
 import { loadConfig, type Config } from '../config/load.js';
-import type { Log } from '../support/log.js';
-import type { Reloader } from '../files/reloader.js';
-import { pause } from '../support/retry.js';
 import type { Engine, EngineOptions } from '../engine/engine.js';
 import type { ActivePlugin } from '../engine/plugin-set.js';
+import { readText } from '../files/read.js';
+import type { Reloader } from '../files/reloader.js';
+import { revisionOf } from '../files/revision.js';
+import type { Log } from '../support/log.js';
+import { pause } from '../support/retry.js';
 import { buildEngine } from './build-engine.js';
 import { PluginPool } from './plugin-pool.js';
 
 const RESTART_KEYS = ['server', 'probes', 'admin'] as const;
 const READY_POLL_MS = 25;
+const PENDING = 'pending configuration';
 
 export interface LiveConfigOptions {
   file: string;
@@ -20,16 +24,27 @@ export interface LiveConfigOptions {
   prepare(config: Config): Promise<{ commit(engine: Engine): void; discard(): void }>;
 }
 
+/** A configuration that has loaded, with its plugins started. */
+interface Staged {
+  engine: Engine;
+  prepared: Awaited<ReturnType<LiveConfigOptions['prepare']>>;
+  /** Set by any later save. It then never takes over. */
+  isWithdrawn: boolean;
+}
+
 /** The engine in force, replaced in one step when the file changes and its new plugins are ready. */
 export class LiveConfig {
   private readonly pool: PluginPool;
   private active: Engine | undefined;
   private first: Config | undefined;
-  private latest: Engine | undefined;
+  private waiting: Staged | undefined;
 
   constructor(private readonly options: LiveConfigOptions) {
     this.pool = new PluginPool(options.log);
-    options.signal.addEventListener('abort', () => this.active?.close());
+    options.signal.addEventListener('abort', () => {
+      this.discardWaiting();
+      this.active?.close();
+    });
   }
 
   get current(): Engine {
@@ -39,58 +54,91 @@ export class LiveConfig {
 
   start(): Promise<void> {
     const { file, reloader } = this.options;
+    const abandon = (error: unknown): never => {
+      this.discardWaiting();
+      if (this.active) this.reportRestartKeys(this.active.config);
+      throw error;
+    };
     return reloader.watch({
       kind: 'config',
       paths: [file],
-      load: () => loadConfig(file),
-      apply: (config) => this.stage(config),
+      load: () => {
+        // It is discarded only once its successor has loaded, so that plugins which they share keep running.
+        if (this.waiting) this.waiting.isWithdrawn = true;
+        return loadConfig(file).catch(abandon);
+      },
+      apply: (config) => this.stage(config).catch(abandon),
     });
   }
 
   private async stage(config: Config): Promise<void> {
     const prepared = await this.options.prepare(config);
-    const next = await buildEngine(config, this.pool, this.options.engineOptions).catch((error: unknown) => {
+    const engine = await buildEngine(config, this.pool, this.options.engineOptions).catch((error: unknown) => {
       prepared.discard();
       throw error;
     });
-    this.latest = next;
+    this.discardWaiting();
+    const staged = (this.waiting = { engine, prepared, isWithdrawn: false });
     this.reportRestartKeys(config);
-    const takeOver = (): void => {
-      const previous = this.active;
-      this.active = next;
-      prepared.commit(next);
-      previous?.close();
-    };
-    if (!this.active) return takeOver();
+    if (this.options.signal.aborted) this.discardWaiting();
+    else if (!this.active) this.takeOver(staged);
     // In the background, so that a further edit can replace a configuration that is waiting.
-    void this.waitForNewPlugins(next).then((stillWanted) => {
-      if (stillWanted) return takeOver();
-      prepared.discard();
-      next.close();
-    });
+    else void this.takeOverWhenReady(staged);
   }
 
-  private async waitForNewPlugins(next: Engine): Promise<boolean> {
+  private async takeOverWhenReady(staged: Staged): Promise<void> {
     const { file, log, reloader, signal } = this.options;
-    const isNew = ({ name, client, enforcing, required }: ActivePlugin): boolean => {
-      const old = this.current.plugins.get(name);
-      return enforcing && !(old?.client === client && old.enforcing && (old.required || !required));
-    };
-    for (let round = 0; this.latest === next && !signal.aborted; round++) {
-      const waiting = next.plugins.notReady(isNew);
-      const problem =
-        waiting.length > 0
-          ? `${file}: not in force until its new plugins are ready (${waiting.join('; ')})`
-          : undefined;
-      reloader.setProblem('pending configuration', problem);
-      if (!problem) {
-        log.info('the new configuration is in force');
-        return true;
+    const { config, plugins } = staged.engine;
+    for (let round = 0; !staged.isWithdrawn; round++) {
+      const waiting = plugins.notReady((plugin) => this.mustWaitFor(plugin, config));
+      if (waiting.length > 0) {
+        reloader.setProblem(PENDING, `${file}: not in force until its new plugins are ready (${waiting.join('; ')})`);
+        if (round === 0) log.info({ waiting }, 'the new configuration waits for its plugins');
+      } else if ((await this.isStillSaved(config)) && !staged.isWithdrawn) {
+        const oldRevision = this.current.config.revision;
+        this.takeOver(staged);
+        return log.info({ oldRevision, newRevision: config.revision }, 'the new configuration is in force');
       }
-      if (round === 0) log.info({ waiting }, 'the new configuration waits for its plugins');
       await pause(READY_POLL_MS, signal);
     }
-    return false;
+  }
+
+  /** The reloader takes a moment to notice a save, and a configuration that was withdrawn must not use that moment. */
+  private isStillSaved({ revision }: Config): Promise<boolean> {
+    return readText(this.options.file).then(
+      (text) => revisionOf(text) === revision,
+      () => false,
+    );
+  }
+
+  /** Whether taking over before this plugin is ready would fail reviews that the engine in force answers. */
+  private mustWaitFor({ name, client, enforcing, required }: ActivePlugin, config: Config): boolean {
+    const old = this.current.plugins.get(name);
+    if (old?.client === client && old.enforcing && (old.required || !required)) return false;
+    // When only the trust in a plugin changes, waiting would keep taking verdicts under the trust that was withdrawn.
+    const [before, after] = [this.current.config.plugins.get(name), config.plugins.get(name)];
+    const isRetrusted = before?.tls?.ca !== after?.tls?.ca || before?.tls?.serverName !== after?.tls?.serverName;
+    return (
+      enforcing &&
+      !(old?.enforcing && before?.tls && isRetrusted && isDeepStrictEqual(before.endpoint, after?.endpoint))
+    );
+  }
+
+  private takeOver({ engine, prepared }: Staged): void {
+    const previous = this.active;
+    [this.active, this.waiting] = [engine, undefined];
+    this.options.reloader.setProblem(PENDING, undefined);
+    prepared.commit(engine);
+    previous?.close();
+  }
+
+  private discardWaiting(): void {
+    if (!this.waiting) return;
+    this.waiting.isWithdrawn = true;
+    this.waiting.prepared.discard();
+    this.waiting.engine.close();
+    this.waiting = undefined;
+    this.options.reloader.setProblem(PENDING, undefined);
   }
 
   private reportRestartKeys(config: Config): void {
@@ -98,7 +146,7 @@ export class LiveConfig {
     const first = (this.first ??= config);
     const changed = RESTART_KEYS.filter((key) => JSON.stringify(config[key]) !== JSON.stringify(first[key]));
     const problem = changed.length > 0 ? `${file}: the change to ${changed.join(' and ')} needs a restart` : undefined;
-    if (problem) log.warn(problem);
+    if (problem && !reloader.problems.includes(problem)) log.warn(problem);
     reloader.setProblem('restart', problem);
   }
 }

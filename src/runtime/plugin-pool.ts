@@ -4,6 +4,7 @@ import { startBuiltin } from '../plugins/host.js';
 import type { PluginClient } from '../client/plugin-client.js';
 import type { Config, PluginConfig } from '../config/load.js';
 import type { Log } from '../support/log.js';
+import { DeferredPlugin } from '../client/deferred.js';
 
 export interface Lease {
   client: PluginClient;
@@ -28,7 +29,7 @@ export class PluginPool {
         ? [name, builtin, plugin.config, config.kubernetes, config.limits.file]
         : [name, endpoint, tls, transport],
     );
-    const entry = this.running.get(key) ?? { client: await this.start(name, plugin, config), leases: 0 };
+    const entry = this.running.get(key) ?? { client: await this.startOrDefer(name, plugin, config), leases: 0 };
     this.running.set(key, entry);
     entry.leases++;
     const release = (): void => {
@@ -37,6 +38,19 @@ export class PluginPool {
       entry.client.close();
     };
     return { client: entry.client, release };
+  }
+
+  /** A plugin whose answers change nothing, such as a shadow, must not keep the others from serving. */
+  private async startOrDefer(name: string, plugin: PluginConfig, config: Config): Promise<PluginClient> {
+    const start = (): Promise<PluginClient> => this.start(name, plugin, config);
+    try {
+      return await start();
+    } catch (error) {
+      const entries = [...(config.authentication ?? []), ...(config.authorization ?? [])];
+      const actedOn = [...entries.filter(({ mode }) => mode === 'enforce'), ...config.signing];
+      if (actedOn.some((entry) => entry.plugin === name)) throw error;
+      return new DeferredPlugin(start, error, this.log.child({ plugin: name }));
+    }
   }
 
   private async start(name: string, plugin: PluginConfig, config: Config): Promise<PluginClient> {

@@ -18,6 +18,11 @@ export interface LoginOptions extends AnswerOptions {
   reason?: string;
 }
 
+export interface RejectOptions extends AnswerOptions {
+  /** Whose token it is, for the decision log. Give it only if that is certain, as for a signed token that has expired. */
+  username?: string | undefined;
+}
+
 export interface Identity {
   username: string;
   uid?: string;
@@ -53,8 +58,9 @@ export function abstain(reason?: string, options?: AnswerOptions): AuthenticateA
 }
 
 /** This plugin's token, and invalid. If it cannot be verified just now, throw a PluginError instead. */
-export function reject(reason: string, options?: AnswerOptions): AuthenticateAnswer {
-  return { outcome: Outcome.OUTCOME_REJECTED, reason, cacheFor: cacheFor(options) };
+export function reject(reason: string, options?: RejectOptions): AuthenticateAnswer {
+  const answer = { outcome: Outcome.OUTCOME_REJECTED, reason, cacheFor: cacheFor(options) };
+  return options?.username ? { ...answer, user: toUserInfo({ username: options.username }) } : answer;
 }
 
 /** Allowed. The reason goes to the audit log. */

@@ -5,7 +5,7 @@ export type {
 } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 export type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 export { abstain, allow, authenticated, deny, issued, noOpinion, refuse, reject } from './answers.js';
-export type { AnswerOptions, Identity, LoginOptions } from './answers.js';
+export type { AnswerOptions, Identity, LoginOptions, RejectOptions } from './answers.js';
 export { PluginError, type FailureCode } from '../wire/status.js';
 export type {
   AuthenticateAnswer,

@@ -3,7 +3,7 @@ import type { CallHeader } from '../../gen/kubeauth/plugin/v1/stream.js';
 import { Cancellation } from '../wire/cancellation.js';
 import { Batcher } from '../wire/batcher.js';
 import { toPluginError } from './handlers.js';
-import { type Call } from '../wire/calls.js';
+import type { Call } from '../wire/calls.js';
 import { codeNumber, PluginError } from '../wire/status.js';
 import { callInTrace } from '../wire/trace-context.js';
 import { deserializer, encode, type CallBatch, type CallResult, type StreamMethod } from '../wire/methods.js';

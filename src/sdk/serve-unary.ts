@@ -1,7 +1,7 @@
 import type { sendUnaryData, Server, ServerUnaryCall } from '@grpc/grpc-js';
 import { Cancellation } from '../wire/cancellation.js';
 import { toPluginError } from './handlers.js';
-import { type Call } from '../wire/calls.js';
+import type { Call } from '../wire/calls.js';
 import { codeNumber } from '../wire/status.js';
 import { callInTrace } from '../wire/trace-context.js';
 import { deserializer, serializer, type Method } from '../wire/methods.js';

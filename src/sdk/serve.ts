@@ -1,5 +1,4 @@
 import * as net from 'node:net';
-import * as tls from 'node:tls';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
 import { formatAddress, isLocal, parseAddress } from '../net/address.js';
 import { UserError } from '../support/errors.js';
@@ -14,6 +13,7 @@ import { serveStatus } from './serve-status.js';
 import { serveStream } from './serve-stream.js';
 import { serveUnary } from './serve-unary.js';
 import { MAX_REQUEST_BYTES, methods } from '../wire/methods.js';
+import { TlsListener } from '../net/tls-listener.js';
 
 export interface ServeOptions {
   /** `unix:///path` or `host:port`. Port 0 takes a free one. */
@@ -55,10 +55,10 @@ async function createListener(
   accept: (socket: net.Socket) => void,
 ): Promise<net.Server> {
   if (!files) return net.createServer(accept);
-  const listener = tls.createServer({ ALPNProtocols: ['h2'], requestCert: true, rejectUnauthorized: true }, accept);
+  const listener = new TlsListener({ protocols: ['h2'], onConnection: accept });
   const reloader = new Reloader(createLog(), signal);
-  await watchTls(reloader, { ...files, ca: files.clientCA }, ({ pem }) => listener.setSecureContext(pem));
-  return listener;
+  await watchTls(reloader, { ...files, ca: files.clientCA }, ({ pem }) => listener.setTls(pem));
+  return listener.server;
 }
 
 /**

@@ -12,7 +12,7 @@ import { WorkQueue } from '../kube/work-queue.js';
 import { Cancellation } from '../wire/cancellation.js';
 import { messageOf } from '../support/errors.js';
 import { createThrottledWarning } from '../support/log.js';
-import { defineCounter } from '../support/metrics.js';
+import { defineCounter, holdLabel } from '../support/metrics.js';
 import type { Span, Tracer } from '../wire/trace.js';
 import { awaitsSigning, conditionsOf, CSRS, toSignRequest } from './csr.js';
 import { decide, type Settlement } from './decide.js';
@@ -68,6 +68,7 @@ class SignerController {
   }
 
   start(): void {
+    this.client.signal.addEventListener('abort', holdLabel('signer', this.entry.signerName));
     for (const result of RESULTS) attempts.with({ signer: this.entry.signerName, result });
     this.informer.start();
   }

@@ -1,11 +1,14 @@
-import sonicBoom, { type SonicBoom } from 'sonic-boom';
+import { close, fstatSync, writev } from 'node:fs';
+import { codeOf } from './errors.js';
 
 const MAX_BUFFERED_BYTES = 8 * 1024 * 1024;
-const MAX_WRITE_BYTES = 64 * 1024;
+const MAX_BUFFERS_PER_WRITE = 64;
 const GATHER_MS = 100;
-/** After a failed write, a full buffer takes no line that would start another try. */
-const RETRY_MS = 1000;
+const FULL_PIPE_RETRY_MS = 10;
+const FAILED_WRITE_RETRY_MS = 250;
 const CLOSE_GRACE_MS = 1000;
+const NEWLINE = 0x0a;
+const LAST_STANDARD_FD = 2;
 
 export interface LineSinkOptions {
   /** Gathers this many characters, or for a tenth of a second, before it writes. */
@@ -14,51 +17,128 @@ export interface LineSinkOptions {
   onError?: (error: unknown) => void;
 }
 
-/** Writes lines to a file descriptor, and never waits: once its buffer is full, lines are dropped. */
-export class LineSink {
-  private readonly sink: SonicBoom;
-  private readonly batchLength: number;
-  /** Gathered here, since sonic-boom would measure the whole batch again for each line. */
-  private batch = '';
-  private timer: NodeJS.Timeout | undefined;
-  private closed = false;
+/** Opening Node's own stream makes a pipe non-blocking, so that a full one cannot hold a thread of libuv's pool. */
+export function standardDescriptor(name: 'stdout' | 'stderr'): number {
+  return process[name].fd;
+}
 
-  constructor(fd: number, { batchLength = 0, onDrop, onError }: LineSinkOptions = {}) {
-    this.batchLength = batchLength;
-    this.sink = new sonicBoom.SonicBoom({
-      fd,
-      maxWrite: MAX_WRITE_BYTES,
-      maxLength: MAX_BUFFERED_BYTES,
-      periodicFlush: RETRY_MS,
-    });
-    this.sink.on('drop', (lines: string) => onDrop?.(lines.split('\n').length - 1));
-    this.sink.on('error', (error: unknown) => onError?.(error));
-  }
+function closeDescriptor(fd: number): void {
+  if (fd > LAST_STANDARD_FD) close(fd, () => undefined);
+}
+
+function isSameFile(a: number, b: number): boolean {
+  const [one, other] = [fstatSync(a), fstatSync(b)];
+  return one.dev === other.dev && one.ino === other.ino;
+}
+
+function countLines(bytes: Buffer, from: number): number {
+  let lines = 0;
+  for (let at = bytes.indexOf(NEWLINE, from); at >= 0; at = bytes.indexOf(NEWLINE, at + 1)) lines++;
+  return lines;
+}
+
+/**
+ * Writes lines to a file descriptor, which it owns, and never makes its caller wait. Each line is either written or
+ * reported to `onDrop`. At most one write is in flight, however often the file is switched.
+ */
+export class LineSink {
+  private batch = '';
+  private gatherTimer: NodeJS.Timeout | undefined;
+  /** Each holds whole lines. Of the first, `offset` bytes have been written. */
+  private readonly queue: Buffer[] = [];
+  private offset = 0;
+  private queuedBytes = 0;
+  /** True during a write, and while waiting to try one again. */
+  private isBusy = false;
+  private nextFd: number | undefined;
+  private onIdle: (() => void) | undefined;
+  private state: 'open' | 'closing' | 'closed' = 'open';
+
+  constructor(
+    private fd: number,
+    private readonly options: LineSinkOptions = {},
+  ) {}
 
   write(line: string): void {
-    if (this.closed) return;
+    if (this.state !== 'open' || this.queuedBytes + this.batch.length + line.length > MAX_BUFFERED_BYTES) {
+      return this.options.onDrop?.(1);
+    }
     this.batch += line;
-    if (this.batch.length >= this.batchLength) this.writeBatch();
-    else this.timer ??= setTimeout(() => this.writeBatch(), GATHER_MS).unref();
+    if (this.batch.length >= (this.options.batchLength ?? 0)) this.enqueueBatch();
+    else this.gatherTimer ??= setTimeout(() => this.enqueueBatch(), GATHER_MS).unref();
   }
 
-  /** Writes what is left, unless the file stalls. */
+  /** Lines that are still waiting go to the new file. */
+  switchTo(fd: number): void {
+    if (this.state === 'closed') return closeDescriptor(fd);
+    // What has only been gathered gets one try at the old file.
+    this.enqueueBatch();
+    if (this.nextFd !== undefined) closeDescriptor(this.nextFd);
+    this.nextFd = fd;
+    if (!this.isBusy) this.writeNext();
+  }
+
+  /** Writes what is left. If the file takes too long, the rest is reported as dropped. */
   async close(): Promise<void> {
-    if (this.closed) return;
-    this.closed = true;
-    this.writeBatch();
-    await new Promise<void>((resolve) => {
-      const timer = setTimeout(resolve, CLOSE_GRACE_MS);
-      this.sink.on('close', () => resolve(clearTimeout(timer)));
-      this.sink.end();
-    });
-    this.sink.destroy();
+    if (this.state !== 'open') return;
+    this.state = 'closing';
+    this.enqueueBatch();
+    if (this.isBusy) {
+      await new Promise<void>((resolve) => {
+        const timer = setTimeout(resolve, CLOSE_GRACE_MS);
+        this.onIdle = (): void => resolve(clearTimeout(timer));
+      });
+    }
+    this.state = 'closed';
+    const lost = this.queue
+      .splice(0)
+      .reduce((sum, bytes, index) => sum + countLines(bytes, index === 0 ? this.offset : 0), 0);
+    if (lost > 0) this.options.onDrop?.(lost);
+    if (!this.isBusy) this.writeNext();
   }
 
-  private writeBatch(): void {
-    clearTimeout(this.timer);
-    this.timer = undefined;
-    if (this.batch) this.sink.write(this.batch);
+  private enqueueBatch(): void {
+    clearTimeout(this.gatherTimer);
+    this.gatherTimer = undefined;
+    if (this.batch === '') return;
+    const bytes = Buffer.from(this.batch);
     this.batch = '';
+    this.queue.push(bytes);
+    this.queuedBytes += bytes.length;
+    if (!this.isBusy) this.writeNext();
+  }
+
+  private writeNext(): void {
+    if (this.nextFd !== undefined) this.adopt(this.nextFd);
+    const [first, ...rest] = this.queue.slice(0, MAX_BUFFERS_PER_WRITE);
+    this.isBusy = first !== undefined;
+    if (!first) return this.state === 'closed' ? closeDescriptor(this.fd) : this.onIdle?.();
+    writev(this.fd, [first.subarray(this.offset), ...rest], (error, written) => {
+      if (!error) {
+        this.advance(written);
+        return this.writeNext();
+      }
+      const isFull = codeOf(error) === 'EAGAIN';
+      if (!isFull) this.options.onError?.(error);
+      setTimeout(() => this.writeNext(), isFull ? FULL_PIPE_RETRY_MS : FAILED_WRITE_RETRY_MS).unref();
+    });
+  }
+
+  private advance(written: number): void {
+    this.offset += written;
+    for (let [first] = this.queue; first && this.offset >= first.length; [first] = this.queue) {
+      this.offset -= first.length;
+      this.queuedBytes -= first.length;
+      this.queue.shift();
+    }
+  }
+
+  private adopt(fd: number): void {
+    const [first] = this.queue;
+    // Another file must get the whole of a line that the old one took only part of.
+    if (first && this.offset > 0 && !isSameFile(this.fd, fd))
+      this.offset = first.lastIndexOf(NEWLINE, this.offset - 1) + 1;
+    if (fd !== this.fd) closeDescriptor(this.fd);
+    [this.fd, this.nextFd] = [fd, undefined];
   }
 }

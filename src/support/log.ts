@@ -1,5 +1,5 @@
 import { pino, type Logger } from 'pino';
-import { LineSink } from './line-sink.js';
+import { LineSink, standardDescriptor } from './line-sink.js';
 
 export type Log = Logger;
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
@@ -10,7 +10,7 @@ let standardError: LineSink | undefined;
 /** JSON lines, on standard error by default. A stalled reader loses lines and blocks nothing. */
 export function createLog(
   level: LogLevel = 'info',
-  sink: { write(line: string): void } = (standardError ??= new LineSink(2)),
+  sink: { write(line: string): void } = (standardError ??= new LineSink(standardDescriptor('stderr'))),
 ): Log {
   return pino(
     { level, base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (name) => ({ level: name }) } },

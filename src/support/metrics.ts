@@ -40,6 +40,26 @@ export class Histogram {
   }
 }
 
+/** Labels whose values come and go with the configuration. Their series exist only while `holdLabel` holds the value. */
+const HELD_LABELS = ['plugin', 'issuer', 'signer'] as const;
+const holders = new Map<string, number>();
+
+function isLive(labels: Partial<Record<string, string>>): boolean {
+  return HELD_LABELS.every((label) => !labels[label] || holders.has(`${label}=${labels[label]}`));
+}
+
+/** Keeps the series that have this label until the returned function is called, once, by each holder. */
+export function holdLabel(label: (typeof HELD_LABELS)[number], value: string): () => void {
+  const key = `${label}=${value}`;
+  holders.set(key, (holders.get(key) ?? 0) + 1);
+  return () => {
+    const left = (holders.get(key) ?? 1) - 1;
+    if (left > 0) return void holders.set(key, left);
+    holders.delete(key);
+    for (const { series } of families) for (const [id, { labels }] of series) if (!isLive(labels)) series.delete(id);
+  };
+}
+
 /** One metric and its series. Label values come from fixed lists or the configuration, never from a request. */
 export class Family<Kind extends string, Series, Label extends string> {
   readonly name: string;
@@ -57,8 +77,9 @@ export class Family<Kind extends string, Series, Label extends string> {
   /** The series with these labels. Hot paths keep the result. */
   with(labels: Record<Label, string>): Series {
     const key = JSON.stringify(Object.entries(labels).sort());
-    let entry = this.series.get(key);
-    if (!entry) this.series.set(key, (entry = { labels, data: this.create() }));
+    const entry = this.series.get(key) ?? { labels, data: this.create() };
+    // A call that ends after its plugin was removed must not bring the series back.
+    if (isLive(labels)) this.series.set(key, entry);
     return entry.data;
   }
 }

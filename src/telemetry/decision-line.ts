@@ -2,14 +2,16 @@
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { Decision, Step, Verdict } from '../engine/decision.js';
-import { redact } from '../support/text.js';
+import { matchesPattern, redact } from '../support/text.js';
 import { SECTIONS, type Result } from '../wire/results.js';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 
 /** Who asked for what. */
 interface Subject {
-  user: string | undefined;
-  groups: readonly string[] | undefined;
+  user: UserInfo | undefined;
   request: object | undefined;
+  /** Makes a text of the user's safe to write. */
+  hide: (text: string) => string;
 }
 
 const REFUSALS: readonly Result[] = ['deny', 'rejected', 'abstain', 'failure'];
@@ -17,17 +19,14 @@ const REFUSALS: readonly Result[] = ['deny', 'rejected', 'abstain', 'failure'];
 function loginSubject({ token, audiences }: AuthenticateRequest, { user }: Verdict): Subject {
   // A careless plugin could build a name from the token.
   const hide = (text: string): string => redact(text, token);
-  return {
-    user: user && hide(user.username),
-    groups: user?.groups.map(hide),
-    request: { audiences: audiences.map(hide) },
-  };
+  return { user, request: { audiences: audiences.map(hide) }, hide };
 }
 
 function accessSubject({ user, resource, nonResource }: AuthorizeRequest): Subject {
   const request = resource && {
     verb: resource.verb,
     apiGroup: resource.apiGroup || undefined,
+    apiVersion: resource.apiVersion || undefined,
     resource: resource.resource,
     subresource: resource.subresource || undefined,
     namespace: resource.namespace || undefined,
@@ -35,7 +34,22 @@ function accessSubject({ user, resource, nonResource }: AuthorizeRequest): Subje
     fieldSelector: resource.fieldSelector.length > 0 ? resource.fieldSelector : undefined,
     labelSelector: resource.labelSelector.length > 0 ? resource.labelSelector : undefined,
   };
-  return { user: user?.username, groups: user?.groups, request: request ?? nonResource };
+  return { user, request: request ?? nonResource, hide: String };
+}
+
+/** The keys that are left out are named, so that a replay knows that the line is not the whole question. */
+function splitExtras(
+  { extra }: UserInfo,
+  omitExtras: readonly string[],
+  hide: Subject['hide'],
+): { kept: object; omitted: string[] | undefined } {
+  const kept: [string, string[]][] = [];
+  const omitted: string[] = [];
+  for (const [key, { values }] of extra) {
+    if (omitExtras.some((pattern) => matchesPattern(pattern, key))) omitted.push(hide(key));
+    else kept.push([hide(key), values.map(hide)]);
+  }
+  return { kept: Object.fromEntries(kept), omitted: omitted.length > 0 ? omitted : undefined };
 }
 
 function describeStep({ plugin, isShadow, effect, verdict }: Step): object {
@@ -57,15 +71,24 @@ export function isNotable({ verdict, steps }: Decision): boolean {
   );
 }
 
-export function toLine({ role, request, context, verdict, steps, shadows }: Decision, durationMs: number): object {
+export function toLine(
+  { role, request, context, verdict, steps, shadows }: Decision,
+  durationMs: number,
+  omitExtras: readonly string[],
+): object {
   const subject = 'token' in request ? loginSubject(request, verdict) : accessSubject(request);
+  const { user, hide } = subject;
+  const extras = user?.extra.size ? splitExtras(user, omitExtras, hide) : undefined;
   const skipped = steps.filter(({ effect }) => effect === 'skipped');
   return {
     requestId: context.id,
     traceId: context.span?.traceId,
     kind: SECTIONS[role],
-    user: subject.user,
-    groups: subject.groups,
+    user: user ? hide(user.username) : verdict.refusedUsername,
+    uid: user?.uid ? hide(user.uid) : undefined,
+    groups: user?.groups.map(hide),
+    extra: extras?.kept,
+    omittedExtras: extras?.omitted,
     request: subject.request,
     result: verdict.result,
     plugin: verdict.plugin || undefined,
@@ -78,4 +101,10 @@ export function toLine({ role, request, context, verdict, steps, shadows }: Deci
     shadow:
       shadows && steps.filter((step) => step.isShadow && (step.verdict ?? step.effect === 'pending')).map(describeStep),
   };
+}
+
+/** The second line about a review, for a shadow entry that disagreed after the first was written. */
+export function toLateShadowLine(decision: Decision, durationMs: number, omitExtras: readonly string[]): object {
+  const enforced = decision.verdict.result;
+  return { ...toLine(decision, durationMs, omitExtras), kind: 'shadow', result: undefined, enforced };
 }

@@ -49,7 +49,7 @@ export class DecisionRecorder {
 
   constructor(
     log: Log,
-    private readonly decisionLog: () => DecisionLog | undefined,
+    private readonly decisionLog: DecisionLog,
   ) {
     this.outputs = { authenticate: createOutputs('authenticate', log), authorize: createOutputs('authorize', log) };
   }
@@ -76,9 +76,7 @@ export class DecisionRecorder {
       context.span.end(attributes, cause && `${cause}: ${reason}`);
     }
     void shadows?.then(() => countShadows(decision));
-    const write = (): void => this.decisionLog()?.record(decision, durationMs);
-    if (shadows) void shadows.then(write);
-    else write();
+    this.decisionLog.record(decision, durationMs);
   }
 
   private warnOf({ plugin, cause, reason, guarded }: Verdict, { role, context }: Decision): void {

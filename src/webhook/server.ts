@@ -1,9 +1,8 @@
 import { createServer as createHttp1Server } from 'node:http';
 import { createServer as createHttp2Server, type ServerHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
-import { createServer as createTlsServer, type Server as TlsServer, type TLSSocket } from 'node:tls';
 import type { Address } from '../net/address.js';
-import { codeOf } from '../support/errors.js';
+import { TlsListener } from '../net/tls-listener.js';
 import { listen } from '../net/listen.js';
 import type { TlsPaths } from '../net/tls-files.js';
 import { Http1Exchange, Http2Exchange, type Exchange } from './exchange.js';
@@ -27,14 +26,13 @@ export interface WebhookServerOptions extends RouteOptions {
 
 /** HTTP/2 and HTTP/1.1 over TLS, for callers with a client certificate. */
 export class WebhookServer {
-  private readonly listener: TlsServer;
+  private readonly listener: TlsListener;
   private readonly http1 = createHttp1Server();
   private readonly http2 = createHttp2Server({
     maxSessionMemory: SESSION_MEMORY_MB,
     settings: { initialWindowSize: WINDOW_BYTES },
   });
   private readonly sessions = new Set<ServerHttp2Session>();
-  private readonly sockets = new Set<TLSSocket>();
   private readonly retired = new WeakSet<Socket>();
   private clientCA: string | undefined;
 
@@ -48,23 +46,13 @@ export class WebhookServer {
       ['/authenticate', new Route(tokenReview, options)],
       ['/authorize', new Route(accessReview, options)],
     ]);
-    this.listener = createTlsServer(
-      {
-        // Until setTls. Left out, it would mean the system's roots, which take 40 ms to load.
-        ca: [],
-        ALPNProtocols: ['h2', 'http/1.1'],
-        requestCert: true,
-        rejectUnauthorized: true,
-        handshakeTimeout: bodyTimeoutMs,
-        noDelay: true,
-      },
-      (socket) => this.accept(socket),
-    );
-    this.listener.maxConnections = MAX_CONNECTIONS;
-    this.listener.on('tlsClientError', (error, socket) => {
-      this.warn({ problem: socket.authorizationError ?? codeOf(error) }, 'TLS handshake failed');
-      socket.destroy();
+    this.listener = new TlsListener({
+      protocols: ['h2', 'http/1.1'],
+      handshakeTimeoutMs: bodyTimeoutMs,
+      onConnection: (socket) => (socket.alpnProtocol === 'h2' ? this.http2 : this.http1).emit('connection', socket),
+      onHandshakeError: (problem) => this.warn({ problem }, 'TLS handshake failed'),
     });
+    this.listener.server.maxConnections = MAX_CONNECTIONS;
 
     this.http2.on('session', (session) => {
       let resets = 0;
@@ -99,16 +87,18 @@ export class WebhookServer {
     return this.routes.get(`/${role}`)?.bodies.used ?? 0;
   }
 
-  /** New connections get these. A change of CA also ends the old ones, gently, so that distrust takes effect. */
+  /** New connections get these. After any change of CA, callers that are still trusted are asked to reconnect. */
   setTls(pem: TlsPaths): void {
-    this.listener.setSecureContext({ ...pem, minVersion: 'TLSv1.2' });
+    this.listener.setTls(pem);
     if (pem.ca !== this.clientCA) this.retireConnections();
     this.clientCA = pem.ca;
   }
 
   async listen(address: Address): Promise<Address> {
-    const bound = await listen(this.listener, address);
-    this.listener.on('error', (error: Error) => this.warn({ problem: error.message }, 'cannot accept a connection'));
+    const bound = await listen(this.listener.server, address);
+    this.listener.server.on('error', (error: Error) =>
+      this.warn({ problem: error.message }, 'cannot accept a connection'),
+    );
     // Node enforces HTTP/1.1's timeouts only from this event on.
     this.http1.emit('listening');
     return bound;
@@ -116,24 +106,19 @@ export class WebhookServer {
 
   /** Stops listening, and lets what is in flight finish for up to `graceMs`. */
   async close(graceMs: number): Promise<void> {
-    this.listener.close();
+    this.listener.server.close();
     this.retireConnections();
     this.http1.close();
     // Node does not count a connection as idle before its first request.
-    for (const socket of this.sockets) if (socket.alpnProtocol !== 'h2' && socket.bytesRead === 0) socket.destroy();
-    const timer = setTimeout(() => this.sockets.forEach((socket) => socket.destroy()), graceMs);
-    await Promise.all([...this.sockets].map((socket) => new Promise((resolve) => socket.on('close', resolve))));
+    for (const socket of this.listener.sockets)
+      if (socket.alpnProtocol !== 'h2' && socket.bytesRead === 0) socket.destroy();
+    const timer = setTimeout(() => this.listener.sockets.forEach((socket) => socket.destroy()), graceMs);
+    await Promise.all(this.listener.sockets.map((socket) => new Promise((resolve) => socket.on('close', resolve))));
     clearTimeout(timer);
   }
 
-  private accept(socket: TLSSocket): void {
-    this.sockets.add(socket);
-    socket.on('close', () => this.sockets.delete(socket));
-    (socket.alpnProtocol === 'h2' ? this.http2 : this.http1).emit('connection', socket);
-  }
-
   private retireConnections(): void {
-    for (const socket of this.sockets) this.retired.add(socket);
+    for (const socket of this.listener.sockets) this.retired.add(socket);
     for (const session of this.sessions) session.close();
   }
 

@@ -1,6 +1,7 @@
 /** Says that a caller has left. An AbortController for every call costs more than the rest of a cached review. */
 export class Cancellation {
   cancelled = false;
+  timedOut = false;
   private listeners: (() => void)[] | undefined;
   private controller: AbortController | undefined;
 
@@ -15,6 +16,12 @@ export class Cancellation {
     this.cancelled = true;
     for (const listener of this.listeners ?? []) listener();
     this.listeners = undefined;
+  }
+
+  /** Cancels because the time has run out. */
+  expire(): void {
+    this.timedOut = !this.cancelled;
+    this.cancel();
   }
 
   /** The same as an AbortSignal, made on first use. */

@@ -169,3 +169,19 @@ test('two requests have the same key only if they differ in nothing but the requ
     { numRuns: 1000 },
   );
 });
+
+test.each([200, 900])(
+  'a caller that comes %i ms after an identical one still gets its whole timeout',
+  async (laterMs) => {
+    vi.useFakeTimers({ toFake: ['performance', 'setTimeout', 'clearTimeout'] });
+    const calls = [];
+    const plugin = { cacheable: true, timeout: '1s', authorize: () => new Promise((resolve) => calls.push(resolve)) };
+    const { authorize } = await chainOver({ p: plugin }, { authorization: [{ plugin: 'p' }] });
+    const first = authorize();
+    await vi.advanceTimersByTimeAsync(laterMs);
+    const second = authorize();
+    await vi.advanceTimersByTimeAsync(999);
+    calls.at(-1)(allow());
+    expect([(await first).cause, (await second).result]).toEqual(['timeout', 'allow']);
+  },
+);

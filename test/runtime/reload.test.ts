@@ -110,13 +110,14 @@ test('a shadow entry changes nothing, is counted when it disagrees, and is promo
   const bridge = await startBridge(config('shadow'), { files: { 'rules.yaml': rules('allow') } });
   expect([await bridge.decide('slow'), await bridge.decide('ann')]).toEqual(['no_opinion', 'allow']);
   await expect
-    .poll(() => bridge.decisions)
-    .toMatchObject([
-      {
+    .poll(() => Object.fromEntries(bridge.decisions.map((line) => [line.user, line])))
+    .toMatchObject({
+      ann: {
         result: 'allow',
         shadow: [{ plugin: 'trial', result: 'deny', revision: 'r7', reason: 'new policy', disagrees: true }],
       },
-    ]);
+      slow: { result: 'no_opinion', shadow: [{ plugin: 'trial', result: 'pending', disagrees: false }] },
+    });
   expect(await bridge.metric('shadow_disagreements_total', { plugin: 'trial' })).toBe(1);
   expect(JSON.parse((await bridge.command('status', '-o', 'json')).stdout).plugins[1]).toMatchObject({
     name: 'trial',
@@ -165,4 +166,92 @@ test("every certificate and CA is replaced without a restart, the plugin's too",
     })
     .toHaveLength(2);
   expect(await after.decide('ann')).toBe('allow');
+});
+
+test.each([
+  ['a typo', (bridge) => bridge.write({ 'bridge.yaml': 'version: [' })],
+  [
+    'a missing file',
+    (bridge) => bridge.configure(onePlugin({ builtin: 'static', config: { tokens: 't', rules: 'gone' } })),
+  ],
+])('a configuration that waits is withdrawn by a later save with %s', async (_, save) => {
+  const bridge = await startBridge(STATIC, { files: { 'rules.yaml': rules('deny') } });
+  const status = async () => (await bridge.command('status')).stdout;
+  const endpoint = socketAddress();
+  await bridge.configure(onePlugin({ endpoint }, { server: { idleTimeout: '3m' } }));
+  await expect.poll(status).toContain('not in force until');
+  await save(bridge);
+  await expect.poll(() => bridge.metric('reloads_total', { source: 'config', result: 'failure' })).toBe(1);
+  await startSdkPlugin({ authorize: () => allow() }, { listen: endpoint });
+  expect(await status()).not.toMatch(/not in force until|needs a restart/);
+  expect([await bridge.decide('ann'), await bridge.metric('reload_problems')]).toEqual(['deny', 1]);
+});
+
+test("a shadow's broken file is a problem, which stops nothing and ends when the file is mended", async () => {
+  const bridge = await startBridge(
+    {
+      plugins: { ...STATIC.plugins, trial: { builtin: 'static', config: { rules: 'next.yaml' } } },
+      authorization: [{ plugin: 'trial', mode: 'shadow' }, { plugin: 'test' }],
+    },
+    { files: { 'rules.yaml': rules('allow'), 'next.yaml': 'rules: [' } },
+  );
+  expect(await bridge.decide('ann')).toBe('allow');
+  expect((await bridge.command('status')).stdout).toMatch(/NOT IN FORCE: .*next.yaml:1/);
+  expect(await bridge.command('check')).toMatchObject({ status: 1, stdout: expect.stringContaining('next.yaml:1') });
+  await bridge.write({ 'next.yaml': rules('deny') });
+  await expect.poll(() => bridge.metric('reload_problems')).toBe(0);
+  await bridge.decide('ann');
+  await expect.poll(() => bridge.metric('shadow_disagreements_total')).toBe(1);
+});
+
+test('a Cedar directory that becomes empty is a warning in the log and in status, until it has a policy again', async () => {
+  const files = { 'policies/a.cedar': 'forbid (principal, action, resource);' };
+  const plugins = { cedar: { builtin: 'cedar', config: { stores: [{ directory: 'policies' }] } } };
+  const bridge = await startBridge({ plugins, authorization: [{ plugin: 'cedar' }] }, { files });
+  const status = async () => (await bridge.command('status')).stdout;
+  rmSync(join(bridge.dir, 'policies/a.cedar'));
+  await expect.poll(status).toMatch(/warning: cedar: .*policies: has no policies/);
+  expect(bridge.logs).toContainEqual(
+    expect.objectContaining({ level: 'warn', msg: expect.stringContaining('has no policies') }),
+  );
+  await bridge.write(files);
+  await expect.poll(status).not.toContain('warning');
+});
+
+test('each reload is logged with the old and the new revision', async () => {
+  const bridge = await startBridge(STATIC);
+  const revision = async () => JSON.parse((await bridge.command('status', '-o', 'json')).stdout).plugins[0].revision;
+  const oldRevision = await revision();
+  await bridge.write({ 'rules.yaml': rules('deny') });
+  await expect.poll(() => bridge.decide('ann')).toBe('deny');
+  const newRevision = await revision();
+  await bridge.configure({ ...STATIC, cache: { maxEntries: 5 } });
+  await expect
+    .poll(() => bridge.logs.filter((line) => line.oldRevision !== line.newRevision).slice(-2))
+    .toMatchObject([{ plugin: 'test', oldRevision, newRevision }, { msg: 'the new configuration is in force' }]);
+});
+
+test('a plugin that a reload removes leaves no metric series', async () => {
+  const named = (name) => ({
+    plugins: { [name]: STATIC.plugins.test },
+    authorization: [{ plugin: name }, { plugin: name, mode: 'shadow' }],
+  });
+  const bridge = await startBridge(named('first'));
+  await bridge.decide('ann');
+  await bridge.configure(named('second'));
+  await expect.poll(() => bridge.metric('plugin_ready', { plugin: 'second' })).toBe(1);
+  await expect.poll(async () => (await bridge.probe('/metrics')).text).not.toContain('plugin="first"');
+});
+
+test('status finds its socket in a file that is broken elsewhere', async () => {
+  const bridge = await startBridge(STATIC);
+  const good = readFileSync(bridge.configFile, 'utf8');
+  for (const text of [
+    `${good}cache: {oops`,
+    `cache:\n\tmaxTtl: 1\n${good}`,
+    '{"admin": {"socket": "admin.sock"}, "plugins": [}',
+  ]) {
+    await bridge.write({ 'bridge.yaml': text });
+    expect((await bridge.command('status')).stdout).toContain('is ready');
+  }
 });

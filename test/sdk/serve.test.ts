@@ -28,7 +28,9 @@ test('importing the SDK loads nothing of the bridge', async () => {
     "export const load = (url, context, next) => (process.getBuiltinModule('fs').writeSync(1, url + ' '), next(url, context));";
   const script = `import { register } from 'node:module'; register(${JSON.stringify(`data:text/javascript,${hooks}`)}); await import('kube-auth-bridge/sdk');`;
   const { stdout } = await run(process.execPath, ['--input-type=module', '-e', script]);
-  expect(new Set(stdout.match(/(?<=dist\/src\/)\w+(?=\/\S+\.js)/g))).toEqual(new Set(['sdk', 'support']));
+  expect(new Set(stdout.match(/(?<=dist\/src\/)\w+(?=\/\S+\.js)/g))).toEqual(
+    new Set(['sdk', 'support', 'wire', 'net', 'files']),
+  );
   expect(stdout).not.toMatch(/node_modules\/(zod|yaml|commander)\//);
 });
 

@@ -31,6 +31,7 @@ export interface Setup {
 interface Loaded {
   revision: string;
   advice: Advice;
+  modeText?: string;
   /** Absent for an empty or missing file. */
   content?: { config: ServerConfig; mounted: Backend };
 }
@@ -40,6 +41,8 @@ export class LiveSetup {
   /** Undefined while the file is empty or missing. */
   current: Setup | undefined;
   private revision = '';
+  /** The content of the mode file that is in force. */
+  private modeText = '';
   private modePath: string | undefined;
   private scrubbedAccounts: ReadonlySet<string> = new Set();
   private readonly backends: Parts<Backend>;
@@ -75,7 +78,7 @@ export class LiveSetup {
     const config = readServerConfig(file, root, advice.warn);
     // Set before that file is read, so that mending a bad one is noticed.
     const modePath = (this.modePath = config.backendModePath);
-    const modeText = (modePath && (await readOptionalText(modePath, host.maxFileBytes))?.trim()) ?? '';
+    const modeText = modePath ? await this.readMode(modePath, advice) : '';
     if (modePath && modeText) {
       const mode = Field.fromJson(modePath, modeText).get('backendMode');
       config.backends = readBackendMode(mode, config.dynamicFile !== undefined);
@@ -88,14 +91,24 @@ export class LiveSetup {
     } else if (!modePath && LIST_KEYS.some((key) => !server.get(key).isAbsent)) {
       advice.warn(`${file}: its mappings are not in use; remove them, or add MountedFile to backendMode`);
     }
-    return { revision: revisionOf(text, modeText), advice, content: { config, mounted } };
+    return { revision: revisionOf(text, modeText), advice, modeText, content: { config, mounted } };
   }
 
-  private async apply({ revision, advice, content }: Loaded): Promise<void> {
-    if (revision === this.revision) return;
+  /** An empty file is usually one that is being written, so it must not switch on a back end that it had switched off. */
+  private async readMode(path: string, advice: Advice): Promise<string> {
+    const text = (await readOptionalText(path, this.host.maxFileBytes))?.trim();
+    if (text !== '') return text ?? '';
+    const outcome = this.modeText ? 'its last good mode stays in force' : 'backendMode applies';
+    advice.warn(`${path}: is empty, so ${outcome}; write a mode into it, or delete it to use backendMode`);
+    return this.modeText;
+  }
+
+  private async apply({ revision, advice, modeText, content }: Loaded): Promise<void> {
+    if (revision === this.revision) return this.publish(advice);
     try {
       this.current = content && (await this.assemble(content.config, content.mounted));
       this.revision = revision;
+      this.modeText = modeText ?? this.modeText;
       this.publish(advice);
     } finally {
       this.backends.keepOnly(this.current?.backends.map(({ backend }) => backend) ?? []);

@@ -45,10 +45,11 @@ export async function followDirectory(directory: string, tier: Tier, host: Built
   const { reloader, log } = host;
   let current: Snapshot = { sources: new Map(), problems: new Map() };
   const report = ({ sources, problems }: Snapshot): void => {
-    reloader.setWarnings(
-      directory,
-      [...sources.values()].flatMap(({ warnings }) => warnings),
-    );
+    const warnings = [...sources.values()].flatMap((source) => source.warnings);
+    if (problems.size === 0 && [...sources.values()].every(({ policies }) => policies.length === 0)) {
+      warnings.push(`${directory}: has no policies, so it permits and forbids nothing; policy files end in .cedar`);
+    }
+    reloader.setWarnings(directory, warnings);
     for (const path of current.problems.keys()) if (!problems.has(path)) reloader.setProblem(path, undefined);
     for (const [path, problem] of problems) {
       if (problem === current.problems.get(path)) continue;

@@ -1,10 +1,9 @@
-import { abstain, reject } from '../../sdk/answers.js';
+import { abstain } from '../../sdk/answers.js';
 import type { BuiltinHost } from '../builtin.js';
 import type { AuthenticateAnswer, CallContext } from '../../sdk/plugin.js';
 import { revisionOf } from '../../files/revision.js';
 import { Issuer, type IssuerOptions } from './issuer.js';
 import { quote } from './jwt.js';
-import { Rejection } from '../rejection.js';
 import { decodeJwt } from '../../wire/jwt.js';
 import type { Settings } from './settings.js';
 
@@ -44,12 +43,7 @@ export class Authenticator {
     if (!jwt) return abstain('not a JWT with an issuer');
     const issuer = this.issuers.get(jwt.issuer);
     if (!issuer) return abstain(`the issuer ${quote(jwt.issuer)} is not configured`);
-    try {
-      return await issuer.authenticate(jwt, context);
-    } catch (error) {
-      if (error instanceof Rejection) return reject(error.message);
-      throw error;
-    }
+    return issuer.authenticate(jwt, context);
   }
 
   private publish(): void {

@@ -24,7 +24,7 @@ const keySchema = z.union([
   z.object({ kid, kty: z.literal('EC'), crv: z.enum(['P-256', 'P-384', 'P-521']), x: z.string(), y: z.string() }),
 ]);
 
-type Get = (url: string) => ReturnType<ProviderClient['get']>;
+export type Get = (url: string) => ReturnType<ProviderClient['get']>;
 
 async function getJson<T>(get: Get, url: string, schema: z.ZodType<T>, what: string): Promise<T> {
   const { status, text } = await get(url);

@@ -5,6 +5,7 @@ import { claimsInput, userInput, type Expression } from './cel.js';
 import { quote, type Claims } from './jwt.js';
 import { Rejection } from '../rejection.js';
 import type { IssuerSettings, Mapping, Rule } from './settings.js';
+import type { Jwt } from '../../wire/jwt.js';
 
 const CREDENTIAL_ID = 'authentication.kubernetes.io/credential-id';
 
@@ -70,6 +71,15 @@ function checkEmailVerified(verified: unknown): void {
   throw new Rejection(
     `the claim email_verified is ${verified === false ? 'false' : `${typeOf(verified)}, not a boolean`}`,
   );
+}
+
+/** The username that a token would have, or undefined if its claims give none. */
+export function findUsername({ payload }: Jwt, settings: IssuerSettings): string | undefined {
+  try {
+    return new ClaimReader(new Map(Object.entries(payload))).text(settings.username, 'username');
+  } catch {
+    return undefined;
+  }
 }
 
 /** Throws a Rejection that names the mapping or rule that the claims fail. */

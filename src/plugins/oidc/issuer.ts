@@ -1,13 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
-import { authenticated } from '../../sdk/answers.js';
+import { authenticated, reject } from '../../sdk/answers.js';
 import type { AuthenticateAnswer, CallContext } from '../../sdk/plugin.js';
 import { DistributedClaims } from './distributed-claims.js';
-import { mapIdentity } from './identity.js';
+import { findUsername, mapIdentity } from './identity.js';
 import { checkHeader, checkRegisteredClaims, type Claims } from './jwt.js';
-import { type Jwt } from '../../wire/jwt.js';
+import type { Jwt } from '../../wire/jwt.js';
 import { followKeys, type RefreshOptions } from './key-refresh.js';
 import { KeySet } from './key-set.js';
 import type { IssuerSettings, KeySource } from './settings.js';
+import { withdrawsTrust } from '../../net/trust.js';
+import { Rejection } from '../rejection.js';
 
 /** Covers the time between our answer and its entry into the bridge's cache. */
 const EXPIRY_MARGIN_MS = 1000;
@@ -17,8 +19,10 @@ export type IssuerOptions = RefreshOptions & { offline: boolean };
 /** One issuer URL, for as long as the configuration names it. */
 export class Issuer {
   keys: KeySet;
-  /** Keys from a changed discovery URL or CA. They take over once they have loaded, so that a reload leaves no gap. */
+  /** Keys from a changed discovery URL or an added CA. They take over once they have loaded, so that a reload leaves no gap. */
   private nextKeys: KeySet | undefined;
+  /** The first fetch after a CA was withdrawn. Logins wait for it, since the old keys may have come from an impostor. */
+  private replacing: Promise<void> | undefined;
   private readonly distributed: DistributedClaims;
 
   constructor(
@@ -35,7 +39,9 @@ export class Issuer {
     if (isSameSource) return;
     this.nextKeys?.close();
     this.nextKeys = this.follow(settings.source);
-    this.promoteNextKeys();
+    if (!withdrawsTrust(this.keys.source.ca, settings.source.ca)) return this.promoteNextKeys();
+    if (!this.options.offline) this.replacing = this.nextKeys.fetch();
+    this.useKeys(this.nextKeys);
   }
 
   /** What an operator should know, or undefined when all is well. */
@@ -47,10 +53,23 @@ export class Issuer {
     return problem && `${source.url}: its keys are ${Math.round((Date.now() - fetchedAt) / 1000)} s old: ${problem}`;
   }
 
-  /** Throws a Rejection for a bad token, and a PluginError for one that cannot be verified now. */
+  /** Throws a PluginError for a token that cannot be verified now. */
   async authenticate(jwt: Jwt, context: CallContext): Promise<AuthenticateAnswer> {
+    if (this.keys.fetchedAt === undefined) await this.replacing;
     const { settings, keys } = this;
     keys.assertLoaded();
+    try {
+      return await this.logIn(jwt, context);
+    } catch (error) {
+      if (!(error instanceof Rejection)) throw error;
+      // Only a signed name is logged: anyone can write any name into a token.
+      const username = (await keys.isGenuine(jwt, settings)) ? findUsername(jwt, settings) : undefined;
+      return reject(error.message, { username });
+    }
+  }
+
+  private async logIn(jwt: Jwt, context: CallContext): Promise<AuthenticateAnswer> {
+    const { settings, keys } = this;
     const registered = checkRegisteredClaims(jwt, settings);
     await keys.verify(jwt.text, checkHeader(jwt, settings.algorithms));
     const claims: Claims = new Map(Object.entries(jwt.payload));
@@ -79,8 +98,12 @@ export class Issuer {
 
   private promoteNextKeys(): void {
     if (!this.nextKeys || (this.nextKeys.fetchedAt === undefined && this.keys.fetchedAt !== undefined)) return;
+    this.useKeys(this.nextKeys);
+  }
+
+  private useKeys(keys: KeySet): void {
     this.keys.close();
     this.distributed.close();
-    [this.keys, this.nextKeys] = [this.nextKeys, undefined];
+    [this.keys, this.nextKeys] = [keys, undefined];
   }
 }

@@ -1,5 +1,5 @@
 import type { Log } from '../../support/log.js';
-import { defineCounter, defineGauge } from '../../support/metrics.js';
+import { defineCounter, defineGauge, holdLabel } from '../../support/metrics.js';
 import { pause, retry } from '../../support/retry.js';
 import { KeySet } from './key-set.js';
 import type { KeySource } from './settings.js';
@@ -37,11 +37,10 @@ async function keepFresh(keys: KeySet, intervalMs: number): Promise<void> {
 export function followKeys(source: KeySource, options: RefreshOptions): KeySet {
   const issuer = source.url;
   let logged: string | undefined;
-  const fetchedSeconds = (): number => (keys.fetchedAt ?? 0) / 1000;
   const keys: KeySet = new KeySet(source, () => {
     const { problem } = keys;
     fetches.with({ issuer, result: problem === undefined ? 'success' : 'failure' }).value++;
-    if (keys.fetchedAt !== undefined) fetchTimes.with({ issuer }).value = fetchedSeconds();
+    if (keys.fetchedAt !== undefined) fetchTimes.with({ issuer }).value = keys.fetchedAt / 1000;
     if (problem !== logged) {
       if (problem === undefined) options.log.info(`fetched the keys of ${issuer}`);
       else options.log.warn(`cannot fetch the keys of ${issuer}, and will keep trying: ${problem}`);
@@ -49,12 +48,7 @@ export function followKeys(source: KeySource, options: RefreshOptions): KeySet {
     logged = problem;
     options.onFetched();
   });
-  keys.signal.addEventListener('abort', () => {
-    // A removed issuer must not look stale for ever. A successor's series has another value, and stays.
-    for (const [key, { labels, data }] of fetchTimes.series) {
-      if (labels.issuer === issuer && data.value === fetchedSeconds()) fetchTimes.series.delete(key);
-    }
-  });
+  keys.signal.addEventListener('abort', holdLabel('issuer', issuer));
   void keepFresh(keys, options.intervalMs);
   return keys;
 }

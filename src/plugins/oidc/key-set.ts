@@ -2,13 +2,16 @@ import { compactVerify } from 'jose';
 import { PluginError } from '../../wire/status.js';
 import { messageOf } from '../../support/errors.js';
 import { revisionOf } from '../../files/revision.js';
-import { discover, fetchKeys, type PublicKey } from './discovery.js';
-import { quote } from './jwt.js';
+import { discover, fetchKeys, type Get, type PublicKey } from './discovery.js';
+import { checkHeader, quote } from './jwt.js';
 import { Rejection } from '../rejection.js';
 import { ProviderClient } from './provider-client.js';
-import type { KeySource } from './settings.js';
+import type { IssuerSettings, KeySource } from './settings.js';
+import type { Jwt } from '../../wire/jwt.js';
 
 const REFETCH_INTERVAL_MS = 5000;
+/** A provider can move its keys and leave the old address answering with stale ones. */
+const REDISCOVERY_FETCHES = 5;
 
 /** One issuer's public keys. A failed fetch keeps the keys that it has. */
 export class KeySet {
@@ -21,6 +24,7 @@ export class KeySet {
   private readonly lifetime = new AbortController();
   private keys: readonly PublicKey[] = [];
   private keysUrl: string | undefined;
+  private fetchesSinceDiscovery = 0;
   private fetching: Promise<void> | undefined;
   private refetchedAt = -Infinity;
 
@@ -79,6 +83,16 @@ export class KeySet {
     throw new PluginError('UNAVAILABLE', `cannot look for the key ${quote(kid)} of ${this.source.url}: ${why}`);
   }
 
+  /** Whether one of the keys that are already here signed the token. It fetches nothing. */
+  async isGenuine(jwt: Jwt, { algorithms }: IssuerSettings): Promise<boolean> {
+    try {
+      const { alg, kid } = checkHeader(jwt, algorithms);
+      return await this.isSigned(jwt.text, alg, kid);
+    } catch {
+      return false;
+    }
+  }
+
   close(): void {
     this.lifetime.abort();
     this.client.close();
@@ -98,8 +112,27 @@ export class KeySet {
   }
 
   private async load(): Promise<void> {
-    const get = (url: string): ReturnType<ProviderClient['get']> => this.client.get(url, this.signal);
-    const url = this.keysUrl ?? (await discover(get, this.source));
+    const get: Get = (url) => this.client.get(url, this.signal);
+    const known = this.keysUrl;
+    if (known && ++this.fetchesSinceDiscovery < REDISCOVERY_FETCHES) {
+      // If this fails, the provider may have moved its keys.
+      if (
+        await this.loadFrom(get, known).then(
+          () => true,
+          () => false,
+        )
+      )
+        return;
+    }
+    this.fetchesSinceDiscovery = 0;
+    const url = await discover(get, this.source).catch((error: unknown) => {
+      if (!known) throw error;
+      return known;
+    });
+    await this.loadFrom(get, url);
+  }
+
+  private async loadFrom(get: Get, url: string): Promise<void> {
     const fetched = await fetchKeys(get, url);
     const revision = revisionOf(...fetched.map(({ identity }) => identity).sort());
     // A set with no usable key also takes effect: the provider has withdrawn them all.

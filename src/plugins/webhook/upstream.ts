@@ -7,6 +7,7 @@ import { messageOf, UserError } from '../../support/errors.js';
 import { HttpClient, type HttpReply } from '../../net/http-client.js';
 import { readKubeconfig, type Connection } from '../../net/kubeconfig.js';
 import { parseCertificates } from '../../net/tls-files.js';
+import { withdrawsTrust } from '../../net/trust.js';
 
 const MAX_REPLY_BYTES = 4 * 1024 * 1024;
 const MAX_WAIT_MS = 600_000;
@@ -44,7 +45,8 @@ export async function connectUpstream(file: string, host: BuiltinHost): Promise<
     load: () => loadConnection(file),
     apply(connection) {
       const { tls, serverName } = connection;
-      current?.client.close();
+      if (current && withdrawsTrust(current.connection.tls.ca, tls.ca)) current.client.abort();
+      else current?.client.close();
       current = {
         connection,
         client: new HttpClient({ tls: { ...tls, servername: serverName }, maxConnections: MAX_CONNECTIONS }),

@@ -133,3 +133,17 @@ test('until a watched back end has loaded, only those before it answer', async (
   await expect.poll(() => [state.ready, state.message]).toEqual([true, '']);
   expect(await nameOf(BOB)).toBe('bob');
 });
+
+test('an empty mode file keeps the last good mode, so a back end that it turned off stays off', async () => {
+  const server = {
+    ...DYNAMIC,
+    ...only(ANN, 'ann'),
+    backendMode: ['MountedFile', 'DynamicFile'],
+    dynamicBackendModePath: 'mode.json',
+  };
+  const aws = await runAws(server, { files: { ...dynamic({}), 'mode.json': '{"backendMode": "DynamicFile"}' } });
+  expect(await aws.nameOf(ANN)).toBe('rejected');
+  await aws.write({ 'mode.json': ' \r\n' });
+  await expect.poll(() => aws.warnings()).toContain('mode.json: is empty');
+  expect(await aws.nameOf(ANN)).toBe('rejected');
+});

@@ -161,7 +161,8 @@ describe('reloading', () => {
   });
 
   test('a changed discovery URL takes over only once its keys have loaded', async () => {
-    const [provider, mirror] = [await startProvider(), await startProvider({ keys: [createKey('m')], status: 503 })];
+    const provider = await startProvider();
+    const mirror = await startProvider({ keys: [createKey('m')], status: 503, authority: provider.authority });
     const { ask, rewrite, state } = await runIssuers(provider.entry());
     await rewrite(provider.entry({ issuer: { discoveryURL: `${mirror.url}/d`, certificateAuthority: mirror.ca } }));
     await expect.poll(() => state.message).toContain('using the keys of its earlier settings');

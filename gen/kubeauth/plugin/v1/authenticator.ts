@@ -44,8 +44,9 @@ export interface AuthenticateResponse {
   /** Required. */
   outcome: Outcome;
   /**
-   * Required with OUTCOME_AUTHENTICATED, otherwise ignored. The bridge rejects
-   * names that start with "system:" or "kubeadm:" unless the operator allows them.
+   * Required with OUTCOME_AUTHENTICATED. The bridge rejects names that start with
+   * "system:" or "kubeadm:" unless the operator allows them. With OUTCOME_REJECTED,
+   * its username goes to the decision log as the token's owner. Otherwise ignored.
    */
   user:
     | UserInfo

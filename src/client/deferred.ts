@@ -1,0 +1,60 @@
+import { messageOf } from '../support/errors.js';
+import type { Log } from '../support/log.js';
+import { retry } from '../support/retry.js';
+import type { Calls } from '../wire/calls.js';
+import { PluginError } from '../wire/status.js';
+import type { PluginClient, PluginStatus } from './plugin-client.js';
+
+const RETRY = { initialDelayMs: 250, maxDelayMs: 5000 };
+
+/** Stands in for a plugin that could not start. It reports why, keeps trying, and passes calls on once it has started. */
+export class DeferredPlugin implements PluginClient {
+  private started: PluginClient | undefined;
+  private problem = '';
+  private readonly lifetime = new AbortController();
+
+  constructor(start: () => Promise<PluginClient>, firstError: unknown, log: Log) {
+    const { signal } = this.lifetime;
+    const onError = (error: unknown): void => {
+      const problem = messageOf(error);
+      if (problem !== this.problem) log.error({ problem }, 'the plugin cannot start; it is tried again');
+      this.problem = problem;
+    };
+    onError(firstError);
+    void retry(start, { ...RETRY, signal, onError }).then((client) => {
+      if (signal.aborted) client?.close();
+      else this.started = client;
+    });
+  }
+
+  readonly authenticate: Calls['authenticate'] = (request, options) => this.client.authenticate(request, options);
+  readonly authorize: Calls['authorize'] = (request, options) => this.client.authorize(request, options);
+  readonly sign: Calls['sign'] = (request, options) => this.client.sign(request, options);
+
+  get cacheable(): boolean {
+    return this.started?.cacheable ?? false;
+  }
+
+  get epoch(): number {
+    return this.started?.epoch ?? -1;
+  }
+
+  isCurrent(revision: string): boolean {
+    return this.started?.isCurrent(revision) ?? false;
+  }
+
+  status(): PluginStatus {
+    const blank = { revision: '', transport: '', description: '', addresses: [], warnings: [] };
+    return this.started?.status() ?? { ...blank, ready: false, reason: 'it cannot start', problems: [this.problem] };
+  }
+
+  close(): void {
+    this.lifetime.abort();
+    this.started?.close();
+  }
+
+  private get client(): PluginClient {
+    if (!this.started) throw new PluginError('UNAVAILABLE', this.problem);
+    return this.started;
+  }
+}

@@ -1,0 +1,69 @@
+import { createServer, type Server } from 'node:net';
+import { createServer as createTlsServer, type Server as TlsServer, type TLSSocket } from 'node:tls';
+import { codeOf } from '../support/errors.js';
+import type { TlsPaths } from './tls-files.js';
+import { chainOf, leadsTo, withdrawsTrust } from './trust.js';
+
+export interface TlsListenerOptions {
+  /** For ALPN, the preferred one first. */
+  protocols: string[];
+  handshakeTimeoutMs?: number;
+  onConnection(socket: TLSSocket): void;
+  onHandshakeError?(problem: unknown): void;
+}
+
+/**
+ * A TLS server whose files can change while it runs. With a `ca` it demands a client certificate, and it ends the
+ * connections of clients that a new `ca` no longer trusts.
+ */
+export class TlsListener {
+  /** Pass it to `listen`, after the first `setTls`. */
+  readonly server: Server;
+  /** Each open connection, with the CA that admitted it. */
+  private readonly admitted = new Map<TLSSocket, string | undefined>();
+  private current: { handshaker: TlsServer; ca: string | undefined } | undefined;
+
+  constructor(private readonly options: TlsListenerOptions) {
+    this.server = createServer({ noDelay: true }, (socket) => {
+      if (this.current) this.current.handshaker.emit('connection', socket);
+      else socket.destroy();
+    });
+  }
+
+  get sockets(): TLSSocket[] {
+    return [...this.admitted.keys()];
+  }
+
+  /** Each set of files gets a TLS server of its own, so that a handshake which ends after a change is known to predate it. */
+  setTls(pem: TlsPaths): void {
+    const { protocols, handshakeTimeoutMs } = this.options;
+    const { ca } = pem;
+    const handshaker = createTlsServer({
+      ...pem,
+      // Without this empty list Node would load its bundled roots, which takes 40 ms.
+      ca: ca ?? [],
+      minVersion: 'TLSv1.2',
+      ALPNProtocols: protocols,
+      requestCert: ca !== undefined,
+      rejectUnauthorized: true,
+      handshakeTimeout: handshakeTimeoutMs,
+    });
+    handshaker.on('secureConnection', (socket) => {
+      if (this.isDistrusted(socket, ca)) return void socket.destroy();
+      this.admitted.set(socket, ca);
+      socket.on('close', () => this.admitted.delete(socket));
+      this.options.onConnection(socket);
+    });
+    handshaker.on('tlsClientError', (error, socket) => {
+      this.options.onHandshakeError?.(socket.authorizationError ?? codeOf(error));
+      socket.destroy();
+    });
+    this.current = { handshaker, ca };
+    for (const [socket, admittedBy] of this.admitted) if (this.isDistrusted(socket, admittedBy)) socket.destroy();
+  }
+
+  private isDistrusted(socket: TLSSocket, admittedBy: string | undefined): boolean {
+    const ca = this.current?.ca;
+    return withdrawsTrust(admittedBy, ca) && !leadsTo(chainOf(socket.getPeerCertificate(true) ?? {}), ca);
+  }
+}
