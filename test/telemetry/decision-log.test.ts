@@ -61,7 +61,10 @@ async function stalledPipe(path) {
   };
 }
 
-test('with both logs on a full pipe, SIGHUPs stop neither reloads nor shutdown', async () => {
+test.each([
+  ['the decision log', '>"$0"'],
+  ['both logs', '>"$0" 2>&1'],
+])('with %s on a full pipe, SIGHUPs stop neither reloads nor shutdown', async (_, redirect) => {
   const bridge = await TestBridge.prepare();
   const pipe = join(bridge.dir, 'pipe');
   await stalledPipe(pipe);
@@ -77,7 +80,7 @@ test('with both logs on a full pipe, SIGHUPs stop neither reloads nor shutdown',
   );
   bridge.child = start('sh', [
     '-c',
-    'exec "$@" >"$0" 2>&1',
+    `exec "$@" ${redirect}`,
     pipe,
     process.execPath,
     CLI,
