@@ -1,9 +1,9 @@
 import { isIP } from 'node:net';
-import { checkServerIdentity } from 'node:tls';
 import { Client, credentials, type ChannelOptions } from '@grpc/grpc-js';
 import { MAX_STREAM_MESSAGE_BYTES } from '../wire/methods.js';
 import { formatAddress, type Address } from '../net/address.js';
 import type { TlsPaths } from '../net/tls-files.js';
+import { tlsConnectOptions } from '../net/tls-options.js';
 import { chainOf } from '../net/trust.js';
 
 export interface Target {
@@ -35,10 +35,10 @@ export function openChannel({ address, hostname, tls }: Target, admit?: (chain: 
   const authority = 'port' in address ? formatAddress({ host: hostname, port: address.port }) : hostname;
   const options = { ...OPTIONS, 'grpc.default_authority': authority };
   if (!tls) return new Client(target, credentials.createInsecure(), options);
-  const [ca, key, cert] = [tls.ca, tls.key, tls.cert].map((pem) => (pem === undefined ? null : Buffer.from(pem)));
-  const secure = credentials.createSsl(ca, key, cert, {
-    checkServerIdentity: (_, peer) =>
-      checkServerIdentity(hostname, peer) ??
+  const { secureContext, checkServerIdentity } = tlsConnectOptions(hostname, tls);
+  const secure = credentials.createFromSecureContext(secureContext, {
+    checkServerIdentity: (host, peer) =>
+      checkServerIdentity(host, peer) ??
       (admit?.(chainOf(peer)) === false ? new Error('its CA is no longer trusted') : undefined),
   });
   // TLS forbids an IP address as the server name that is sent.

@@ -10,6 +10,10 @@ import { Child } from './child.js';
 
 export type ClusterUser = { token: string } | { username: string; groups?: readonly string[] };
 
+async function answers(client: HttpClient, url: string): Promise<boolean> {
+  return (await client.send({ url, timeoutMs: 5000, maxBytes: 1_000_000, repeatable: false })).status === 200;
+}
+
 /** A real etcd and kube-apiserver on loopback, with their files in one folder. The cluster's CA is `pki/ca.{crt,key}`. */
 export class Cluster {
   apiserver: Child | undefined;
@@ -79,10 +83,11 @@ export class Cluster {
       ...flags,
     ]);
     const client = new HttpClient({ tls: { ...this.admin, ca: this.ca.cert } });
-    const answers = async (path: string): Promise<boolean> =>
-      (await client.send({ url: this.url + path, timeoutMs: 5000, maxBytes: 1_000_000 })).status === 200;
     await this.apiserver
-      .waitUntil(async () => (await answers('/readyz')) && answers('/api/v1/namespaces/default'))
+      .waitUntil(
+        async () =>
+          (await answers(client, `${this.url}/readyz`)) && answers(client, `${this.url}/api/v1/namespaces/default`),
+      )
       .finally(() => client.close());
   }
 
@@ -103,7 +108,8 @@ export class Cluster {
       `--initial-cluster=default=${peerUrl}`,
     ]);
     this.etcd = { child, url };
-    await child.waitUntil(async () => (await fetch(`${url}/health`)).ok);
+    const client = new HttpClient();
+    await child.waitUntil(() => answers(client, `${url}/health`)).finally(() => client.close());
     return this.etcd;
   }
 }

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from 'node:http';
+import type { Reloader } from '../files/reloader.js';
 import type { Log } from '../support/log.js';
 import { hasStatus, tolerate } from './api-error.js';
 import { Connection, readJson, type ApiRequest } from './connection.js';
@@ -15,6 +16,7 @@ export interface KubernetesSettings {
 export interface ControllerHost {
   kubernetes: KubernetesSettings;
   log: Log;
+  reloader?: Reloader;
   signal: AbortSignal;
 }
 
@@ -31,12 +33,12 @@ export class KubeClient {
 
   constructor(
     readonly controller: string,
-    { kubernetes, log, signal }: ControllerHost,
+    { kubernetes, log, reloader, signal }: ControllerHost,
   ) {
     this.log = log.child({ controller });
     this.signal = signal;
-    const connection = (this.connection = new Connection(kubernetes.kubeconfig, controller, signal));
-    const namespace = kubernetes.serviceAccountNamespace;
+    const { kubeconfig, serviceAccountNamespace: namespace } = kubernetes;
+    const connection = (this.connection = new Connection({ kubeconfig, controller, log: this.log, reloader, signal }));
     if (namespace) this.account = new ServiceAccount({ connection, namespace, name: controller, signal });
   }
 

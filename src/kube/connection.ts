@@ -1,13 +1,14 @@
 import { setMaxListeners } from 'node:events';
-import type { ClientRequest, IncomingMessage } from 'node:http';
-import { Agent, request as httpsRequest, type RequestOptions } from 'node:https';
+import type { IncomingMessage } from 'node:http';
 import { z } from 'zod';
-import { packageVersion } from '../support/package-files.js';
+import { Reloader } from '../files/reloader.js';
+import { ApiServer } from '../net/api-server.js';
+import { responseTo, retryAfterMs } from '../net/exchange.js';
 import { readBody } from '../net/read-body.js';
-import { ApiError } from './api-error.js';
-import { createAccessReader, type Access } from './kubeconfig.js';
-import { withdrawsTrust } from '../net/trust.js';
+import type { Log } from '../support/log.js';
+import { packageVersion } from '../support/package-files.js';
 import { pause } from '../support/retry.js';
+import { ApiError } from './api-error.js';
 
 export interface ApiRequest {
   /** A PATCH is a JSON merge patch. */
@@ -19,10 +20,18 @@ export interface ApiRequest {
   timeoutMs?: number;
 }
 
+export interface ConnectionOptions {
+  kubeconfig: string | undefined;
+  controller: string;
+  log: Log;
+  /** Shows the kubeconfig's problems and warnings in `status`. Without it they are only logged. */
+  reloader: Reloader | undefined;
+  signal: AbortSignal;
+}
+
 const DEFAULT_TIMEOUT_MS = 15_000;
-const TRUST_CHECK_MS = 500;
-const IDLE_CONNECTION_MS = 30_000;
 const MAX_REPLY_BYTES = 256 * 1024 * 1024;
+const MAX_RETRY_AFTER_MS = 60_000;
 
 const statusBody = z.object({ message: z.string().min(1) });
 
@@ -30,60 +39,45 @@ export async function readJson(reply: IncomingMessage): Promise<unknown> {
   return JSON.parse(await readBody(reply, MAX_REPLY_BYTES));
 }
 
-/**
- * Requests to the apiserver. The Kubernetes library supplies the address and credentials; its own request code keeps no
- * connection alive, sets no deadline on a watch, and drops events that it cannot parse.
- */
+/** One controller's JSON requests to the apiserver. */
 export class Connection {
-  /** It keeps a pool for each client certificate, so a request without one never gets a socket that has one. */
-  private readonly agent = new Agent({ keepAlive: true, timeout: IDLE_CONNECTION_MS });
-  private readonly readAccess: () => Promise<Access>;
+  private server: Promise<ApiServer> | undefined;
   private readonly userAgent: string;
-  /** Each open request, with the CA that it was made under. */
-  private readonly openRequests = new Map<ClientRequest, string | undefined>();
+  /** The end of the wait that the apiserver's latest Retry-After asked for. */
+  private quietUntil = 0;
 
-  constructor(
-    kubeconfig: string | undefined,
-    controller: string,
-    private readonly signal: AbortSignal,
-  ) {
-    this.readAccess = createAccessReader(kubeconfig);
-    this.userAgent = `kube-auth-bridge/${packageVersion()} ${controller}`;
-    setMaxListeners(0, signal);
-    signal.addEventListener('abort', () => this.agent.destroy());
-    void this.followTrust();
+  constructor(private readonly options: ConnectionOptions) {
+    this.userAgent = `kube-auth-bridge/${packageVersion()} ${options.controller}`;
+    setMaxListeners(0, options.signal);
   }
 
   /** Sends `token` alone, or else the base credentials. It throws an ApiError for any status but success. */
   async open(request: ApiRequest, token?: string): Promise<IncomingMessage> {
     const { method = 'GET', path, query = {}, body, timeoutMs = DEFAULT_TIMEOUT_MS } = request;
-    const access = await this.readAccess();
-    const url = new URL(access.server + path);
-    for (const [name, value] of Object.entries(query)) if (value) url.searchParams.set(name, value);
+    const { signal } = this.options;
+    const server = await this.connect();
+    // Every caller repeats a failed request with its own back-off, so waiting here makes them all obey Retry-After.
+    if (this.quietUntil > performance.now()) await pause(this.quietUntil - performance.now(), signal);
+    signal.throwIfAborted();
+
+    const search = new URLSearchParams();
+    for (const [name, value] of Object.entries(query)) if (value) search.set(name, value);
+    const target = search.size > 0 ? `${path}?${search.toString()}` : path;
     const headers: Record<string, string> = { accept: 'application/json', 'user-agent': this.userAgent };
     if (body) headers['content-type'] = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
-    if (token !== undefined) headers.Authorization = `Bearer ${token}`;
-    const options: RequestOptions = { method, headers, signal: this.signal };
-    await (token === undefined ? access.base : access.anonymous).applyToHTTPSOptions(options);
-    // A token file usually ends in a line break.
-    if (headers.Authorization) headers.Authorization = headers.Authorization.trim();
-    if (!access.proxied) options.agent = this.agent;
+    const outgoing = await server.request({ method, target, headers, token });
 
-    const reply = await new Promise<IncomingMessage>((resolve, reject) => {
-      let incoming: IncomingMessage | undefined;
-      const outgoing = httpsRequest(url, options, (message) => resolve((incoming = message)));
-      const giveUp = (): void =>
-        void (incoming ?? outgoing).destroy(new Error(`${url.origin} did not finish its answer in ${timeoutMs} ms`));
-      const timer = setTimeout(giveUp, timeoutMs).unref();
-      this.openRequests.set(outgoing, options.ca?.toString());
-      outgoing.on('error', reject).on('close', () => {
-        clearTimeout(timer);
-        this.openRequests.delete(outgoing);
-      });
-      outgoing.end(body && JSON.stringify(body));
-    });
+    let reply: IncomingMessage | undefined = undefined;
+    const giveUp = (): void =>
+      void (reply ?? outgoing).destroy(new Error(`${server.url.origin} did not finish its answer in ${timeoutMs} ms`));
+    const timer = setTimeout(giveUp, timeoutMs).unref();
+    outgoing.on('close', () => clearTimeout(timer));
+    reply = await responseTo(outgoing, body && JSON.stringify(body));
+
     const status = reply.statusCode ?? 0;
     if (status >= 200 && status < 300) return reply;
+    const waitMs = retryAfterMs(reply.headers);
+    if (waitMs) this.quietUntil = performance.now() + Math.min(waitMs, MAX_RETRY_AFTER_MS);
     const details = statusBody.safeParse(await readJson(reply).catch(() => undefined));
     throw new ApiError(status, details.data?.message ?? `${method} ${path} failed`);
   }
@@ -92,19 +86,18 @@ export class Connection {
     return readJson(await this.open(request, token));
   }
 
-  /** A new request reads the CA anew, but a watch stays open for minutes. */
-  private async followTrust(): Promise<void> {
-    const endDistrusted = async (): Promise<void> => {
-      const options: RequestOptions = {};
-      await (await this.readAccess()).anonymous.applyToHTTPSOptions(options);
-      for (const [request, ca] of this.openRequests) {
-        if (withdrawsTrust(ca, options.ca?.toString())) request.destroy(new Error("the apiserver's CA has changed"));
-      }
-    };
-    while (!this.signal.aborted) {
-      await pause(TRUST_CHECK_MS, this.signal);
-      // A file that cannot be read withdraws nothing, and the next request reports it.
-      if (this.openRequests.size > 0) await endDistrusted().catch(() => undefined);
-    }
+  /** The kubeconfig may be written after the bridge starts, so each request tries to load it until one succeeds. */
+  private connect(): Promise<ApiServer> {
+    const { kubeconfig, log, signal, reloader = new Reloader(log, signal) } = this.options;
+    return (this.server ??= ApiServer.connect({ kubeconfig, reloader, signal }).then(
+      (server) => {
+        signal.addEventListener('abort', () => server.abort());
+        return server;
+      },
+      (error: unknown) => {
+        this.server = undefined;
+        throw error;
+      },
+    ));
   }
 }

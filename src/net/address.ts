@@ -51,6 +51,16 @@ export function isLocal(address: Address): boolean {
 }
 
 /** Whether secrets may be sent there: over HTTPS, or in the clear on loopback. */
-export function isSafeUrl({ protocol, hostname }: URL): boolean {
-  return protocol === 'https:' || (protocol === 'http:' && isLoopback(hostname.replace(/^\[|\]$/g, '')));
+export function isSafeUrl(url: URL): boolean {
+  return url.protocol === 'https:' || (url.protocol === 'http:' && isLoopback(hostOf(url)));
+}
+
+/** A URL's host, without the brackets of an IPv6 address. */
+export function hostOf({ hostname }: URL): string {
+  return hostname.startsWith('[') ? hostname.slice(1, -1) : hostname;
+}
+
+export function portOf({ port, protocol }: URL): number {
+  if (port) return Number(port);
+  return protocol === 'https:' ? 443 : protocol.startsWith('socks') ? 1080 : 80;
 }

@@ -1,79 +1,51 @@
-import { EnvHttpProxyAgent, request, type Dispatcher } from 'undici';
-import { messageOf } from '../support/errors.js';
-import { readBody } from './read-body.js';
-import type { TlsPaths } from './tls-files.js';
+import { authorizationIn } from './basic-auth.js';
+import { ConnectionPool } from './connection-pool.js';
+import { exchange, failureAt, type ExchangeOptions, type HttpReply } from './exchange.js';
+import type { ClientTls } from './tls-options.js';
+
+export type { HttpReply };
 
 export interface HttpClientOptions {
-  /** PEM text. `ca` replaces the system's roots. */
-  tls?: TlsPaths & { servername?: string | undefined };
+  tls?: ClientTls;
   /** Connections to one host. */
   maxConnections?: number;
 }
 
-export interface HttpRequest {
+export interface HttpRequest extends ExchangeOptions {
   url: string;
-  method?: 'GET' | 'POST';
+  /** GET by default. A GET is `repeatable` unless it says otherwise. */
+  method?: string;
   headers?: Record<string, string>;
-  body?: string;
-  /** For the whole exchange, the wait for a connection included. */
-  timeoutMs: number;
-  maxBytes: number;
-  signal?: AbortSignal;
-}
-
-export interface HttpReply {
-  status: number;
-  headers: Dispatcher.ResponseData['headers'];
-  text: string;
 }
 
 /** Outgoing HTTP: kept alive, bounded in size and time, following no redirect, and honouring HTTPS_PROXY and NO_PROXY. */
 export class HttpClient {
-  private readonly agent: Dispatcher;
+  private readonly pool: ConnectionPool;
 
   constructor({ tls, maxConnections = 64 }: HttpClientOptions = {}) {
-    // Plain HTTP is for loopback, and must not reach a proxy in the clear.
-    this.agent = new EnvHttpProxyAgent({
-      httpProxy: '',
-      connections: maxConnections,
-      connect: { ...tls },
-      requestTls: { ...tls },
-    });
+    this.pool = new ConnectionPool({ tls, maxConnections });
   }
 
-  /** Any status is a reply. An error names only the origin, since a path or query may hold a secret. */
-  async send({ url, timeoutMs, maxBytes, signal, ...options }: HttpRequest): Promise<HttpReply> {
-    const { origin } = new URL(url);
-    const controller = new AbortController();
-    const cancel = (): void => controller.abort(new Error('the request was cancelled'));
-    const timer = setTimeout(() => controller.abort(new Error(`no answer within ${timeoutMs} ms`)), timeoutMs);
-    // undici heeds the signal only once it has a connection.
-    const aborted = new Promise<never>((_, reject) => {
-      controller.signal.onabort = (): void => reject(new Error(messageOf(controller.signal.reason)));
-    });
-    if (signal?.aborted) cancel();
-    signal?.addEventListener('abort', cancel);
-    const exchange = async (): Promise<HttpReply> => {
-      const reply = await request(url, { ...options, dispatcher: this.agent, signal: controller.signal });
-      return { status: reply.statusCode, headers: reply.headers, text: await readBody(reply.body, maxBytes) };
+  /** Any status is a reply. An error names only the origin. */
+  async send({ url, method = 'GET', headers, ...options }: HttpRequest): Promise<HttpReply> {
+    const server = new URL(url);
+    const head = {
+      method,
+      target: server.pathname + server.search,
+      headers: { 'accept-encoding': 'gzip', authorization: authorizationIn(server), ...headers },
     };
-    try {
-      return await Promise.race([aborted, exchange()]);
-    } catch (error) {
-      throw new Error(`${origin}: ${messageOf(error)}`, { cause: error });
-    } finally {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', cancel);
-    }
+    return exchange(() => this.pool.request(server, head), { repeatable: method === 'GET', ...options }).catch(
+      failureAt(server),
+    );
   }
 
   /** Fails open requests. */
   abort(): void {
-    this.agent.destroy().catch(() => undefined);
+    this.pool.abort();
   }
 
   /** Lets open requests finish. */
   close(): void {
-    this.agent.close().catch(() => undefined);
+    this.pool.close();
   }
 }

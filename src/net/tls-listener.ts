@@ -1,7 +1,13 @@
 import { createServer, type Server } from 'node:net';
-import { createServer as createTlsServer, type Server as TlsServer, type TLSSocket } from 'node:tls';
+import {
+  createSecureContext,
+  createServer as createTlsServer,
+  type Server as TlsServer,
+  type TLSSocket,
+} from 'node:tls';
 import { codeOf } from '../support/errors.js';
 import type { TlsPaths } from './tls-files.js';
+import { TRUST_RULES } from './tls-options.js';
 import { chainOf, leadsTo, withdrawsTrust } from './trust.js';
 
 export interface TlsListenerOptions {
@@ -38,16 +44,24 @@ export class TlsListener {
   setTls(pem: TlsPaths): void {
     const { protocols, handshakeTimeoutMs } = this.options;
     const { ca } = pem;
-    const handshaker = createTlsServer({
+    // Without this empty list Node would load its bundled roots, which takes 40 ms.
+    const files = {
       ...pem,
-      // Without this empty list Node would load its bundled roots, which takes 40 ms.
+      ...TRUST_RULES,
       ca: ca ?? [],
-      minVersion: 'TLSv1.2',
+      sessionIdContext: 'kube-auth-bridge',
+      honorCipherOrder: true,
+    };
+    const handshaker = createTlsServer({
+      ...files,
       ALPNProtocols: protocols,
       requestCert: ca !== undefined,
       rejectUnauthorized: true,
       handshakeTimeout: handshakeTimeoutMs,
     });
+    // Node's server drops allowPartialTrustChain, and has no public way to take a context. If this field is ever
+    // renamed, intermediates stop being anchors, and nothing more becomes trusted.
+    if (ca !== undefined) Object.assign(handshaker, { _sharedCreds: createSecureContext(files) });
     handshaker.on('secureConnection', (socket) => {
       if (this.isDistrusted(socket, ca)) return void socket.destroy();
       this.admitted.set(socket, ca);

@@ -1,7 +1,6 @@
-import { createServer } from 'node:http';
-import { connect } from 'node:net';
+import { gzipSync } from 'node:zlib';
 import { describe, expect, test, vi } from 'vitest';
-import { listen } from '../../../src/net/listen.js';
+import { startProxy } from '../../net/clients.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { createKey, startProvider } from '../../support/oidc-provider.js';
 import { runIssuers } from './run.js';
@@ -120,27 +119,22 @@ describe('readiness', () => {
     expect(provider.count(DISCOVERY)).toBe(1);
   });
 
-  test('HTTPS_PROXY and NO_PROXY apply', async () => {
-    const provider = await startProvider();
-    const { host, port } = new URL(provider.url);
-    const tunnels = [];
-    const proxy = createServer().on('connect', (request, near) => {
-      tunnels.push(request.url);
-      const far = connect(Number(port), '127.0.0.1', () => near.write('HTTP/1.1 200 OK\r\n\r\n'));
-      near
-        .on('error', () => undefined)
-        .pipe(far.on('error', () => undefined))
-        .pipe(near);
-      onCleanup(() => [near, far].forEach((socket) => socket.destroy()));
-    });
-    const address = await listen(proxy, { host: '127.0.0.1', port: 0 });
-    onCleanup(() => void (proxy.close(), vi.unstubAllEnvs()));
-    vi.stubEnv('HTTPS_PROXY', `http://127.0.0.1:${address.port}`).stubEnv('NO_PROXY', '127.0.0.1');
+  test('HTTPS_PROXY needs no scheme, and applies to all but loopback', async () => {
+    const [provider, tunnels] = [await startProvider(), []];
+    vi.stubEnv('HTTPS_PROXY', new URL(await startProxy(tunnels)).host);
+    onCleanup(() => vi.unstubAllEnvs());
     await runIssuers(provider.entry());
     expect(tunnels).toEqual([]);
-    vi.stubEnv('NO_PROXY', 'example.com');
-    await runIssuers(provider.entry());
-    expect(tunnels).toContain(host);
+    const host = `idp.invalid:${new URL(provider.url).port}`;
+    await runIssuers(provider.entry({ issuer: { url: `https://${host}` } }), { ready: false });
+    await expect.poll(() => tunnels).toContain(host);
+  });
+
+  test('keys may come compressed', async () => {
+    const provider = await startProvider();
+    const keys = gzipSync(JSON.stringify({ keys: [provider.keys[0].jwk] }));
+    provider.routes['/keys'] = (_, response) => response.writeHead(200, { 'content-encoding': 'gzip' }).end(keys);
+    expect((await (await runIssuers(provider.entry())).ask(provider.token())).username).toBe('u1');
   });
 });
 

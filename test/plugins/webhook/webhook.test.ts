@@ -149,9 +149,8 @@ test('over TLS it presents its credentials, and follows a rotated token file', a
 
 test.each([
   [(text) => text.replace('https://127.0.0.1', 'http://hook.example'), 'use https'],
-  [(text) => text.replace('user: default', 'user: other'), 'has no "other"'],
-  [(text) => text.replace('token:', 'client-certificate:'), 'together'],
-  [(text) => text.replace('token:', 'exec:'), 'exec is not supported'],
+  [(text) => text.replace('token: t', 'client-certificate-data: dA=='), 'together'],
+  [(text) => text.replace('token:', 'exec:'), 'user.exec'],
   [(text) => text.replace('current-context: default', ''), 'names no context'],
 ])('a kubeconfig that cannot be honoured is refused at load (%#)', async (edit, message) => {
   const k = edit(renderKubeconfig({ server: 'https://127.0.0.1:1', caFile: '', user: { token: 't' } }));

@@ -1,0 +1,131 @@
+import { Agent, request, type ClientRequest, type ClientRequestArgs, type OutgoingHttpHeaders } from 'node:http';
+import { connect, type Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { connect as connectTls } from 'node:tls';
+import { codeOf, messageOf } from '../support/errors.js';
+import { formatAddress, hostOf, portOf, type TcpAddress } from './address.js';
+import { proxyFor } from './proxy-env.js';
+import { tlsConnectOptions, type ClientTls } from './tls-options.js';
+import { connectToProxy, openTunnel } from './tunnel.js';
+
+/** Shorter than the apiserver's 90 s and the 60 s of most load balancers, so that we close first. */
+const IDLE_MS = 30_000;
+const CONNECT_MS = 30_000;
+
+export interface PoolOptions {
+  tls?: ClientTls | undefined;
+  /** Replaces the proxy that the environment names. */
+  proxy?: URL | undefined;
+  /** Connections to one host. There is no limit by default. */
+  maxConnections?: number | undefined;
+}
+
+export interface RequestHead {
+  method: string;
+  /** The path and query, sent as they are. */
+  target: string;
+  headers: OutgoingHttpHeaders;
+}
+
+type OnSocket = (error: Error | null, socket?: Duplex) => void;
+
+/** Kept-alive HTTP/1.1 connections with one set of TLS files. Every outgoing HTTP request goes through such a pool. */
+export class ConnectionPool {
+  /** For a library that takes a Node agent. */
+  readonly agents: { http: Agent; https: Agent };
+  /** An agent forgets a socket that was upgraded, and this does not. */
+  private readonly sockets = new Set<Socket>();
+  private readonly tls: ClientTls;
+
+  constructor(private readonly options: PoolOptions = {}) {
+    this.tls = options.tls ?? {};
+    const createAgent = (protocol: string, open: (to: TcpAddress, done: OnSocket) => Socket | undefined): Agent =>
+      Object.assign(new Agent({ keepAlive: true, timeout: IDLE_MS, maxSockets: options.maxConnections }), {
+        protocol,
+        defaultPort: protocol === 'https:' ? 443 : 80,
+        createConnection: ({ host, port }: ClientRequestArgs, done: OnSocket) =>
+          open({ host: host ?? '', port: Number(port) }, done),
+      });
+    this.agents = {
+      http: createAgent('http:', (to) => this.track(connect(to), 'connect')),
+      https: createAgent('https:', (to, done) => this.openSecure(to, done)),
+    };
+  }
+
+  get isEmpty(): boolean {
+    return this.sockets.size === 0;
+  }
+
+  /** An unsent request to the host of `server`. */
+  request(server: URL, { method, target, headers }: RequestHead): ClientRequest {
+    const { protocol } = server;
+    const agent = protocol === 'https:' ? this.agents.https : this.agents.http;
+    const outgoing = request({ agent, protocol, host: hostOf(server), port: portOf(server), method, path: target });
+    try {
+      // Passed to the constructor, an Expect header would send all of them at once.
+      for (const [name, value] of Object.entries(headers)) if (value !== undefined) outgoing.setHeader(name, value);
+    } catch (error) {
+      outgoing.on('error', () => undefined).destroy();
+      throw error;
+    }
+    return outgoing;
+  }
+
+  /** Lets open requests finish, and keeps no connection after them. */
+  close(): void {
+    for (const agent of Object.values(this.agents)) {
+      agent.maxFreeSockets = 0;
+      for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+    }
+  }
+
+  /** Fails open and waiting requests, and ends upgraded connections. */
+  abort(): void {
+    this.close();
+    for (const agent of Object.values(this.agents)) {
+      Object.assign(agent, {
+        createConnection: (_: unknown, done: OnSocket) => done(new Error('the connection was withdrawn')),
+      });
+    }
+    for (const socket of this.sockets) socket.destroy();
+  }
+
+  private track(socket: Socket, readyEvent: string): Socket {
+    const timer = setTimeout(() => socket.destroy(new Error(`no connection within ${CONNECT_MS} ms`)), CONNECT_MS);
+    timer.unref();
+    this.sockets.add(socket);
+    socket.once(readyEvent, () => clearTimeout(timer));
+    socket.once('close', () => {
+      clearTimeout(timer);
+      this.sockets.delete(socket);
+    });
+    return socket.setNoDelay(true).setKeepAlive(true, IDLE_MS);
+  }
+
+  private openSecure(to: TcpAddress, done: OnSocket): Socket | undefined {
+    const handshake = (socket?: Socket): Socket =>
+      this.track(connectTls({ ...to, socket, ...tlsConnectOptions(to.host, this.tls) }), 'secureConnect');
+    const proxy = this.options.proxy ?? proxyFor(new URL(`https://${formatAddress(to)}`));
+    if (!proxy) return handshake();
+    this.tunnel(proxy, to, !this.tls.ca)
+      .then(handshake)
+      .then(
+        (socket) => done(null, socket),
+        (error: unknown) => done(new Error(`the proxy ${proxy.host}: ${messageOf(error)}`, { cause: error })),
+      );
+    return undefined;
+  }
+
+  private async tunnel(proxy: URL, to: TcpAddress, useSystemRoots: boolean): Promise<Socket> {
+    const socket = this.track(connectToProxy(proxy, this.tls, useSystemRoots), 'tunnel');
+    try {
+      await openTunnel(socket, proxy, to);
+      socket.emit('tunnel');
+      return socket;
+    } catch (error) {
+      socket.destroy();
+      if (useSystemRoots || !/CERT|SIGNATURE/.test(String(codeOf(error)))) throw error;
+      return this.tunnel(proxy, to, true);
+    }
+  }
+}
