@@ -1,7 +1,8 @@
 /** Reads a question the way `kubectl auth can-i` does. */
-import type { AuthorizeRequest, SelectorRequirement } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
-import { UserError } from '../support/errors.js';
+import { withImplicitGroups } from '../wire/impersonation.js';
+import { parseFieldSelector, parseLabelSelector } from '../wire/selectors.js';
 import { findKnownResource } from './known-resources.js';
 
 export interface CanIOptions {
@@ -19,31 +20,12 @@ export interface CanIOptions {
 
 /** With the groups that the apiserver adds to anyone who is impersonated. */
 function toUser({ as: username, asGroup = [], asUid: uid = '', asExtra = [] }: CanIOptions): UserInfo {
-  const namespace = /^system:serviceaccount:([^:]+):[^:]+$/.exec(username)?.[1];
-  const own =
-    namespace && asGroup.length === 0 ? ['system:serviceaccounts', `system:serviceaccounts:${namespace}`] : asGroup;
-  const anonymous = username === 'system:anonymous' || own.includes('system:unauthenticated');
-  const groups = [...new Set([...own, anonymous ? 'system:unauthenticated' : 'system:authenticated'])];
   const extra: UserInfo['extra'] = new Map();
   for (const pair of asExtra) {
     const [key = '', value = ''] = pair.split(/=(.*)/s);
     extra.set(key, { values: [...(extra.get(key)?.values ?? []), value] });
   }
-  return { username, uid, groups, extra };
-}
-
-function toRequirement(term: string): SelectorRequirement {
-  const match = /^(!?) *([\w./-]+)(?: *(!=|==?) *([^\s()=]*)| +(in|notin) *\((.*)\))?$/.exec(term.trim());
-  const [, absent, key = '', sign, value, word, list] = match ?? [];
-  const values = value === undefined ? list?.split(',').map((item) => item.trim()) : [value];
-  if (!match || (absent && values))
-    throw new UserError(`${JSON.stringify(term)} is no selector; write a=b, a!=b, a in (b,c), a or !a`);
-  if (!values) return { key, operator: absent ? 'DoesNotExist' : 'Exists', values: [] };
-  return { key, operator: sign === '!=' || word === 'notin' ? 'NotIn' : 'In', values };
-}
-
-function toSelector(text: string | undefined): SelectorRequirement[] {
-  return text ? text.split(/,(?![^(]*\))/).map(toRequirement) : [];
+  return withImplicitGroups({ username, uid, groups: asGroup, extra });
 }
 
 /** `target` is a path, or TYPE[.GROUP][/NAME]. */
@@ -71,8 +53,8 @@ export function toAuthorizeRequest(
       namespace:
         known?.namespaced === false ? ownNamespace : options.allNamespaces ? '' : (options.namespace ?? 'default'),
       name,
-      labelSelector: toSelector(options.selector),
-      fieldSelector: toSelector(options.fieldSelector),
+      labelSelector: parseLabelSelector(options.selector ?? ''),
+      fieldSelector: parseFieldSelector(options.fieldSelector ?? ''),
     },
   };
 }
