@@ -100,6 +100,37 @@ const cache = strictObject({
   maxSize: sizeBytes.default(32 * MIB),
 });
 
+// eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- ProxySettings is inferred from it
+function proxySchema(path: ReturnType<typeof pathIn>) {
+  return strictObject({
+    listen: listenAddress.prefault('0.0.0.0:8443'),
+    tls: strictObject({ cert: path, key: path }),
+    kubeconfig: path.optional().describe("How to reach the apiserver; absent means the pod's service account"),
+    tokenPassthrough: z
+      .boolean()
+      .default(false)
+      .describe("Put a token that no plugin knows to the cluster's TokenReview"),
+    audiences: z.array(nonEmpty).default([]).describe('The audiences that plugins are asked for'),
+    recheck: timeout.default(30_000).describe('How often open watches, logs and tunnels are put to the chain again'),
+    recheckLogin: z.boolean().default(false).describe('Authenticate the token again at each recheck'),
+    headerTimeout: timeout
+      .default(10_000)
+      .describe("How long a client may take over a handshake or a request's headers"),
+    idleTimeout: timeout.default(120_000).describe('How long a connection with no request stays open'),
+    keepAlive: timeout.default(20_000).describe('How often an HTTP/2 connection with open requests is pinged'),
+    shutdownDelay: durationMs
+      .refine((ms) => ms <= 600_000, 'must be at most 10m')
+      .default(0)
+      .describe('How long to go on serving after SIGTERM, while load balancers notice'),
+    limits: strictObject({
+      connections: count.default(16_384),
+      connectionsPerSource: count.default(2048),
+      requestsPerSource: count.default(8192),
+      failedLoginsPerSource: count.default(300).describe('In a minute'),
+    }).prefault({}),
+  });
+}
+
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- the types of the configuration are inferred from it
 export function configSchema(baseDir: string) {
   const path = pathIn(baseDir);
@@ -143,7 +174,8 @@ export function configSchema(baseDir: string) {
       tls: strictObject({ cert: path, key: path, clientCA: path }),
       bodyTimeout: timeout.default(10_000).describe('How long a client may take to send a body or finish a handshake'),
       idleTimeout: timeout.default(120_000).describe("Keep it above 90s, the apiserver's own keep-alive"),
-    }),
+    }).optional(),
+    proxy: proxySchema(path).optional(),
     probes: strictObject({ listen: listenAddress }).optional(),
     admin: strictObject({ socket: path.transform(attempt(socketAddress)) }).optional(),
     log: strictObject({ level: z.enum(LOG_LEVELS).default('info') }).prefault({}),
@@ -174,6 +206,15 @@ export function configSchema(baseDir: string) {
     authentication: z.array(authenticationEntry).max(MAX_PLUGINS).optional(),
     authorization: z.array(authorizationEntry).max(MAX_PLUGINS).optional(),
     signing: z.array(signingEntry).max(MAX_PLUGINS).default([]),
+  }).superRefine(({ server, proxy, authentication }, context) => {
+    if (!server && !proxy) context.addIssue('needs server (the webhooks), proxy, or both; add one');
+    if (proxy && !proxy.tokenPassthrough && !authentication) {
+      context.addIssue({
+        code: 'custom',
+        path: ['proxy'],
+        message: 'could log nobody in; add an authentication section',
+      });
+    }
   });
 }
 
@@ -183,3 +224,4 @@ export type AuthorizationEntry = z.output<typeof authorizationEntry>;
 export type SigningEntry = z.output<typeof signingEntry>;
 export type Limits = z.output<typeof limits>;
 export type CacheSettings = z.output<typeof cache>;
+export type ProxySettings = z.output<ReturnType<typeof proxySchema>>;

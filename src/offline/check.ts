@@ -7,9 +7,11 @@ import { PluginPool } from '../runtime/plugin-pool.js';
 import { createContext } from '../wire/review-context.js';
 import { UserError } from '../support/errors.js';
 import { createLog } from '../support/log.js';
-import { loadTls } from '../net/tls-files.js';
+import { loadTls, type TlsPaths } from '../net/tls-files.js';
 import { auditExemptions, type Findings } from './exemption-audit.js';
 import { defaultAuthorizationConfig, loadMatchConditions, type MatchConditions } from './match-conditions.js';
+import { Reloader } from '../files/reloader.js';
+import type { ProxySettings } from '../config/schema.js';
 
 export interface CheckOptions {
   config: string;
@@ -36,17 +38,34 @@ function collectInto(findings: Findings): (error: unknown) => undefined {
   };
 }
 
-async function checkServerTls({ server: { tls } }: Config, findings: Findings): Promise<void> {
-  const { expiry } = await loadTls({ ...tls, ca: tls.clientCA });
+async function checkTls(tls: TlsPaths, findings: Findings): Promise<void> {
+  const { expiry } = await loadTls(tls);
   for (const [file, seconds = Infinity] of [
     [tls.cert, expiry.cert],
-    [tls.clientCA, expiry.ca],
+    [tls.ca, expiry.ca],
   ] as const) {
     const days = (seconds - Date.now() / 1000) / 86_400;
     if (days < 0) findings.errors.push(`${file}: has expired; renew it`);
     else if (days < EXPIRY_WARNING_DAYS)
       findings.warnings.push(`${file}: expires in ${Math.floor(days)} days; renew it`);
   }
+}
+
+async function checkProxy({ authorization }: Config, proxy: ProxySettings, findings: Findings): Promise<void> {
+  const mayAllow = authorization?.filter(({ may }) => may.includes('allow')).map(({ plugin }) => plugin) ?? [];
+  if (mayAllow.length > 0) {
+    findings.warnings.push(
+      `behind the proxy an allow grants nothing, since RBAC decides, but it does end the chain; give ${mayAllow.join(', ')} "may: [deny]"`,
+    );
+  }
+  if (!authorization)
+    findings.warnings.push('there is no authorization section, so behind the proxy RBAC alone decides');
+  if (!proxy.kubeconfig) return;
+  const { connectUpstream } = await import('../runtime/proxy-front.js');
+  const lifetime = new AbortController();
+  const reloader = new Reloader(createLog('silent'), lifetime.signal);
+  await connectUpstream(proxy, { reloader, signal: lifetime.signal }).finally(() => lifetime.abort());
+  findings.warnings.push(...reloader.warnings);
 }
 
 async function runCases(
@@ -80,15 +99,18 @@ async function inspect(options: CheckOptions, report: CheckReport): Promise<void
   const config = await loadConfig(options.config);
   const cases = options.cases === undefined ? undefined : await loadCases(options.cases);
   const collect = collectInto(report);
-  await checkServerTls(config, report).catch(collect);
+  const { server, proxy } = config;
+  if (server) await checkTls({ ...server.tls, ca: server.tls.clientCA }, report).catch(collect);
+  if (proxy) await checkTls(proxy.tls, report).catch(collect);
+  if (proxy) await checkProxy(config, proxy, report).catch(collect);
 
-  const conditionsFile = options.authorizationConfig ?? defaultAuthorizationConfig(options.config);
+  const conditionsFile = options.authorizationConfig ?? (server && defaultAuthorizationConfig(options.config));
   const conditions =
     conditionsFile === undefined ? undefined : await loadMatchConditions(conditionsFile).catch(collect);
   const audit = conditions && (await auditExemptions(config, conditions).catch(collect));
   report.errors.push(...(audit?.errors ?? []));
   report.warnings.push(...(audit?.warnings ?? []));
-  if (!conditionsFile && config.authorization)
+  if (server && !conditionsFile && config.authorization)
     report.warnings.push('exemptions were not checked; pass --authorization-config');
 
   const engine = await buildEngine(config, new PluginPool(createLog('silent'), cases === undefined));

@@ -16,15 +16,16 @@ import type { Engine } from '../engine/engine.js';
 import { DecisionRecorder } from '../telemetry/decision-recorder.js';
 import { LiveConfig, type LiveConfigOptions } from './live-config.js';
 import { createProbeServer } from './probes.js';
+import type { ProxyFront } from './proxy-front.js';
 import { Signing } from './signing.js';
 
 /** Below the 30 s that the kubelet allows, with room to flush telemetry. */
 const DRAIN_MS = 20_000;
 
-/** The running sidecar: its listeners, and the configuration that they serve. */
+/** The running bridge: its listeners, and the configuration that they serve. */
 export class Bridge {
   stopping = false;
-  readonly addresses: { server?: string; probes?: string } = {};
+  readonly addresses: { server?: string; proxy?: string; probes?: string } = {};
   private readonly lifetime = new AbortController();
   private readonly reloader: Reloader;
   readonly decisionLog: DecisionLog;
@@ -32,6 +33,7 @@ export class Bridge {
   private readonly signing: Signing;
   private readonly sideServers: Server[] = [];
   private webhook: WebhookServer | undefined;
+  private proxy: ProxyFront | undefined;
   private tracer: Tracer | undefined;
   private serverExpiry: TlsMaterial['expiry'] = {};
 
@@ -74,7 +76,16 @@ export class Bridge {
   }
 
   get ready(): boolean {
-    return !this.stopping && this.engine.plugins.notReady(({ required }) => required).length === 0;
+    return !this.stopping && this.engine.plugins.notReady(({ required }) => required).length === 0 && this.canLogIn;
+  }
+
+  /** A proxy whose authenticators may all be skipped, and are all down, would take traffic that another could serve. */
+  private get canLogIn(): boolean {
+    const { config, plugins } = this.engine;
+    const entries = config.authentication?.filter(({ mode }) => mode === 'enforce') ?? [];
+    return (
+      !this.proxy || entries.length === 0 || entries.some(({ plugin }) => plugins.get(plugin)?.client.status().ready)
+    );
   }
 
   /** Every file or resource whose latest content is not in force. */
@@ -92,6 +103,7 @@ export class Bridge {
       engine: this.engine,
       problems: this.problems.length,
       serverExpiry: this.serverExpiry,
+      proxy: this.proxy && { ...this.proxy.server.usage, expiry: this.proxy.expiry },
       bodyBytes: (role) => this.webhook?.bodyBytes(role) ?? 0,
     });
   }
@@ -101,7 +113,7 @@ export class Bridge {
     if (this.stopping) return;
     this.stopping = true;
     this.signing.stop();
-    await this.webhook?.close(DRAIN_MS);
+    await Promise.all([this.webhook?.close(DRAIN_MS), this.proxy?.close(DRAIN_MS)]);
     this.lifetime.abort();
     for (const server of this.sideServers) server.close().closeAllConnections();
     await Promise.all([this.decisionLog.close(), this.tracer?.close()]);
@@ -119,7 +131,7 @@ export class Bridge {
     };
   }
 
-  private async listen({ server, probes, admin }: Config): Promise<void> {
+  private async startWebhook(server: NonNullable<Config['server']>): Promise<void> {
     const { log, tracer } = this;
     const webhook = new WebhookServer({
       engine: () => this.engine,
@@ -134,6 +146,22 @@ export class Bridge {
       this.serverExpiry = expiry;
     });
     this.addresses.server = formatAddress(await webhook.listen(server.listen));
+  }
+
+  private async listen({ server, proxy, probes, admin }: Config): Promise<void> {
+    if (server) await this.startWebhook(server);
+    if (proxy) {
+      const { startProxy } = await import('./proxy-front.js');
+      const { log, tracer, reloader } = this;
+      this.proxy = await startProxy(proxy, {
+        engine: () => this.engine,
+        log,
+        tracer,
+        reloader,
+        signal: this.lifetime.signal,
+      });
+      this.addresses.proxy = this.proxy.address;
+    }
     if (probes) {
       const probeServer = createProbeServer(this);
       this.sideServers.push(probeServer);

@@ -14,8 +14,10 @@ const gauges = {
   problems: defineGauge('reload_problems', 'Files and resources whose latest content is not in force.'),
   expiry: defineGauge<'plugin' | 'certificate'>(
     'certificate_expiry_timestamp_seconds',
-    "When a certificate ends. Without a plugin, it is the webhook server's.",
+    "When a certificate ends. Without a plugin, it is the bridge's own.",
   ),
+  proxyConnections: defineGauge('proxy_connections', 'Open connections to the proxy.'),
+  proxyRequests: defineGauge('proxy_requests_open', 'Open requests to the proxy, watches and tunnels included.'),
   memory: defineGauge('resident_memory_bytes', 'Resident memory of the process.'),
 };
 
@@ -24,6 +26,7 @@ export interface Measured {
   engine: Engine;
   problems: number;
   serverExpiry: TlsMaterial['expiry'];
+  proxy: { connections: number; requests: number; expiry: number | undefined } | undefined;
   bodyBytes: (role: ReviewRole) => number;
 }
 
@@ -33,12 +36,17 @@ function setExpiry(plugin: string, expiry: TlsMaterial['expiry'] = {}): void {
 }
 
 /** Gauges are read off the live state at each scrape, so a plugin that a reload removed leaves none behind. */
-export function setGauges({ ready, engine, problems, serverExpiry, bodyBytes }: Measured): void {
+export function setGauges({ ready, engine, problems, serverExpiry, proxy, bodyBytes }: Measured): void {
   for (const family of Object.values(gauges)) family.series.clear();
   gauges.ready.with({}).value = Number(ready);
   gauges.problems.with({}).value = problems;
   gauges.memory.with({}).value = process.memoryUsage.rss();
   setExpiry('', serverExpiry);
+  if (proxy) {
+    gauges.proxyConnections.with({}).value = proxy.connections;
+    gauges.proxyRequests.with({}).value = proxy.requests;
+    gauges.expiry.with({ plugin: '', certificate: 'proxy' }).value = proxy.expiry ?? 0;
+  }
   for (const role of REVIEW_ROLES) {
     const kind = SECTIONS[role];
     const { entries, bytes } = engine.caches[role].usage;

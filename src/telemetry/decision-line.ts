@@ -82,6 +82,7 @@ export function toLine(
   const skipped = steps.filter(({ effect }) => effect === 'skipped');
   return {
     requestId: context.id,
+    auditId: context.auditId,
     traceId: context.span?.traceId,
     kind: SECTIONS[role],
     user: user ? hide(user.username) : verdict.refusedUsername,

@@ -6,6 +6,8 @@ import type { Span } from './trace.js';
 export interface ReviewContext {
   /** The request id, which plugins, logs and failure messages all show. */
   readonly id: string;
+  /** Behind the proxy, the id under which the apiserver's audit log has the request. */
+  readonly auditId: string | undefined;
   /** This and `deadline` are on the clock of `performance.now()`. */
   readonly startedAt: number;
   readonly deadline: number;
@@ -26,6 +28,7 @@ export interface ReviewContext {
 export function createContext(given: Partial<ReviewContext> & Pick<ReviewContext, 'purpose'>): ReviewContext {
   return {
     id: given.id ?? randomUUID(),
+    auditId: given.auditId,
     startedAt: given.startedAt ?? performance.now(),
     deadline: given.deadline ?? Infinity,
     cancellation: given.cancellation ?? new Cancellation(),
