@@ -5,7 +5,7 @@ import { parseDuration, parseHost, parseNamespace, parsePort, repeatable } from 
 interface Flags {
   dir: string;
   host?: [string, ...string[]];
-  port: number;
+  port?: number;
   probePort?: number;
   cacheTtl: number;
   kubernetesVersion: number;
@@ -14,6 +14,7 @@ interface Flags {
   image?: string;
   force?: true;
   renew?: true;
+  proxy?: true;
 }
 
 const OLDEST_MINOR = 30;
@@ -48,7 +49,7 @@ export function addInit(program: Command): void {
       "a name or IP address for the bridge's certificate; repeatable, and the apiserver calls the first (default: 127.0.0.1)",
       repeatable(parseHost),
     )
-    .option('--port <port>', 'the port of the webhooks', parsePort, 9443)
+    .option('--port <port>', 'the port of the webhooks (default: 9443), or of the proxy (8443)', parsePort)
     .option('--probe-port <port>', 'the port of /livez, /readyz and /metrics (default: the next one)', parsePort)
     .addOption(
       new Option('--cache-ttl <duration>', 'how long the apiserver keeps an answer; 0 turns its caches off')
@@ -67,9 +68,15 @@ export function addInit(program: Command): void {
     )
     .option('--exempt-user <name>', 'keep this user away from the bridge; repeatable', repeatable())
     .option('--image <name>', "the static pod's image (default: localhost/kube-auth-bridge, at this version)")
+    .addOption(
+      new Option(
+        '--proxy',
+        "write the proxy's files instead, for a cluster whose apiserver flags are locked",
+      ).conflicts(['cacheTtl', 'kubernetesVersion', 'exemptNamespace', 'exemptUser']),
+    )
     .option('--force', 'replace existing files, the CA included')
     .addOption(
-      new Option('--renew', 'only reissue the two certificates, from the same CA; safe while all is running').conflicts(
+      new Option('--renew', 'only reissue the certificates, from the same CA; safe while all is running').conflicts(
         FIRST_START_ONLY,
       ),
     )
@@ -81,17 +88,27 @@ export function addInit(program: Command): void {
         const { renew } = await import('../setup/renew.js');
         return console.log(`Renewed the certificates in ${dir}/pki until ${await renew(dir, flags.host)}.`);
       }
-      const { init } = await import('../setup/init.js');
-      const apiserverFlags = await init({
+      const { init, initProxy } = await import('../setup/init.js');
+      const port = flags.port ?? (flags.proxy ? 8443 : 9443);
+      const common = {
         dir,
-        hosts: flags.host ?? ['127.0.0.1'],
-        port: flags.port,
-        probePort: flags.probePort ?? (flags.port === 65535 ? flags.port - 1 : flags.port + 1),
+        hosts: flags.host ?? (['127.0.0.1'] as const),
+        port,
+        probePort: flags.probePort ?? (port === 65535 ? port - 1 : port + 1),
+        image: flags.image,
+        force: flags.force ?? false,
+      };
+      if (flags.proxy) {
+        await initProxy(common);
+        return console.log(
+          `Wrote ${dir}. Add your plugins to bridge.yaml, and start the proxy in the cluster with:\n\n  kubectl apply -k ${dir}\n\nIts users need pki/ca.crt, and must reach it as ${common.hosts.join(' or ')}.`,
+        );
+      }
+      const apiserverFlags = await init({
+        ...common,
         cacheTtlMs: flags.cacheTtl,
         kubernetesMinor: flags.kubernetesVersion,
         exempt: { namespaces: flags.exemptNamespace ?? [], users: flags.exemptUser ?? [] },
-        image: flags.image,
-        force: flags.force ?? false,
       });
       console.log(
         `Wrote ${dir}. Copy static-pod.yaml to the kubelet's manifests, or start the bridge with:\n\n  kube-auth-bridge serve --config ${dir}/bridge.yaml\n`,

@@ -12,10 +12,17 @@ import { Child } from './child.js';
 import { Cluster } from './cluster.js';
 import { findPrograms, KUBERNETES } from './programs.js';
 import { curlSuggestions, kubectlSuggestions, sampleFiles, sampleToken } from './sample.js';
+import { prepareProxy } from './sample-proxy.js';
+
+export interface DevOptions {
+  cluster?: boolean;
+  /** Run the proxy before the cluster, in place of the webhooks. */
+  proxy?: boolean;
+}
 
 /** Starts a bridge to try out. All of it, the folder included, goes when the process exits. */
-export async function startDev(withCluster: boolean, print: (text: string) => void): Promise<void> {
-  const program = withCluster ? await findPrograms(KUBERNETES, print) : undefined;
+export async function startDev(options: DevOptions, print: (text: string) => void): Promise<void> {
+  const program = options.cluster || options.proxy ? await findPrograms(KUBERNETES, print) : undefined;
   const dir = await mkdtemp(join(tmpdir(), 'kube-auth-bridge-'));
   process.on('exit', () => rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
 
@@ -30,6 +37,9 @@ export async function startDev(withCluster: boolean, print: (text: string) => vo
     force: false,
   });
   await writeFiles(dir, sampleFiles(sample));
+  if (program) print('Starting etcd and kube-apiserver...');
+  const cluster = program && (await Cluster.prepare(join(dir, 'cluster'), program));
+  const proxyKubeconfig = cluster && options.proxy ? await prepareProxy(sample, cluster) : undefined;
 
   const serveStatic = ['plugin', 'serve', 'static', '--config', 'static.yaml', '--listen', 'unix:static.sock'];
   const plugin = new Child(process.execPath, [packageFile('dist/src/cli/main.js'), ...serveStatic], { cwd: dir });
@@ -39,12 +49,11 @@ export async function startDev(withCluster: boolean, print: (text: string) => vo
   await plugin.waitUntil(() => bridge.ready);
 
   let suggestions = curlSuggestions(sample);
-  if (program) {
-    print('Starting etcd and kube-apiserver...');
-    const cluster = await Cluster.prepare(join(dir, 'cluster'), program);
-    await cluster.start(flags);
+  if (cluster) {
+    if (!proxyKubeconfig) await cluster.start(flags);
     await cluster.kubeconfig({ username: 'admin', groups: ['system:masters'] }, 'admin');
-    suggestions = kubectlSuggestions(program('kubectl'), await cluster.kubeconfig({ token: sample.token }, 'dev-user'));
+    const kubeconfig = proxyKubeconfig ?? (await cluster.kubeconfig({ token: sample.token }, 'dev-user'));
+    suggestions = kubectlSuggestions(cluster.program('kubectl'), kubeconfig);
   }
   print(
     `\nThe bridge is running, with the static plugin in a second process. In another terminal, try:\n\n${suggestions.join('\n')}`,

@@ -23,15 +23,17 @@ export function sampleToken(): string {
   return `dev-${randomBytes(8).toString('hex')}`;
 }
 
-export function sampleFiles({ token, port, probePort }: Sample): Files {
+/** `front` is the section of bridge.yaml that listens. By default it is the webhooks'. */
+export function sampleFiles({ token, port, probePort }: Sample, front?: string): Files {
+  const server = `server:
+  listen: 127.0.0.1:${port}
+  tls: { cert: pki/server.crt, key: pki/server.key, clientCA: pki/ca.crt }`;
   return {
     'tokens.csv': `${token},dev-user,1000,developers\n`,
     'rules.yaml': RULES,
     'static.yaml': 'tokens: tokens.csv\nrules: rules.yaml\n',
     'bridge.yaml': `version: 1
-server:
-  listen: 127.0.0.1:${port}
-  tls: { cert: pki/server.crt, key: pki/server.key, clientCA: pki/ca.crt }
+${front ?? server}
 probes: { listen: "127.0.0.1:${probePort}" }
 admin: { socket: admin.sock }
 decisionLog: { file: decisions.jsonl }

@@ -6,6 +6,7 @@ import { renderKubeconfig } from './kubeconfig.js';
 import { kubeadmFiles, POD_UID, PRIVATE_FOLDER, renderStaticPod, RUN_FOLDER } from './manifests.js';
 import { createCa, issueLeaf, type KeyPair } from './pki.js';
 import { refuseToOverwrite, writeFiles, type Files } from './write-files.js';
+import { proxyManifests } from './proxy-manifests.js';
 
 export interface InitOptions extends ApiserverOptions {
   /** The apiserver calls the first. */
@@ -16,8 +17,31 @@ export interface InitOptions extends ApiserverOptions {
   image?: string | undefined;
 }
 
+export type ProxyInitOptions = Pick<InitOptions, 'dir' | 'hosts' | 'port' | 'probePort' | 'force' | 'image'>;
+
 export const SERVER_NAME = 'kube-auth-bridge';
 export const APISERVER_NAME = 'kube-apiserver';
+
+const FIRST_PLUGINS = `admin: { socket: ${RUN_FOLDER}/admin.sock }
+decisionLog: { file: "-", include: refusals }
+plugins:
+  local: { builtin: static, config: { tokens: tokens.csv, rules: rules.yaml } }
+authentication:
+  - { plugin: local }
+`;
+
+function renderProxyConfig({ port, probePort }: ProxyInitOptions): string {
+  return `version: 1
+proxy:
+  listen: "0.0.0.0:${port}"
+  tls: { cert: pki/proxy.crt, key: pki/proxy.key }
+  # Outside a pod, add: kubeconfig: upstream.kubeconfig
+  shutdownDelay: 5s
+probes: { listen: "0.0.0.0:${probePort}" }
+${FIRST_PLUGINS}authorization:
+  - { plugin: local, may: [deny] }
+`;
+}
 
 function renderBridgeConfig({ hosts: [host], port, probePort }: InitOptions): string {
   const listenHost =
@@ -27,13 +51,7 @@ server:
   listen: ${JSON.stringify(formatAddress({ host: listenHost, port }))}
   tls: { cert: pki/server.crt, key: pki/server.key, clientCA: pki/ca.crt }
 probes: { listen: "127.0.0.1:${probePort}" }
-admin: { socket: ${RUN_FOLDER}/admin.sock }
-decisionLog: { file: "-", include: refusals }
-plugins:
-  local: { builtin: static, config: { tokens: tokens.csv, rules: rules.yaml } }
-authentication:
-  - { plugin: local }
-authorization:
+${FIRST_PLUGINS}authorization:
   - { plugin: local }
 `;
 }
@@ -59,11 +77,37 @@ function podUid(): number {
   return process.getuid?.() || POD_UID;
 }
 
-async function arrange(dir: string): Promise<void> {
+/** Writes the files with those that every folder has. `serverKey` is among the files. */
+async function createFolder(
+  { dir, force }: ProxyInitOptions,
+  ca: KeyPair,
+  serverKey: string,
+  own: Files,
+): Promise<void> {
+  const files = {
+    'tokens.csv': '',
+    'rules.yaml': RULES,
+    'pki/ca.crt': ca.cert,
+    [`${PRIVATE_FOLDER}/ca.key`]: ca.key,
+    ...own,
+  };
+  const advice = 'pass --renew for new certificates, or --force to replace it all, the CA included';
+  if (!force) refuseToOverwrite(dir, [...Object.keys(files), 'pki/ca.key'], advice);
+  await writeFiles(dir, files);
   await rm(join(dir, 'pki/ca.key'), { force: true });
   await symlink(`../${PRIVATE_FOLDER}/ca.key`, join(dir, 'pki/ca.key'));
   await mkdir(join(dir, RUN_FOLDER), { recursive: true, mode: 0o700 });
-  for (const name of ['pki/server.key', 'tokens.csv', RUN_FOLDER]) await chown(join(dir, name), podUid(), -1);
+  for (const name of [serverKey, 'tokens.csv', RUN_FOLDER]) await chown(join(dir, name), podUid(), -1);
+}
+
+/** Writes all that the proxy needs to run in a cluster. */
+export async function initProxy(options: ProxyInitOptions): Promise<void> {
+  const ca = await createCa('kube-auth-bridge CA');
+  await createFolder(options, ca, 'pki/proxy.key', {
+    'bridge.yaml': renderProxyConfig(options),
+    ...keyPairFiles('proxy', await issueLeaf(ca, { commonName: SERVER_NAME, hosts: options.hosts })),
+    ...proxyManifests(options),
+  });
 }
 
 /** Writes all that a first start needs, and returns the apiserver's flags. */
@@ -76,12 +120,8 @@ export async function init(options: InitOptions): Promise<string[]> {
       caFile: join(dir, 'pki/ca.crt'),
       user: { certFile: join(dir, 'pki/apiserver.crt'), keyFile: join(dir, 'pki/apiserver.key') },
     });
-  const files = {
+  await createFolder(options, ca, 'pki/server.key', {
     'bridge.yaml': renderBridgeConfig(options),
-    'tokens.csv': '',
-    'rules.yaml': RULES,
-    'pki/ca.crt': ca.cert,
-    [`${PRIVATE_FOLDER}/ca.key`]: ca.key,
     ...keyPairFiles('server', await issueLeaf(ca, { commonName: SERVER_NAME, hosts })),
     ...keyPairFiles('apiserver', await issueLeaf(ca, { commonName: APISERVER_NAME })),
     'authn-webhook.kubeconfig': webhookKubeconfig('/authenticate'),
@@ -89,14 +129,6 @@ export async function init(options: InitOptions): Promise<string[]> {
     'authorization-config.yaml': renderAuthorizationConfig(options),
     'static-pod.yaml': renderStaticPod({ ...options, uid: podUid() }),
     ...kubeadmFiles(options),
-  };
-  if (!options.force)
-    refuseToOverwrite(
-      dir,
-      [...Object.keys(files), 'pki/ca.key'],
-      'pass --renew for new certificates, or --force to replace it all, the CA included',
-    );
-  await writeFiles(dir, files);
-  await arrange(dir);
+  });
   return apiserverArguments(options).map(({ name, value }) => `--${name}=${value}`);
 }

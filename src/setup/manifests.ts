@@ -18,7 +18,7 @@ export const PRIVATE_FOLDER = 'private';
 /** The one folder that the bridge writes to. */
 export const RUN_FOLDER = 'run';
 
-const NAME = 'kube-auth-bridge';
+export const NAME = 'kube-auth-bridge';
 const SOCKETS = { name: 'plugin-sockets', mountPath: '/run/kube-auth-bridge' };
 const MASK = { name: `${NAME}-no-ca-key`, emptyDir: {} };
 
@@ -26,7 +26,12 @@ function maskMount(dir: string): object {
   return { name: MASK.name, mountPath: join(dir, PRIVATE_FOLDER), readOnly: true };
 }
 
-function container({ image }: ManifestOptions, name: string, args: readonly string[], memory: string): object {
+export function container(
+  { image }: Pick<ManifestOptions, 'image'>,
+  name: string,
+  args: readonly string[],
+  memory: string,
+): object {
   return {
     name,
     image: image ?? `localhost/${NAME}:${packageVersion()}`,
@@ -37,20 +42,31 @@ function container({ image }: ManifestOptions, name: string, args: readonly stri
   };
 }
 
-/** With `examplePlugin`, a second container serves the static plugin on a shared socket. */
-export function renderStaticPod(options: ManifestOptions, examplePlugin: boolean = false): string {
-  const { dir, probePort: port, uid } = options;
+export function podSecurity(uid: number): object {
+  return { runAsNonRoot: true, runAsUser: uid, runAsGroup: uid, seccompProfile: { type: 'RuntimeDefault' } };
+}
+
+/** `host` is for a pod on the host's network, whose probe port is on loopback. */
+export function probes(port: number, host?: string): object {
   const probe = (path: string, periodSeconds: number, failureThreshold: number): object => ({
-    httpGet: { host: '127.0.0.1', port, path },
+    httpGet: { host, port, path },
     periodSeconds,
     timeoutSeconds: 5,
     failureThreshold,
   });
-  const bridge = {
-    ...container(options, 'bridge', ['serve', '--config', join(dir, 'bridge.yaml')], '1Gi'),
+  return {
     startupProbe: probe('/livez', 1, 120),
     livenessProbe: probe('/livez', 10, 6),
     readinessProbe: probe('/readyz', 2, 2),
+  };
+}
+
+/** With `examplePlugin`, a second container serves the static plugin on a shared socket. */
+export function renderStaticPod(options: ManifestOptions, examplePlugin: boolean = false): string {
+  const { dir, probePort, uid } = options;
+  const bridge = {
+    ...container(options, 'bridge', ['serve', '--config', join(dir, 'bridge.yaml')], '1Gi'),
+    ...probes(probePort, '127.0.0.1'),
     // Whole folders, because a mounted file would not follow an editor's rename.
     volumeMounts: [
       { name: 'config', mountPath: dir, readOnly: true },
@@ -83,12 +99,7 @@ export function renderStaticPod(options: ManifestOptions, examplePlugin: boolean
       // The kubelet reads this number itself; a class means nothing to it without an apiserver.
       priority: 2000001000,
       automountServiceAccountToken: false,
-      securityContext: {
-        runAsNonRoot: true,
-        runAsUser: uid,
-        runAsGroup: uid,
-        seccompProfile: { type: 'RuntimeDefault' },
-      },
+      securityContext: podSecurity(uid),
       containers: examplePlugin ? [bridge, plugin] : [bridge],
       volumes: [
         hostFolder('config', dir),

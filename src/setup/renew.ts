@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { UserError } from '../support/errors.js';
 import { loadTls, parseCertificates } from '../net/tls-files.js';
@@ -13,15 +14,14 @@ async function readKeyPair(dir: string, name: string): Promise<KeyPair> {
 }
 
 /**
- * Reissues both certificates from the same CA, and returns when they end. The keys stay, so each change is one rename,
+ * Reissues the folder's certificates from the same CA, and returns when they end. The keys stay, so each change is one rename,
  * and neither the bridge nor the apiserver can read a certificate with the wrong key.
  */
 export async function renew(dir: string, hosts: readonly string[] | undefined): Promise<string> {
-  const [ca, server, client] = await Promise.all([
-    readKeyPair(dir, 'ca'),
-    readKeyPair(dir, 'server'),
-    readKeyPair(dir, 'apiserver'),
-  ]);
+  const ca = await readKeyPair(dir, 'ca');
+  const name = existsSync(join(dir, 'pki/server.crt')) || !existsSync(join(dir, 'pki/proxy.crt')) ? 'server' : 'proxy';
+  const server = await readKeyPair(dir, name);
+  const client = name === 'server' ? await readKeyPair(dir, 'apiserver') : undefined;
   const [authority] = parseCertificates(ca.cert, 'pki/ca.crt');
   if (
     authority.publicKey.asymmetricKeyDetails?.namedCurve !== 'prime256v1' ||
@@ -37,8 +37,8 @@ export async function renew(dir: string, hosts: readonly string[] | undefined): 
     key: server.key,
   });
   await writeFiles(dir, {
-    'pki/server.crt': cert,
-    'pki/apiserver.crt': (await issueLeaf(ca, { commonName: APISERVER_NAME, key: client.key })).cert,
+    [`pki/${name}.crt`]: cert,
+    ...(client && { 'pki/apiserver.crt': (await issueLeaf(ca, { commonName: APISERVER_NAME, key: client.key })).cert }),
   });
-  return parseCertificates(cert, 'pki/server.crt')[0].validTo;
+  return parseCertificates(cert, name)[0].validTo;
 }
