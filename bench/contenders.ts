@@ -23,9 +23,9 @@ export type ContenderName = keyof typeof CONTENDERS;
 
 const TICK_MICROSECONDS = 10_000;
 
-export class Contender {
+export class Contender<Name extends string = ContenderName> {
   constructor(
-    readonly name: ContenderName,
+    readonly name: Name,
     readonly url: string,
     /** The server first, then what it depends on. */
     readonly processes: Child[],
@@ -57,7 +57,7 @@ export class Contender {
 }
 
 /** Resolves once the port accepts and, if a path is given, answers it with 200. */
-async function waitFor(child: Child, port: number, path?: string): Promise<void> {
+export async function waitFor(child: Child, port: number, path?: string): Promise<void> {
   for (; child.process.exitCode === null; await setTimeout(3)) {
     const socket = connect(port, '127.0.0.1');
     try {

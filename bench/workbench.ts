@@ -68,7 +68,7 @@ export async function createWorkbench(rounds: number): Promise<Workbench> {
     [PROGRAMS]: ts.transpile(readFileSync(packageFile('bench/programs.ts'), 'utf8'), compilerOptions),
   });
   const go = (await findPrograms({ programs: ['go'], packages: ['go-nocgo=1.26.3'] }, console.error))('go');
-  for (const name of ['baseline', 'load'])
+  for (const name of ['baseline', 'load', 'proxy'])
     await run(go, ['build', '-o', join(dir, name), packageFile('bench', name, 'main.go')]);
 
   const load: Workbench['load'] = async (url, flags) => {

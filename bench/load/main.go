@@ -21,7 +21,7 @@ import (
 var (
 	url      = flag.String("url", "", "the webhook or the apiserver")
 	ca       = flag.String("ca", "pki/ca.crt", "the server's CA")
-	kind     = flag.String("kind", "authorize", "authenticate, authorize or apiserver")
+	kind     = flag.String("kind", "authorize", "authenticate, authorize, apiserver, proxy or upstream")
 	inFlight = flag.Int("in-flight", 64, "requests at once")
 	rate     = flag.Int("rate", 0, "requests a second; 0 is as many as possible")
 	duration = flag.Duration("for", 3*time.Second, "when to stop")
@@ -70,6 +70,19 @@ func askApiserver(client *http.Client, n int64) {
 	}
 }
 
+// The upstream's reply starts with the name that the proxy impersonated, which is empty with no proxy in between.
+func askProxy(client *http.Client, n int64) {
+	request := must(http.NewRequest("GET", fmt.Sprintf("%s/api/v1/namespaces/default/pods/x%d", *url, n), nil))
+	request.Header.Set("Authorization", fmt.Sprintf("Bearer token-%032d", n%users))
+	want := " "
+	if *kind == "proxy" {
+		want = fmt.Sprintf("user-%d ", n%users)
+	}
+	if code, body := send(client, request); code != http.StatusOK || !bytes.HasPrefix(body, []byte(want)) {
+		log.Fatalf("wrong answer: %d %.200s", code, body)
+	}
+}
+
 func askWebhook(client *http.Client, n int64) {
 	user, shape := n%users, shapes[n%4]
 	var review []byte
@@ -105,7 +118,9 @@ func main() {
 	config := &tls.Config{RootCAs: x509.NewCertPool()}
 	config.RootCAs.AppendCertsFromPEM(must(os.ReadFile(*ca)))
 	ask := askApiserver
-	if *kind != "apiserver" {
+	if *kind == "proxy" || *kind == "upstream" {
+		ask = askProxy
+	} else if *kind != "apiserver" {
 		ask = askWebhook
 		config.Certificates = []tls.Certificate{must(tls.LoadX509KeyPair("pki/apiserver.crt", "pki/apiserver.key"))}
 	}

@@ -36,8 +36,8 @@ export class TestBridge extends WebhookClient {
     return new TestBridge({ dir, port, probePort, flags });
   }
 
-  constructor({ dir, port, probePort, flags }) {
-    super(`https://127.0.0.1:${port}`, apiserverTls(dir));
+  constructor({ dir, port, probePort, flags, tls = apiserverTls(dir) }) {
+    super(`https://127.0.0.1:${port}`, tls);
     Object.assign(this, { dir, port, probePort, flags, configFile: join(dir, 'bridge.yaml') });
   }
 

@@ -5,6 +5,7 @@ export const TOOLSETS = {
   kubernetes: { ...KUBERNETES, programs: [...KUBERNETES.programs, 'kubeadm', 'kube-controller-manager'] },
   go: { programs: ['go'], packages: ['go-nocgo=1.26.3'] },
   python: { programs: ['python-grpc-tools-protoc', 'python3'], packages: ['grpcio-tools=1.78.1'] },
+  helm: { programs: ['helm'], packages: ['kubernetes-helm=3.15.1'] },
   clients: { programs: ['grpcurl', 'actionlint'], packages: ['grpcurl=1.9.3', 'actionlint=1.7.12'] },
 };
 
