@@ -3,6 +3,7 @@ import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { Decision } from '../gen/kubeauth/plugin/v1/authorizer.js';
 import { compile } from '../src/plugins/cedar/compile.js';
 import { decide } from '../src/plugins/cedar/decide.js';
+import { Queues } from '../src/plugins/cedar/evaluation.js';
 import { Tier } from '../src/plugins/cedar/tier.js';
 import { toUserInfo } from '../src/sdk/answers.js';
 import type { AuthorizeRequest } from '../src/sdk/plugin.js';
@@ -52,7 +53,7 @@ interface Loaded {
 /** Smaller sets stay loaded, so the memory is that of all sets so far. */
 async function load(size: number): Promise<Loaded> {
   const text = Array.from({ length: size / 2 }, (_, n) => policyOf('user', n) + policyOf('group', n)).join('');
-  const tier = new Tier(new AbortController().signal, () => undefined);
+  const tier = new Tier('bench', new AbortController().signal, () => undefined);
   const delays = monitorEventLoopDelay({ resolution: 1 });
   delays.enable();
   const started = performance.now();
@@ -63,13 +64,14 @@ async function load(size: number): Promise<Loaded> {
 }
 
 /** Every request is one that a policy allows, so each reaches Cedar. No cache is involved. */
-function rate({ size, tier }: Loaded, kind: Kind, round: number): number {
+async function rate({ size, tier }: Loaded, kind: Kind, round: number): Promise<number> {
+  const [call, shared] = [new AbortController(), { queues: new Queues(), onPermitError: console.error }];
   const requests = Array.from({ length: DECISIONS }, (_, n) =>
     requestOf(kind, ((round * DECISIONS + n) * STRIDE) % (size / 2)),
   );
   const started = performance.now();
   for (const request of requests) {
-    if (decide([tier], request, console.error).decision !== Decision.DECISION_ALLOW)
+    if ((await decide([tier], request, call, shared)).decision !== Decision.DECISION_ALLOW)
       throw new Error('a request was not allowed');
   }
   return (DECISIONS * 1000) / (performance.now() - started);
@@ -77,10 +79,13 @@ function rate({ size, tier }: Loaded, kind: Kind, round: number): number {
 
 const sets: Loaded[] = [];
 for (const size of SIZES) sets.push(await load(size));
-const measure = (round: number): Record<Kind, number>[] =>
-  sets.map((set) => ({ user: rate(set, 'user', round), group: rate(set, 'group', round) }));
-measure(ROUNDS);
-const rounds = Array.from({ length: ROUNDS }, (_, round) => measure(round));
+const rounds: Record<Kind, number>[][] = [];
+for (let round = 0; round <= ROUNDS; round++) {
+  const rates: Record<Kind, number>[] = [];
+  for (const set of sets) rates.push({ user: await rate(set, 'user', round), group: await rate(set, 'group', round) });
+  // The first round warms up.
+  if (round > 0) rounds.push(rates);
+}
 
 console.log(
   '| Policies | Per user, decisions/s | Cost ratio | Per group, decisions/s | Cost ratio | Load, s | Longest pause, ms | Resident MB |',

@@ -4,7 +4,7 @@ import { createConnectTransport } from '@connectrpc/connect-node';
 import { AdminService } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
 import { UserError } from '../support/errors.js';
 import { readText } from '../files/read.js';
-import { peekYaml } from '../files/yaml-file.js';
+import { peekYaml } from '../files/peek-yaml.js';
 
 const TIMEOUT_MS = 60_000;
 

@@ -7,20 +7,20 @@ import type { PluginClient, PluginStatus } from './plugin-client.js';
 
 const RETRY = { initialDelayMs: 250, maxDelayMs: 5000 };
 
-/** Stands in for a plugin that could not start. It reports why, keeps trying, and passes calls on once it has started. */
+/** Stands in for a plugin that has yet to start. It reports why, keeps trying, and passes calls on once it has started. */
 export class DeferredPlugin implements PluginClient {
   private started: PluginClient | undefined;
-  private problem = '';
   private readonly lifetime = new AbortController();
 
-  constructor(start: () => Promise<PluginClient>, firstError: unknown, log: Log) {
+  /** `problem` is shown until the first try has ended. */
+  constructor(start: () => Promise<PluginClient>, private problem: string, log: Log) {
+    let logged = '';
     const { signal } = this.lifetime;
     const onError = (error: unknown): void => {
       const problem = messageOf(error);
-      if (problem !== this.problem) log.error({ problem }, 'the plugin cannot start; it is tried again');
-      this.problem = problem;
+      if (problem !== logged) log.error({ problem }, 'the plugin cannot start; it is tried again');
+      this.problem = logged = problem;
     };
-    onError(firstError);
     void retry(start, { ...RETRY, signal, onError }).then((client) => {
       if (signal.aborted) client?.close();
       else this.started = client;

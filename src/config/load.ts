@@ -3,7 +3,8 @@ import { closest } from 'fastest-levenshtein';
 import type { ConfiguredBuiltin } from '../plugins/builtin.js';
 import { UserError } from '../support/errors.js';
 import { readText } from '../files/read.js';
-import { YamlFile } from '../files/yaml-file.js';
+import { loadSettings } from '../files/settings-file.js';
+import type { YamlFile } from '../files/yaml-file.js';
 import { loadBuiltin, type BuiltinName } from '../plugins/catalog.js';
 import { configSchema, type ConfigFile } from './schema.js';
 import { SECTIONS } from '../wire/results.js';
@@ -15,6 +16,9 @@ export type Config = Omit<ConfigFile, 'plugins'> & {
   /** Names the file's content. */
   revision: string;
 };
+
+/** While a configuration is in use, its parsed file is kept, and so is not parsed again. */
+const sources = new WeakMap<Config, YamlFile>();
 
 function findBadReferences(config: Config, yaml: YamlFile): string[] {
   const problems: string[] = [];
@@ -47,7 +51,7 @@ function findBadReferences(config: Config, yaml: YamlFile): string[] {
 export async function loadConfig(file: string): Promise<Config> {
   const baseDir = dirname(resolve(file));
   const text = await readText(file);
-  const yaml = new YamlFile(file, text);
+  const yaml = await loadSettings({ name: file, text });
   const parsed = yaml.parse(configSchema(baseDir));
   const plugins = new Map<string, PluginConfig>();
   for (const [name, plugin] of Object.entries(parsed.plugins)) {
@@ -58,6 +62,7 @@ export async function loadConfig(file: string): Promise<Config> {
     });
   }
   const config = { ...parsed, plugins, revision: revisionOf(text) };
+  sources.set(config, yaml);
   const problems = findBadReferences(config, yaml);
   if (problems.length > 0) throw new UserError(problems.join('\n'));
   return config;
@@ -66,5 +71,6 @@ export async function loadConfig(file: string): Promise<Config> {
 /** Reads a file that holds one built-in's `config`. */
 export async function loadBuiltinConfig(name: BuiltinName, file: string): Promise<ConfiguredBuiltin> {
   const builtin = await loadBuiltin(name);
-  return new YamlFile(file, await readText(file)).parse(builtin.schema(dirname(resolve(file))));
+  const yaml = await loadSettings({ name: file, text: await readText(file) });
+  return yaml.parse(builtin.schema(dirname(resolve(file))));
 }

@@ -49,7 +49,7 @@ export function authenticationEntry(
 ): Entry<AuthenticateRequest> {
   return {
     settings,
-    matches: ({ token }) => matchesToken(settings.match, token),
+    matches: (request) => matchesToken(settings.match, request),
     async judge(request, context) {
       const answer = await caller.ask(request, context);
       const verdict = answer.cause

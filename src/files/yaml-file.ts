@@ -1,64 +1,52 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type Document } from 'yaml';
 import { z } from 'zod';
-import { messageOf, UserError } from '../support/errors.js';
+import { UserError } from '../support/errors.js';
+import { parseYaml, type YamlDocument } from './yaml-document.js';
 
 export type YamlPath = readonly PropertyKey[];
 
 const MAX_PROBLEMS_SHOWN = 10;
-const MAX_ALIAS_EXPANSION = 100_000;
-
-function parse(text: string, lineCounter?: LineCounter): Document {
-  // YAML takes a lone CR as a line break, and the parser does not.
-  return parseDocument(text.replace(/\r(?!\n)/g, '\n'), {
-    lineCounter,
-    prettyErrors: false,
-    merge: true,
-    logLevel: 'error',
-  });
-}
+const PARSE_OPTIONS: z.core.ParseContext<z.core.$ZodIssue> = {
+  error: (issue) => (issue.input === undefined ? 'is required; add it' : undefined),
+};
 
 /** A parsed YAML (or JSON) file whose errors give the file, the line and the key. */
 export class YamlFile {
   /** Null for a file with nothing in it. */
   readonly data: unknown;
-  private readonly lines = new LineCounter();
-  private readonly document: Document;
+  private readonly document: YamlDocument;
 
+  /** Text is parsed on this thread. For a file that may be large, use a ParseJob or `loadSettings`. */
   constructor(
     readonly name: string,
-    text: string,
+    content: string | YamlDocument,
   ) {
-    this.document = parse(text, this.lines);
-    // An unknown tag is only a warning to the parser, which then drops it: `!admins` would read as empty.
-    const error = this.document.errors[0] ?? this.document.warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED');
-    if (error) {
-      const problem =
-        error.code === 'MULTIPLE_DOCS' ? 'a second document starts here; remove the "---"' : error.message;
-      const hint = text.includes('\u00a0') ? '; the file has no-break spaces, which must be plain ones' : '';
-      throw new UserError(`${name}:${this.lines.linePos(error.pos[0]).line}: not valid YAML: ${problem}${hint}`);
-    }
-    try {
-      this.data = this.document.toJS({ maxAliasCount: MAX_ALIAS_EXPANSION });
-    } catch (cause) {
-      throw new UserError(`${name}: not valid YAML: ${messageOf(cause)}`);
-    }
+    this.document = typeof content === 'string' ? parseYaml(name, content) : content;
+    this.data = this.document.data;
   }
 
   /** Checks `value`, which stands at `path` in the file, and throws a UserError with what is wrong. */
   parse<T>(schema: z.ZodType<T>, value: unknown = this.data, path: YamlPath = []): T {
     if (this.data === null) throw new UserError(`${this.name}: is empty; restore its content`);
-    const result = schema.safeParse(value, {
-      error: (issue) => (issue.input === undefined ? 'is required; add it' : undefined),
-    });
+    const result = schema.safeParse(value, PARSE_OPTIONS);
     if (result.success) return result.data;
     const { issues } = result.error;
-    const shown = issues.slice(0, MAX_PROBLEMS_SHOWN).map((issue) => {
-      const at = [...path, ...issue.path];
-      if (issue.code === 'invalid_key') return this.describe(at, issue.issues[0]?.message ?? issue.message);
-      return this.describe(at, issue.message, issue.code === 'unrecognized_keys' ? issue.keys[0] : undefined);
-    });
-    if (issues.length > shown.length) shown.push(`and ${issues.length - shown.length} more`);
-    throw new UserError(shown.join('\n'));
+    throw refusal(this.describeIssues(path, issues), issues.length);
+  }
+
+  /** Like `parse`, for a long list. It yields each item with its line, and throws only after the last. */
+  *parseEach<T>(schema: z.ZodType<T>, items: readonly unknown[], path: YamlPath): Generator<[T, number]> {
+    const problems: string[] = [];
+    let count = 0;
+    for (const [index, item] of items.entries()) {
+      const result = schema.safeParse(item, PARSE_OPTIONS);
+      if (result.success) {
+        if (count === 0) yield [result.data, this.lineOf([...path, index])];
+        continue;
+      }
+      if (count < MAX_PROBLEMS_SHOWN) problems.push(...this.describeIssues([...path, index], result.error.issues));
+      count += result.error.issues.length;
+    }
+    if (count > 0) throw refusal(problems, count);
   }
 
   /** `file:line: key.path: message`. */
@@ -69,22 +57,29 @@ export class YamlFile {
 
   /** The line of the deepest part of `path` that exists. */
   lineOf(path: YamlPath): number {
-    let node: unknown = this.document.contents;
-    let offset = 0;
+    let [value, line] = [this.data, 1];
     for (const step of path) {
-      const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
-      node = isSeq(node) && typeof step === 'number' ? node.items[step] : pair?.value;
-      const marker = pair?.key ?? node;
-      if (!isNode(marker)) break;
-      offset = marker.range?.[0] ?? offset;
+      const lines = this.document.lines.get(value);
+      if (!lines || !(value instanceof Object)) break;
+      const found = Array.isArray(value) ? lines[Number(step)] : lines[lines.indexOf(String(step)) + 1];
+      // A line before this one belongs to the anchor of an alias.
+      if (typeof found !== 'number' || found < line) break;
+      [value, line] = [Reflect.get(value, step), found];
     }
-    return Math.max(1, this.lines.linePos(offset).line);
+    return line;
+  }
+
+  private describeIssues(path: YamlPath, issues: readonly z.core.$ZodIssue[]): string[] {
+    return issues.slice(0, MAX_PROBLEMS_SHOWN).map((issue) => {
+      const at = [...path, ...issue.path];
+      if (issue.code === 'invalid_key') return this.describe(at, issue.issues[0]?.message ?? issue.message);
+      return this.describe(at, issue.message, issue.code === 'unrecognized_keys' ? issue.keys[0] : undefined);
+    });
   }
 }
 
-/** The scalar at `path`, as far as the parser can recover it from a file that may be broken elsewhere. */
-export function peekYaml(text: string, path: YamlPath): unknown {
-  const document = parse(text);
-  const node = document.getIn(path, true);
-  return isScalar(node) ? node.value : isAlias(node) ? node.resolve(document)?.toJSON() : undefined;
+function refusal(problems: readonly string[], count: number): UserError {
+  const shown = problems.slice(0, MAX_PROBLEMS_SHOWN);
+  if (count > shown.length) shown.push(`and ${count - shown.length} more`);
+  return new UserError(shown.join('\n'));
 }

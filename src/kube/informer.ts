@@ -2,6 +2,7 @@ import { createInterface } from 'node:readline';
 import { z } from 'zod';
 import { messageOf } from '../support/errors.js';
 import { defineCounter } from '../support/metrics.js';
+import { createPacer } from '../support/pacer.js';
 import { retry } from '../support/retry.js';
 import { ApiError, hasStatus } from './api-error.js';
 import type { KubeClient } from './client.js';
@@ -34,8 +35,11 @@ export interface InformerOptions {
   client: KubeClient;
   resource: Resource;
   fieldSelector?: string;
-  /** Gets one watch event, or all that a list changed. The first call, maybe with no changes, comes with `synced`. */
-  onChange(changes: readonly Change[]): void;
+  /**
+   * Gets one watch event, or all that a list changed. The first call, maybe with no changes, comes with `synced`. Calls
+   * do not overlap. After one that throws, there is a call for the next list even if that changed nothing.
+   */
+  onChange(changes: readonly Change[]): void | Promise<void>;
   /** Why `objects` may be out of date, or undefined once it is current again. */
   onProblem?(problem: string | undefined): void;
   /** For objects that only grant: once synced, take the removal of their CRD as the deletion of them all. */
@@ -56,6 +60,7 @@ export class Informer {
   readonly objects = new Map<string, KubeObject>();
   /** Whether a whole list has ever arrived. */
   synced = false;
+  private isCallOwed = true;
   private problem: string | undefined;
 
   constructor(private readonly options: InformerOptions) {}
@@ -98,14 +103,14 @@ export class Informer {
       } while (position.continue);
     } catch (error) {
       if (!hasStatus(error, 404)) throw error;
-      if (emptyWhenRemoved && this.synced) this.replace(new Map());
+      if (emptyWhenRemoved && this.synced) await this.replace(new Map());
       throw new Error('the apiserver has no such resource; apply its CustomResourceDefinition', { cause: error });
     }
-    this.replace(listed);
+    await this.replace(listed);
     return position.resourceVersion;
   }
 
-  private replace(listed: ReadonlyMap<string, KubeObject>): void {
+  private async replace(listed: ReadonlyMap<string, KubeObject>): Promise<void> {
     const changes: Change[] = [];
     for (const name of this.objects.keys()) if (!listed.has(name)) changes.push({ name, object: undefined });
     for (const [name, object] of listed) {
@@ -113,7 +118,7 @@ export class Informer {
       const { uid, resourceVersion } = object.metadata;
       if (known?.uid !== uid || known.resourceVersion !== resourceVersion) changes.push({ name, object });
     }
-    if (changes.length > 0 || !this.synced) this.apply(changes);
+    if (changes.length > 0 || this.isCallOwed) await this.apply(changes);
   }
 
   /** Follows one watch to its orderly end, and returns the version to go on from. */
@@ -132,6 +137,7 @@ export class Informer {
       timeoutMs: Math.ceil((watchSeconds * 4000) / 3),
     });
     let version = from;
+    const pace = createPacer();
     try {
       this.setProblem(undefined);
       for await (const line of createInterface({ input: reply })) {
@@ -139,7 +145,8 @@ export class Informer {
         if (type === 'ERROR') throw new ApiError(object.code, object.message);
         version = object.metadata.resourceVersion;
         if (type === 'BOOKMARK') continue;
-        this.apply([{ name: object.metadata.name, object: type === 'DELETED' ? undefined : object }]);
+        await this.apply([{ name: object.metadata.name, object: type === 'DELETED' ? undefined : object }]);
+        await pace();
       }
     } finally {
       reply.on('error', () => undefined).destroy();
@@ -148,13 +155,15 @@ export class Informer {
     return version;
   }
 
-  private apply(changes: readonly Change[]): void {
+  private async apply(changes: readonly Change[]): Promise<void> {
     for (const { name, object } of changes) {
       if (object) this.objects.set(name, object);
       else this.objects.delete(name);
     }
     this.synced = true;
-    this.options.onChange(changes);
+    this.isCallOwed = true;
+    await this.options.onChange(changes);
+    this.isCallOwed = false;
   }
 
   private fail(error: unknown): void {

@@ -40,7 +40,7 @@ export class LiveConfig {
   private waiting: Staged | undefined;
 
   constructor(private readonly options: LiveConfigOptions) {
-    this.pool = new PluginPool(options.log);
+    this.pool = new PluginPool(options.log, false, 'join later');
     options.signal.addEventListener('abort', () => {
       this.discardWaiting();
       this.active?.close();

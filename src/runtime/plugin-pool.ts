@@ -1,10 +1,15 @@
+import { setTimeout } from 'node:timers/promises';
 import { findRefusedNames } from '../engine/authentication.js';
 import { connectInProcess } from '../client/in-process.js';
 import { startBuiltin } from '../plugins/host.js';
 import type { PluginClient } from '../client/plugin-client.js';
 import type { Config, PluginConfig } from '../config/load.js';
+import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { DeferredPlugin } from '../client/deferred.js';
+
+/** Small files load well within this, so such a shadow sees every review from the first. */
+const SHADOW_WAIT_MS = 2000;
 
 export interface Lease {
   client: PluginClient;
@@ -19,6 +24,7 @@ export class PluginPool {
   constructor(
     private readonly log: Log,
     private readonly offline: boolean = false,
+    private readonly slowShadows: 'wait' | 'join later' = 'wait',
   ) {}
 
   async lease(name: string, plugin: PluginConfig, config: Config): Promise<Lease> {
@@ -43,14 +49,16 @@ export class PluginPool {
   /** A plugin whose answers change nothing, such as a shadow, must not keep the others from serving. */
   private async startOrDefer(name: string, plugin: PluginConfig, config: Config): Promise<PluginClient> {
     const start = (): Promise<PluginClient> => this.start(name, plugin, config);
-    try {
-      return await start();
-    } catch (error) {
-      const entries = [...(config.authentication ?? []), ...(config.authorization ?? [])];
-      const actedOn = [...entries.filter(({ mode }) => mode === 'enforce'), ...config.signing];
-      if (actedOn.some((entry) => entry.plugin === name)) throw error;
-      return new DeferredPlugin(start, error, this.log.child({ plugin: name }));
-    }
+    const entries = [...(config.authentication ?? []), ...(config.authorization ?? [])];
+    const actedOn = [...entries.filter(({ mode }) => mode === 'enforce'), ...config.signing];
+    if (actedOn.some((entry) => entry.plugin === name)) return start();
+
+    const firstTry = start();
+    const tries = [firstTry];
+    const patience = this.slowShadows === 'wait' ? [] : [setTimeout(SHADOW_WAIT_MS, 'it is still loading', { ref: false })];
+    const outcome = await Promise.race([firstTry.catch(messageOf), ...patience]);
+    if (typeof outcome !== 'string') return outcome;
+    return new DeferredPlugin(() => tries.pop() ?? start(), outcome, this.log.child({ plugin: name }));
   }
 
   private async start(name: string, plugin: PluginConfig, config: Config): Promise<PluginClient> {

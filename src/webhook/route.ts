@@ -6,6 +6,7 @@ import { Budget } from '../engine/budget.js';
 import { Cancellation } from '../wire/cancellation.js';
 import { parseDurationMs } from '../support/duration.js';
 import { defineCounter } from '../support/metrics.js';
+import { TurnQueue } from '../support/pacer.js';
 import type { Tracer } from '../wire/trace.js';
 import type { Exchange } from './exchange.js';
 import { MalformedReview } from './json-fields.js';
@@ -21,6 +22,9 @@ const DEFAULT_TIMEOUT_MS = 30_000;
 const MAX_MARGIN_MS = 250;
 /** What an open request holds even with no body. */
 const REQUEST_OVERHEAD_BYTES = 2048;
+/** A review's cost grows with its size. In one turn of the event loop, each role starts on this much. */
+const BYTES_PER_TURN = 64 * 1024;
+const MIN_COST_BYTES = 1024;
 
 export interface RouteOptions {
   /** The engine that is in force now. */
@@ -39,6 +43,7 @@ function allowedMs(query: string): number {
 /** Takes one role's reviews from the first byte to the reply. */
 export class Route<Role extends ReviewRole> {
   readonly bodies = new Budget(0);
+  private readonly turns = new TurnQueue(BYTES_PER_TURN);
   /** An apiserver sends the same query every time. */
   private lastQuery = { text: '', allowedMs: allowedMs('') };
 
@@ -95,20 +100,21 @@ export class Route<Role extends ReviewRole> {
     });
     exchange.body.on('end', () => {
       if (!chunks) return;
-      const body = (chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, size)).toString();
+      const body = (chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, size));
       stopReading();
       if (query !== this.lastQuery.text) this.lastQuery = { text: query, allowedMs: allowedMs(query) };
       const { traceparent, tracestate = '' } = exchange.headers;
       const parent = traceparent ? { traceparent: String(traceparent), tracestate: String(tracestate) } : undefined;
-      const context = createContext({
-        purpose: 'review',
-        startedAt,
-        deadline: startedAt + this.lastQuery.allowedMs,
-        cancellation,
-        span: this.options.tracer?.start(this.codec.objectKind, parent),
-        bytes: size,
-      });
-      void this.answer(body, context).then(send);
+      const deadline = startedAt + this.lastQuery.allowedMs;
+      const start = (): void => {
+        if (cancellation.cancelled) return;
+        const span = this.options.tracer?.start(this.codec.objectKind, parent);
+        const context = createContext({ purpose: 'review', startedAt, deadline, cancellation, span, bytes: size });
+        void this.answer(body.toString(), context).then(send);
+      };
+      const cost = Math.max(size, MIN_COST_BYTES);
+      if (this.turns.tryStart(cost)) start();
+      else void this.turns.wait(cost).then(start);
     });
     this.bodies.limit = limits.bodiesInFlight;
     admit(REQUEST_OVERHEAD_BYTES, Number(exchange.headers['content-length'] ?? 0));

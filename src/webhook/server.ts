@@ -19,6 +19,9 @@ const WINDOW_BYTES = 1024 * 1024;
 const SESSION_MEMORY_MB = 256;
 /** At 1,000 resets nghttp2 drops a connection with all that is on it, and Node 20 cannot raise that. */
 const MAX_RESETS = 500;
+/** At shutdown, how long connections stay once nothing is in flight, for the last replies to be read. */
+const LINGER_MS = 500;
+const DRAIN_POLL_MS = 50;
 
 export interface WebhookServerOptions extends RouteOptions {
   idleTimeoutMs: number;
@@ -112,9 +115,16 @@ export class WebhookServer {
     // Node does not count a connection as idle before its first request.
     for (const socket of this.listener.sockets)
       if (socket.alpnProtocol !== 'h2' && socket.bytesRead === 0) socket.destroy();
-    const timer = setTimeout(() => this.listener.sockets.forEach((socket) => socket.destroy()), graceMs);
+    const graceEnd = performance.now() + graceMs;
+    let busyAt = performance.now();
+    // A peer that does not read never answers GOAWAY, so its connection would never close by itself.
+    const timer = setInterval(() => {
+      const now = performance.now();
+      if ([...this.routes.values()].some(({ bodies }) => bodies.used > 0)) busyAt = now;
+      if (now >= Math.min(graceEnd, busyAt + LINGER_MS)) this.listener.sockets.forEach((socket) => socket.destroy());
+    }, DRAIN_POLL_MS);
     await Promise.all(this.listener.sockets.map((socket) => new Promise((resolve) => socket.on('close', resolve))));
-    clearTimeout(timer);
+    clearInterval(timer);
   }
 
   private retireConnections(): void {

@@ -1,7 +1,7 @@
 import type { BuiltinHost } from '../builtin.js';
 import { cleanText } from '../../support/text.js';
 import { findUnknownPlaceholder } from './identity.js';
-import type { Located, Mapping } from './mapping.js';
+import type { LocatedMapping } from './mapping.js';
 import type { MappingTable } from './table.js';
 
 /** With the two closing lines, this stays within what the reloader keeps of one source. */
@@ -31,7 +31,8 @@ export class Advice {
   };
 
   /** Adds a mapping to a table, and notes what is odd about it. Returns why it logs nobody in, if so. */
-  place(table: MappingTable, { value: mapping, describe }: Located<Mapping>): string | undefined {
+  place(table: MappingTable, { mapping, place }: LocatedMapping): string | undefined {
+    const describe = (message: string): string => place + message;
     const { arn, sso, userId, username, groups } = mapping;
     const label = arn || sso?.name || userId;
     const { problem, rival } = table.add(mapping);

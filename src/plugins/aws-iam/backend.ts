@@ -1,7 +1,7 @@
+import type { Pace } from '../../support/pacer.js';
 import type { BuiltinHost } from '../builtin.js';
 import type { Advice } from './advice.js';
-import type { Field } from './field.js';
-import { readAccounts, readMappings, type Dialect } from './mapping.js';
+import type { AwsDocument } from './documents.js';
 import { MappingTable, type MatchOptions } from './table.js';
 
 /** One source of mappings. Its owner changes it in place, and then calls `onChange`. */
@@ -10,6 +10,8 @@ export interface Backend {
   table: MappingTable | undefined;
   /** Names the content, the same on every replica. */
   revision: string;
+  /** What the table was built from. While it is held, the same text is not parsed again. */
+  documents?: readonly AwsDocument[];
 }
 
 export interface BackendHost extends BuiltinHost {
@@ -18,20 +20,20 @@ export interface BackendHost extends BuiltinHost {
   onChange(advice: Advice): void;
 }
 
-export interface Lists {
-  mapRoles: Field;
-  mapUsers: Field;
-  mapAccounts: Field;
-}
-
-export function listsOf(parent: Field): Lists {
-  return { mapRoles: parent.get('mapRoles'), mapUsers: parent.get('mapUsers'), mapAccounts: parent.get('mapAccounts') };
-}
-
-export function buildTable(lists: Lists, dialect: Dialect, options: MatchOptions, advice: Advice): MappingTable {
+export async function buildTable(
+  documents: readonly AwsDocument[],
+  options: MatchOptions,
+  advice: Advice,
+  pace: Pace,
+): Promise<MappingTable> {
   const table = new MappingTable(options);
-  for (const mapping of readMappings(lists.mapRoles, 'role', dialect, advice.warn)) advice.place(table, mapping);
-  for (const mapping of readMappings(lists.mapUsers, 'user', dialect, advice.warn)) advice.place(table, mapping);
-  for (const account of readAccounts(lists.mapAccounts, dialect, advice.warn)) table.accounts.add(account);
+  for (const { listed } of documents) {
+    for (const item of listed) {
+      if ('mapping' in item) advice.place(table, item);
+      else if ('account' in item) table.accounts.add(item.account);
+      else advice.warn(item.warning);
+      await pace();
+    }
+  }
   return table;
 }

@@ -2,49 +2,45 @@ import { z } from 'zod';
 import { KubeClient } from '../../kube/client.js';
 import { Informer } from '../../kube/informer.js';
 import { messageOf } from '../../support/errors.js';
+import { createLoadPacer } from '../../files/parse.js';
 import { revisionOf } from '../../files/revision.js';
+import { TemporaryError } from '../../files/worker.js';
 import { Advice } from './advice.js';
-import { buildTable, listsOf, type Backend, type BackendHost } from './backend.js';
-import { Field } from './field.js';
+import { buildTable, type Backend, type BackendHost } from './backend.js';
+import { loadDocument, type AwsDocument, type ListKey } from './documents.js';
 import { LIST_KEYS } from './mapping.js';
 import { adviseOnKey } from './server-config.js';
 
 const NAME = 'aws-auth';
 const SOURCE = `ConfigMap kube-system/${NAME}`;
-const DIALECT = { sso: true, byUserId: false, strict: false, validArns: false };
 
 const configMap = z.object({ data: z.record(z.string(), z.string()).optional() }).optional();
-
-function parseList(key: string, text: string): Field {
-  const field = Field.fromYaml(`${SOURCE} ${key}`, text.trim() === '``' ? '' : text);
-  // Throws for anything but a list.
-  field.items();
-  return field;
-}
 
 /** The EKSConfigMap back end. Each key keeps its last good list, so that one typo does not lock out its author. */
 export function watchConfigMap(host: BackendHost): Backend {
   const backend: Backend = { table: undefined, revision: '' };
-  const lists = listsOf(Field.fromYaml(SOURCE, ''));
-  const texts = { mapRoles: '', mapUsers: '', mapAccounts: '' };
+  const lists = new Map<ListKey, AwsDocument>();
 
-  const load = (): void => {
+  const load = async (): Promise<void> => {
     const advice = new Advice(host, SOURCE);
     const data = configMap.parse(informer.objects.get(NAME))?.data ?? {};
     const problems: string[] = [];
     for (const key of LIST_KEYS) {
       try {
-        lists[key] = parseList(key, data[key] ?? '');
-        texts[key] = data[key] ?? '';
+        lists.set(key, await loadDocument({ name: `${SOURCE} ${key}`, text: data[key] ?? '', kind: key }, host.signal));
       } catch (error) {
+        // The informer then lists again, and this load is repeated.
+        if (error instanceof TemporaryError || host.signal.aborted) throw error;
         problems.push(messageOf(error));
       }
     }
     for (const key of Object.keys(data)) {
-      if (!Object.hasOwn(texts, key)) advice.warn(`${SOURCE}: ${JSON.stringify(key)} ${adviseOnKey(key)}`);
+      if (!LIST_KEYS.some((known) => known === key)) advice.warn(`${SOURCE}: ${JSON.stringify(key)} ${adviseOnKey(key)}`);
     }
-    backend.table = buildTable(lists, DIALECT, { ...host.matching, canonicalize: false }, advice);
-    backend.revision = revisionOf(...Object.values(texts));
+    const documents = LIST_KEYS.flatMap((key) => lists.get(key) ?? []);
+    const matching = { ...host.matching, canonicalize: false };
+    backend.table = await buildTable(documents, matching, advice, createLoadPacer(SOURCE, host.signal));
+    backend.revision = revisionOf(...LIST_KEYS.map((key) => lists.get(key)?.revision ?? revisionOf('')));
     host.reloader.report(NAME, SOURCE, problems.join('; ') || undefined);
     host.onChange(advice);
   };

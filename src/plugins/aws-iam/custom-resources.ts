@@ -6,6 +6,7 @@ import type { KubeObject, Resource } from '../../kube/objects.js';
 import { WorkQueue } from '../../kube/work-queue.js';
 import { messageOf } from '../../support/errors.js';
 import { createThrottledWarning } from '../../support/log.js';
+import { createPacer } from '../../support/pacer.js';
 import { revisionOf } from '../../files/revision.js';
 import { Advice } from './advice.js';
 import { parsePrincipal } from './arn.js';
@@ -75,13 +76,17 @@ export class CustomResources implements Backend {
     return this.digest.toString(16);
   }
 
-  private apply(changes: readonly Change[]): void {
-    const table = (this.table ??= new MappingTable({ ...this.host.matching, canonicalize: true }));
+  private async apply(changes: readonly Change[]): Promise<void> {
+    const table = this.table ?? new MappingTable({ ...this.host.matching, canonicalize: true });
+    const pace = createPacer();
     for (const { name, object } of changes) {
+      await pace();
       // A finalizer must not keep a deleted mapping alive.
       this.update(table, name, object && !object.metadata.deletionTimestamp ? toMapping(object) : undefined);
       if (this.findUnreported(name)) this.queue.add(name);
     }
+    // Logins see the first list only once it is whole.
+    this.table = table;
     const advice = new Advice(this.host, RESOURCE.plural);
     for (const own of this.adviceByName.values()) advice.add(own);
     this.host.onChange(advice);
@@ -95,9 +100,9 @@ export class CustomResources implements Backend {
     if (old) table.remove(old.mapping);
     this.adviceByName.delete(name);
     if (!mapping) return void this.entries.delete(name);
-    const describe = (message: string): string => `${RESOURCE.kind} ${name}: ${message}`;
+    const place = `${RESOURCE.kind} ${name}: `;
     const advice = new Advice(this.host, name);
-    this.entries.set(name, { mapping, digest, fault: advice.place(table, { value: mapping, describe }) });
+    this.entries.set(name, { mapping, digest, fault: advice.place(table, { mapping, place }) });
     if (!advice.isEmpty) this.adviceByName.set(name, advice);
   }
 

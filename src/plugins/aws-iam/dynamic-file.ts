@@ -1,10 +1,8 @@
+import { createLoadPacer } from '../../files/parse.js';
 import { readOptionalText } from '../../files/read.js';
-import { revisionOf } from '../../files/revision.js';
 import { Advice } from './advice.js';
-import { buildTable, listsOf, type Backend, type BackendHost } from './backend.js';
-import { Field } from './field.js';
-import { LIST_KEYS } from './mapping.js';
-import { adviseOnKey } from './server-config.js';
+import { buildTable, type Backend, type BackendHost } from './backend.js';
+import { loadDocument } from './documents.js';
 
 /** The DynamicFile back end: JSON, in force whole or not at all. */
 export async function watchDynamicFile(path: string, byUserId: boolean, host: BackendHost): Promise<Backend> {
@@ -12,17 +10,16 @@ export async function watchDynamicFile(path: string, byUserId: boolean, host: Ba
   await host.reloader.watch({
     kind: 'aws-dynamic-file',
     paths: [path],
-    async load() {
+    async load(_, doneReading) {
       const advice = new Advice(host, path);
       const text = await readOptionalText(path, host.maxFileBytes);
       if (text === undefined) advice.warn(`${path}: no such file, so it maps nobody`);
-      const root = Field.fromJson(path, text ?? '');
-      for (const key of root.otherKeys([...LIST_KEYS, 'Version', 'LastUpdatedDateTime'])) {
-        advice.warn(root.get(key).describe(adviseOnKey(key)));
-      }
-      const dialect = { sso: false, byUserId, strict: true, validArns: false };
-      const table = buildTable(listsOf(root), dialect, { ...host.matching, canonicalize: true }, advice);
-      return { advice, table, revision: revisionOf(text ?? '') };
+      await doneReading();
+      const kind = byUserId ? 'dynamic by user id' : 'dynamic';
+      const document = await loadDocument({ name: path, text: text ?? '', kind }, host.signal);
+      const matching = { ...host.matching, canonicalize: true };
+      const table = await buildTable([document], matching, advice, createLoadPacer(path, host.signal));
+      return { advice, table, revision: document.revision, documents: [document] };
     },
     apply({ advice, ...loaded }) {
       Object.assign(backend, loaded);

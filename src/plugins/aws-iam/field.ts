@@ -20,7 +20,7 @@ export class Field {
   /** Blank text is an absent value. */
   static fromJson(name: string, text: string): Field {
     const locate = (path: YamlPath, message: string): string =>
-      [name, z.core.toDotPath([...path]), message].filter(Boolean).join(': ');
+      `${[name, z.core.toDotPath([...path])].filter(Boolean).join(': ')}: ${message}`;
     try {
       return new Field(text.trim() === '' ? undefined : JSON.parse(text), [], locate);
     } catch (error) {

@@ -23,10 +23,10 @@ export interface Mapping {
   rank: string;
 }
 
-/** An entry, and how to say something about it. */
-export interface Located<T> {
-  value: T;
-  describe: (message: string) => string;
+export interface LocatedMapping {
+  mapping: Mapping;
+  /** What a message about it starts with, such as its file, line and key. */
+  place: string;
 }
 
 /** How each back end of the original treats its lists. */
@@ -94,11 +94,11 @@ function readMapping(entry: Field, list: Mapping['list'], dialect: Dialect, warn
   };
 }
 
-export function readMappings(field: Field, list: Mapping['list'], dialect: Dialect, warn: Warn): Located<Mapping>[] {
-  return field.items().flatMap((entry) => {
-    const value = attempt(dialect, warn, 'the entry is dropped', () => readMapping(entry, list, dialect, warn));
-    return value ? [{ value, describe: (message: string) => entry.describe(message) }] : [];
-  });
+export function* readMappings(field: Field, list: Mapping['list'], dialect: Dialect, warn: Warn): Generator<LocatedMapping> {
+  for (const entry of field.items()) {
+    const mapping = attempt(dialect, warn, 'the entry is dropped', () => readMapping(entry, list, dialect, warn));
+    if (mapping) yield { mapping, place: entry.describe('') };
+  }
 }
 
 export function readAccounts(field: Field, dialect: Dialect, warn: Warn): string[] {

@@ -1,16 +1,19 @@
 import type { BuiltinHost } from '../builtin.js';
+import { UserError } from '../../support/errors.js';
+import { createLoadPacer } from '../../files/parse.js';
 import { readOptionalText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { Advice } from './advice.js';
-import { buildTable, listsOf, type Backend, type BackendHost } from './backend.js';
+import { buildTable, type Backend, type BackendHost } from './backend.js';
+import { loadDocument, type AwsDocument } from './documents.js';
 import { watchDynamicFile } from './dynamic-file.js';
 import { Ec2Names } from './ec2-names.js';
 import { Field } from './field.js';
-import { LIST_KEYS } from './mapping.js';
 import { Parts } from './parts.js';
-import { readBackendMode, readServerConfig, type BackendName, type ServerConfig } from './server-config.js';
+import { readBackendMode, type BackendName, type ServerConfig } from './server-config.js';
 
-const MOUNTED_DIALECT = { sso: true, byUserId: false, strict: true, validArns: true };
+/** It holds one line of JSON, which is parsed on the bridge's own thread. */
+const MAX_MODE_CHARACTERS = 64 * 1024;
 
 export interface AwsSettings {
   file: string;
@@ -43,6 +46,8 @@ export class LiveSetup {
   private revision = '';
   /** The content of the mode file that is in force. */
   private modeText = '';
+  /** Held so that the same text is not parsed again. */
+  private document: AwsDocument | undefined;
   private modePath: string | undefined;
   private scrubbedAccounts: ReadonlySet<string> = new Set();
   private readonly backends: Parts<Backend>;
@@ -60,47 +65,57 @@ export class LiveSetup {
     return this.host.reloader.watch({
       kind: 'aws-config',
       paths: () => Promise.resolve([this.settings.file, this.modePath].filter((path) => path !== undefined)),
-      load: () => this.load(),
+      load: (_, doneReading) => this.load(doneReading),
       apply: (loaded) => this.apply(loaded),
     });
   }
 
-  private async load(): Promise<Loaded> {
+  private async load(doneReading: () => Promise<void>): Promise<Loaded> {
     const { host, settings } = this;
     const { file } = settings;
     const advice = new Advice(host, file);
     const text = (await readOptionalText(file, host.maxFileBytes)) ?? '';
-    const root = Field.fromYaml(file, text);
-    if (root.isAbsent) {
+    const knownModePath = this.modePath;
+    const knownMode = await this.readMode(knownModePath).catch(() => undefined);
+    await doneReading();
+    const document = (this.document = await loadDocument({ name: file, text, kind: 'config' }, host.signal));
+    if (!document.config) {
       advice.warn(`${file}: is missing or empty, so no AWS token is valid`);
-      return { revision: revisionOf(text), advice };
+      return { revision: document.revision, advice };
     }
-    const config = readServerConfig(file, root, advice.warn);
+    const config = { ...document.config };
+    for (const warning of document.configWarnings ?? []) advice.warn(warning);
     // Set before that file is read, so that mending a bad one is noticed.
     const modePath = (this.modePath = config.backendModePath);
-    const modeText = modePath ? await this.readMode(modePath, advice) : '';
+    const saved = (modePath === knownModePath && knownMode) || (await this.readMode(modePath));
+    // An empty file is usually one that is being written, so it must not switch on a back end that it had switched off.
+    const modeText = saved.text === '' ? this.modeText : (saved.text ?? '');
+    if (saved.text === '') {
+      const outcome = this.modeText ? 'its last good mode stays in force' : 'backendMode applies';
+      advice.warn(`${modePath}: is empty, so ${outcome}; write a mode into it, or delete it to use backendMode`);
+    }
     if (modePath && modeText) {
       const mode = Field.fromJson(modePath, modeText).get('backendMode');
       config.backends = readBackendMode(mode, config.dynamicFile !== undefined);
     }
 
-    const server = root.get('server');
     const mounted: Backend = { table: undefined, revision: '' };
     if (config.backends.includes('MountedFile')) {
-      mounted.table = buildTable(listsOf(server), MOUNTED_DIALECT, { ...settings, canonicalize: true }, advice);
-    } else if (!modePath && LIST_KEYS.some((key) => !server.get(key).isAbsent)) {
+      if (document.listError) throw new UserError(document.listError);
+      const pace = createLoadPacer(file, host.signal);
+      mounted.table = await buildTable([document], { ...settings, canonicalize: true }, advice, pace);
+    } else if (!modePath && document.hasLists) {
       advice.warn(`${file}: its mappings are not in use; remove them, or add MountedFile to backendMode`);
     }
-    return { revision: revisionOf(text, modeText), advice, modeText, content: { config, mounted } };
+    return { revision: revisionOf(document.revision, modeText), advice, modeText, content: { config, mounted } };
   }
 
-  /** An empty file is usually one that is being written, so it must not switch on a back end that it had switched off. */
-  private async readMode(path: string, advice: Advice): Promise<string> {
-    const text = (await readOptionalText(path, this.host.maxFileBytes))?.trim();
-    if (text !== '') return text ?? '';
-    const outcome = this.modeText ? 'its last good mode stays in force' : 'backendMode applies';
-    advice.warn(`${path}: is empty, so ${outcome}; write a mode into it, or delete it to use backendMode`);
-    return this.modeText;
+  /** The text is undefined if there is no such file. */
+  private async readMode(path: string | undefined): Promise<{ text: string | undefined }> {
+    const text = path && (await readOptionalText(path, this.host.maxFileBytes));
+    if (text && text.length > MAX_MODE_CHARACTERS)
+      throw new UserError(`${path}: has over ${MAX_MODE_CHARACTERS} characters; it should hold only backendMode`);
+    return { text: text?.trim() };
   }
 
   private async apply({ revision, advice, modeText, content }: Loaded): Promise<void> {

@@ -1,8 +1,10 @@
 /** What one policy's text says, wherever it stands. */
 import type { DetailedError, PolicyJson } from '@cedar-policy/cedar-wasm/nodejs';
+import { LRUCache } from 'lru-cache';
 import { asUid, constraintsOf, dig, type Constraints } from './constraints.js';
 import { withCedar } from './engine.js';
-import { GROUP } from './entities.js';
+import { GROUP, LIST_ATTRIBUTES } from './entities.js';
+import { fillShape, type Shape } from './shape.js';
 import type { Piece } from './split.js';
 
 const MAX_POLICY_BYTES = 256 * 1024;
@@ -18,6 +20,8 @@ export interface Analysis {
   constraints: Constraints;
   /** The groups that it names anywhere. */
   groups: readonly string[];
+  /** Those of LIST_ATTRIBUTES that it reads or tests for. */
+  lists: readonly string[];
   isAdmission: boolean;
   /** Whether it permits a named resource and says nothing of subresources, which it therefore permits too. */
   permitsSubresources: boolean;
@@ -44,13 +48,14 @@ function isAdmission({ action, resource }: PolicyJson): boolean {
 interface Survey {
   depth: number;
   groups: Set<string>;
-  readsSubresource: boolean;
+  attributes: Set<unknown>;
 }
 
 function survey(value: unknown, depth: number, found: Survey): Survey {
   if (!(value instanceof Object)) return found;
   found.depth = Math.max(found.depth, depth);
-  found.readsSubresource ||= dig(value, 'attr') === 'subresource';
+  // In `has a.b` it is a list.
+  if ('attr' in value) for (const name of [value.attr].flat()) found.attributes.add(name);
   const uid = asUid(value);
   if (uid?.type === GROUP) found.groups.add(uid.id);
   // An operator takes two levels of JSON.
@@ -58,16 +63,32 @@ function survey(value: unknown, depth: number, found: Survey): Survey {
   return found;
 }
 
+/** Cedar's JSON for each shape, as text. */
+const parsedShapes = new LRUCache<string, string>({
+  maxSize: 8 * 2 ** 20,
+  sizeCalculation: (json, text) => json.length + text.length,
+});
+
+function parse(text: string, shape: Shape | undefined): PolicyJson | Finding[] {
+  if (shape && !parsedShapes.has(shape.text)) {
+    const answer = withCedar((cedar) => cedar.policyToJson(shape.text));
+    if (answer.type === 'success') parsedShapes.set(shape.text, JSON.stringify(answer.json));
+  }
+  const template = shape && parsedShapes.get(shape.text);
+  if (template) return JSON.parse(fillShape(template, shape)) as PolicyJson;
+  const answer = withCedar((cedar) => cedar.policyToJson(text));
+  return answer.type === 'success' ? answer.json : answer.errors.map(findingOf);
+}
+
 /** Parses, and does not validate. */
-export function analyse({ text, depth }: Piece): Analysis | Finding[] {
+export function analyse({ text, depth }: Piece, shape?: Shape): Analysis | Finding[] {
   if (Buffer.byteLength(text) > MAX_POLICY_BYTES)
     return [{ message: `the policy is over ${MAX_POLICY_BYTES} bytes; split it` }];
   if (depth > MAX_BRACKET_DEPTH)
     return [{ message: `brackets nest over ${MAX_BRACKET_DEPTH} deep; flatten the policy` }];
-  const answer = withCedar((cedar) => cedar.policyToJson(text));
-  if (answer.type === 'failure') return answer.errors.map(findingOf);
-  const { json } = answer;
-  const found = survey(json, 0, { depth: 0, groups: new Set(), readsSubresource: false });
+  const json = parse(text, shape);
+  if (Array.isArray(json)) return json;
+  const found = survey(json, 0, { depth: 0, groups: new Set(), attributes: new Set() });
   // Cedar joins a policy's clauses with && too.
   if (found.depth + json.conditions.length > MAX_EXPRESSION_DEPTH) {
     const advice = 'write a chain of || as [...].contains(...), or split the policy';
@@ -81,7 +102,8 @@ export function analyse({ text, depth }: Piece): Analysis | Finding[] {
     reason: json.annotations?.reason || undefined,
     constraints,
     groups: [...found.groups],
+    lists: LIST_ATTRIBUTES.filter((name) => found.attributes.has(name)),
     isAdmission: isAdmission(json),
-    permitsSubresources: json.effect === 'permit' && constraints.has('resource.resource') && !found.readsSubresource,
+    permitsSubresources: json.effect === 'permit' && constraints.has('resource.resource') && !found.attributes.has('subresource'),
   };
 }

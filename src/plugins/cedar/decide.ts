@@ -1,7 +1,8 @@
 import { allow, deny, noOpinion } from '../../sdk/answers.js';
-import type { AuthorizeAnswer, AuthorizeRequest } from '../../sdk/plugin.js';
+import type { AuthorizeAnswer, AuthorizeRequest, CallContext } from '../../sdk/plugin.js';
 import type { Policy } from './compile.js';
 import { accessOf, isAmbiguous, USER } from './entities.js';
+import { Evaluation, type Queues } from './evaluation.js';
 import type { Tier } from './tier.js';
 
 /** A verdict holds until the next revision. */
@@ -12,11 +13,12 @@ function reasonOf({ effect, name, reason }: Policy): string {
 }
 
 /** The first tier with a matching policy decides. */
-export function decide(
+export async function decide(
   tiers: readonly Tier[],
   request: AuthorizeRequest,
-  onPermitError: (message: string) => void,
-): AuthorizeAnswer {
+  call: Pick<CallContext, 'signal'>,
+  { queues, onPermitError }: { queues: Queues; onPermitError: (message: string) => void },
+): Promise<AuthorizeAnswer> {
   const access = accessOf(request);
   if (!access) return noOpinion('', CACHED);
   if (isAmbiguous(access)) {
@@ -24,10 +26,11 @@ export function decide(
   }
   // So that an open permit never admits system:anonymous.
   const takesPermits = access.principal.uid.type !== USER || !request.user.username.startsWith('system:');
-  for (const tier of tiers) {
-    const forbid = tier.findForbid(access);
+  const evaluation = new Evaluation(access, queues, call);
+  for (const policies of tiers.map(({ current }) => current)) {
+    const forbid = await policies.findForbid(evaluation);
     if (forbid) return deny(reasonOf(forbid), CACHED);
-    const permit = takesPermits && tier.findPermit(access, onPermitError);
+    const permit = takesPermits && (await policies.findPermit(evaluation, onPermitError));
     if (permit) return allow(reasonOf(permit), CACHED);
   }
   return noOpinion('', CACHED);

@@ -2,7 +2,9 @@ import { readdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import type { BuiltinHost } from '../builtin.js';
 import { messageOf, UserError } from '../../support/errors.js';
+import { createLoadPacer } from '../../files/parse.js';
 import { readText } from '../../files/read.js';
+import { TemporaryError } from '../../files/worker.js';
 import { compile, type PolicySource } from './compile.js';
 import type { Tier } from './tier.js';
 
@@ -23,16 +25,35 @@ async function listFiles(directory: string): Promise<string[]> {
   return names.filter((name) => /^[^.].*\.cedar$/is.test(name)).map((name) => join(directory, name));
 }
 
-async function load(directory: string, last: Snapshot['sources'], host: BuiltinHost): Promise<Snapshot> {
+async function load(
+  directory: string,
+  last: Snapshot['sources'],
+  host: BuiltinHost,
+  doneReading: () => Promise<void>,
+): Promise<Snapshot> {
   const { sources, problems }: Snapshot = { sources: new Map(), problems: new Map() };
   const files = await listFiles(directory).catch((error: unknown) => void problems.set(directory, messageOf(error)));
+  const texts = new Map<string, string>();
   for (const origin of files ?? []) {
-    const previous = last.get(origin);
     try {
       const text = await readText(origin, host.maxFileBytes);
-      const options = { origin, label: basename(origin), previous, signal: host.signal };
-      sources.set(origin, text === previous?.text ? previous : await compile(text, options));
+      // The copy that is held anyway, if it is the same.
+      const previous = last.get(origin)?.text;
+      texts.set(origin, text === previous ? previous : text);
     } catch (error) {
+      problems.set(origin, messageOf(error));
+    }
+  }
+  await doneReading();
+  const pace = createLoadPacer(directory, host.signal);
+  for (const [origin, text] of texts) {
+    await pace();
+    try {
+      const options = { origin, label: basename(origin), previous: last.get(origin), signal: host.signal };
+      sources.set(origin, await compile(text, options));
+    } catch (error) {
+      // This fails the whole load, which the reloader then tries again.
+      if (error instanceof TemporaryError || host.signal.aborted) throw error;
       problems.set(origin, messageOf(error));
     }
   }
@@ -64,7 +85,7 @@ export async function followDirectory(directory: string, tier: Tier, host: Built
   await reloader.watch({
     kind: KIND,
     paths: () => listFiles(directory),
-    load: () => load(directory, current.sources, host),
+    load: (_, doneReading) => load(directory, current.sources, host, doneReading),
     async apply(next) {
       if (tier.revision !== undefined || next.problems.size === 0) {
         await tier.replace([...next.sources.keys()].sort().flatMap((file) => next.sources.get(file) ?? []));

@@ -2,6 +2,9 @@
 import { createRequire } from 'node:module';
 import { setFlagsFromString } from 'node:v8';
 import type * as Cedar from '@cedar-policy/cedar-wasm/nodejs';
+import { LRUCache } from 'lru-cache';
+import type { Job } from '../../files/job.js';
+import { revisionOf } from '../../files/revision.js';
 import { messageOf } from '../../support/errors.js';
 
 type Library = typeof Cedar;
@@ -13,8 +16,22 @@ const PACKAGE = '@cedar-policy/cedar-wasm/nodejs';
 setFlagsFromString('--no-turbo-inline-js-wasm-calls');
 
 let library: Library | undefined;
-/** Counts the instances that were discarded, each with all of its sets. */
-let instance = 0;
+
+/** A parsed policy takes about twenty times the memory of its text, and WebAssembly never gives memory back. */
+const MAX_PARSED_CHARACTERS = 4 * 2 ** 20;
+
+/** The library cannot delete a set, only replace it, so IDs are used again. */
+const freeIds: string[] = [];
+let idCount = 0;
+
+/** The ID of each set that the library holds, by a hash of its texts. */
+const parsedIds = new LRUCache<string, string>({
+  maxSize: MAX_PARSED_CHARACTERS,
+  dispose(id) {
+    library?.preparsePolicySet(id, {});
+    freeIds.push(id);
+  },
+});
 
 function instantiate(): Library {
   const require = createRequire(import.meta.url);
@@ -29,7 +46,7 @@ export function withCedar<T>(call: (cedar: Library) => T): T {
     return call((library ??= instantiate()));
   } catch (error) {
     library = undefined;
-    instance++;
+    parsedIds.clear();
     throw new Error(`Cedar could not process it (${messageOf(error)})`, { cause: error });
   }
 }
@@ -38,39 +55,52 @@ function failure(errors: readonly Cedar.DetailedError[]): Error {
   return new Error(errors.map(({ message }) => message).join('; '));
 }
 
-/** The library cannot delete a set, only replace it, so IDs are used again. */
-const freeIds: string[] = [];
-let idCount = 0;
-
 export type Query = Pick<Cedar.StatefulAuthorizationCall, 'principal' | 'action' | 'resource' | 'entities'>;
 
-/** Parsed policies, whose IDs are their positions. */
+/** Policies, whose IDs are their positions. The library holds the sets in recent use, and parses another when needed. */
 export class ParsedSet {
-  private readonly id = freeIds.pop() ?? String(idCount++);
-  private parsedIn: number | undefined;
+  readonly key: string;
+  private readonly size: number;
 
-  constructor(private readonly texts: readonly string[]) {
-    this.parse(texts);
+  constructor(readonly texts: readonly string[]) {
+    this.key = revisionOf(JSON.stringify(texts));
+    this.size = Math.min(
+      MAX_PARSED_CHARACTERS,
+      texts.reduce((sum, { length }) => sum + length, 1),
+    );
+  }
+
+  /** Parses it before any request has to, if that displaces no other set. */
+  prepare(): void {
+    if (parsedIds.calculatedSize + this.size <= MAX_PARSED_CHARACTERS) this.obtainId();
   }
 
   evaluate(query: Query): Cedar.Diagnostics {
-    if (this.parsedIn !== instance) this.parse(this.texts);
-    const answer = withCedar((cedar) =>
-      cedar.statefulIsAuthorized({ ...query, context: {}, preparsedPolicySetId: this.id }),
-    );
+    const preparsedPolicySetId = this.obtainId();
+    const answer = withCedar((cedar) => cedar.statefulIsAuthorized({ ...query, context: {}, preparsedPolicySetId }));
     if (answer.type === 'failure') throw failure(answer.errors);
     return answer.response.diagnostics;
   }
 
+  /** Frees its memory. A request that is still using it parses it again. */
   release(): void {
-    if (this.parsedIn === instance) this.parse([]);
-    freeIds.push(this.id);
+    parsedIds.delete(this.key);
   }
 
-  private parse(texts: readonly string[]): void {
-    const staticPolicies = Object.fromEntries(texts.entries());
-    const answer = withCedar((cedar) => cedar.preparsePolicySet(this.id, { staticPolicies }));
+  private obtainId(): string {
+    const known = parsedIds.get(this.key);
+    if (known !== undefined) return known;
+    const id = freeIds.pop() ?? String(idCount++);
+    const staticPolicies = Object.fromEntries(this.texts.entries());
+    const answer = withCedar((cedar) => cedar.preparsePolicySet(id, { staticPolicies }));
     if (answer.type === 'failure') throw failure(answer.errors);
-    this.parsedIn = instance;
+    parsedIds.set(this.key, id, { size: this.size });
+    return id;
   }
 }
+
+/** Evaluates a wide request against all of its policies in one call, so that Cedar reads the request once. */
+export const requestJob: Job<{ texts: readonly string[]; query: Query }, Cedar.Diagnostics> = {
+  name: 'cedar-request',
+  run: ({ texts, query }) => [new ParsedSet(texts).evaluate(query)],
+};

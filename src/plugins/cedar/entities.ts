@@ -3,13 +3,15 @@ import type { EntityJson, TypeAndId } from '@cedar-policy/cedar-wasm/nodejs';
 import type { ResourceAttributes, SelectorRequirement } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import type { AuthorizeRequest } from '../../sdk/plugin.js';
-import type { Query } from './engine.js';
 
 export const ACTION = 'k8s::Action';
 export const GROUP = 'k8s::Group';
 export const RESOURCE = 'k8s::Resource';
 export const SERVICE_ACCOUNT = 'k8s::ServiceAccount';
 export const USER = 'k8s::User';
+
+/** The attributes that a request can make long lists of. */
+export const LIST_ATTRIBUTES = ['extra', 'labelSelector', 'fieldSelector'];
 
 type Attributes = EntityJson['attrs'];
 
@@ -40,7 +42,7 @@ const FIELD_OPERATORS = new Map([
 
 /** Cedar throws on half a surrogate pair. Go would have read one as U+FFFD too. */
 function wellFormed(text: string): string {
-  return text.replace(/\p{Surrogate}/gu, '\ufffd');
+  return /[\ud800-\udfff]/.test(text) ? text.replace(/\p{Surrogate}/gu, '\ufffd') : text;
 }
 
 function entity(type: string, id: string, required: Record<string, string>, optional: Attributes = {}): Entity {
@@ -120,7 +122,7 @@ function resourceOf(attributes: ResourceAttributes): Entity {
   return entity(RESOURCE, path, { apiGroup, resource }, { subresource, namespace, name, labelSelector, fieldSelector });
 }
 
-function isSame(a: Entity, b: Entity): boolean {
+export function isSame(a: Entity, b: Entity): boolean {
   return a.uid.type === b.uid.type && a.uid.id === b.uid.id;
 }
 
@@ -143,14 +145,4 @@ export function isAmbiguous({ principal, resource }: Access): boolean {
     isSame(principal, resource) &&
     (principal.attrs.name !== resource.attrs.name || principal.attrs.namespace !== resource.attrs.namespace)
   );
-}
-
-/** Each entity costs Cedar time, so of the user's groups it gets only those that the policies could tell from absent. */
-export function queryOf({ principal, groups, verb, resource }: Access, namedGroups: ReadonlySet<string>): Query {
-  const isResource = (id: string): boolean => resource.uid.type === GROUP && resource.uid.id === id;
-  const parents = [...groups].filter((id) => namedGroups.has(id) || isResource(id)).map((id) => ({ type: GROUP, id }));
-  const entities: EntityJson[] = [{ ...principal, parents }];
-  if (!isSame(principal, resource)) entities.push({ ...resource, parents: [] });
-  for (const uid of parents) if (!isResource(uid.id)) entities.push({ uid, attrs: { name: uid.id }, parents: [] });
-  return { principal: principal.uid, action: { type: ACTION, id: verb }, resource: resource.uid, entities };
 }

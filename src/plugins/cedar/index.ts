@@ -6,6 +6,7 @@ import { revisionOf } from '../../files/revision.js';
 import { pathIn, strictObject } from '../../files/schema.js';
 import { decide } from './decide.js';
 import { followDirectory } from './directory-store.js';
+import { Queues } from './evaluation.js';
 import { Tier } from './tier.js';
 
 /** The latest permit that could not be evaluated stays a warning until the policies change. */
@@ -16,10 +17,12 @@ interface Store {
   directory?: string | undefined;
 }
 
+const nameOf = ({ directory }: Store): string => directory ?? 'the Policy objects';
+
 async function start(stores: readonly Store[], host: BuiltinHost): Promise<Handlers> {
   const publish = (): void => {
     const waiting = stores.filter((_, index) => tiers[index]?.revision === undefined);
-    const names = waiting.map(({ directory }) => directory ?? 'the Policy objects').join(', ');
+    const names = waiting.map(nameOf).join(', ');
     host.reloader.setWarnings(PERMIT_ERROR, []);
     host.state.update({
       ready: waiting.length === 0,
@@ -27,7 +30,7 @@ async function start(stores: readonly Store[], host: BuiltinHost): Promise<Handl
       revision: revisionOf(...tiers.map(({ revision }) => revision ?? '')),
     });
   };
-  const tiers = stores.map(() => new Tier(host.signal, publish));
+  const tiers = stores.map((store) => new Tier(nameOf(store), host.signal, publish));
   publish();
   for (const [index, tier] of tiers.entries()) {
     const directory = stores[index]?.directory;
@@ -40,12 +43,13 @@ async function start(stores: readonly Store[], host: BuiltinHost): Promise<Handl
     warn({}, message);
     host.reloader.setWarnings(PERMIT_ERROR, [message], { isLogged: true });
   };
+  const queues = new Queues();
   return {
     cacheable: true,
-    authorize(request) {
+    authorize(request, call) {
       if (host.signal.aborted) throw new PluginError('UNAVAILABLE', 'the plugin has stopped');
       if (!host.state.ready) throw new PluginError('UNAVAILABLE', host.state.message);
-      return decide(tiers, request, onPermitError);
+      return decide(tiers, request, call, { queues, onPermitError });
     },
   };
 }

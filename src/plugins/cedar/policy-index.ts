@@ -21,13 +21,20 @@ export class PolicyIndex<Item> {
   }
 
   /** The items whose every constraint the request meets. */
-  find(access: Access, found: Item[] = []): Item[] {
-    found.push(...this.items);
-    for (const [facet, { byValue }] of this.branches) {
-      const next = new Set<PolicyIndex<Item>>();
-      for (const value of valuesOf(access, facet)) for (const node of byValue.get(value) ?? []) next.add(node);
-      for (const node of next) node.find(access, found);
-    }
+  find(access: Access): Item[] {
+    const found: Item[] = [];
+    const values = new Map<Facet, Iterable<string>>();
+    const visit = (node: PolicyIndex<Item>): void => {
+      for (const item of node.items) found.push(item);
+      for (const [facet, { byValue }] of node.branches) {
+        // Made once, since a long name would otherwise be copied at every node.
+        if (!values.has(facet)) values.set(facet, valuesOf(access, facet));
+        const next = new Set<PolicyIndex<Item>>();
+        for (const value of values.get(facet) ?? []) for (const child of byValue.get(value) ?? []) next.add(child);
+        next.forEach(visit);
+      }
+    };
+    visit(this);
     return found;
   }
 

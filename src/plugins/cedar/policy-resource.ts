@@ -1,5 +1,6 @@
 /** What is in force for one Policy object, and what its status should say. */
 import { z } from 'zod';
+import { TemporaryError } from '../../files/worker.js';
 import type { KubeObject, Resource } from '../../kube/objects.js';
 import { messageOf } from '../../support/errors.js';
 import { compile, type PolicySource } from './compile.js';
@@ -24,25 +25,29 @@ export interface Judged {
   error: string | undefined;
 }
 
+function ignoreMistake(error: unknown): undefined {
+  if (error instanceof TemporaryError) throw error;
+}
+
 /** A spec that does not load gives way to the newest good text, whether we remember it or the status does. */
 export async function judge(object: KubeObject, before: Judged | undefined, signal: AbortSignal): Promise<Judged> {
   const { name, uid, generation = 0 } = object.metadata;
   const known = before?.object.metadata.uid === uid ? before : undefined;
   const label = `Policy/${name}`;
   const previous = known?.good?.source;
-  const load = async (text: string): Promise<PolicySource> =>
-    text === previous?.text ? previous : compile(text, { origin: label, label, previous, signal });
+  const load = (text: string): Promise<PolicySource> => compile(text, { origin: label, label, previous, signal });
 
   let error = known?.object.metadata.generation === generation ? known.error : undefined;
   try {
     if (!error)
       return { object, good: { source: await load(specSchema.parse(object.spec).content), generation }, error };
   } catch (cause) {
+    if (cause instanceof TemporaryError) throw cause;
     error = messageOf(cause);
   }
   const { lastGoodContent, lastGoodGeneration = 0 } = statusSchema.parse(object.status);
   const isStatusNewer = lastGoodContent !== undefined && lastGoodGeneration > (known?.good?.generation ?? -1);
-  const source = isStatusNewer ? await load(lastGoodContent).catch(() => undefined) : undefined;
+  const source = isStatusNewer ? await load(lastGoodContent).catch(ignoreMistake) : undefined;
   return { object, good: source ? { source, generation: lastGoodGeneration } : known?.good, error };
 }
 

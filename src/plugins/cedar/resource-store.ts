@@ -4,11 +4,12 @@ import { WorkQueue } from '../../kube/work-queue.js';
 import type { BuiltinHost } from '../builtin.js';
 import { messageOf } from '../../support/errors.js';
 import { createThrottledWarning } from '../../support/log.js';
-import { createPacer } from './pacer.js';
+import { createPacer } from '../../support/pacer.js';
 import { judge, POLICIES, statusPatch, type Judged } from './policy-resource.js';
 import type { Tier } from './tier.js';
 
 const CONTROLLER = 'cedar';
+const REBUILD = 'rebuild';
 const STATUS_WRITERS = 4;
 
 function problemOf({ good, error }: Judged): string | undefined {
@@ -23,6 +24,8 @@ export class ResourceStore {
   private readonly statusWrites: WorkQueue;
   private readonly judged = new Map<string, Judged>();
   private readonly changed = new Set<string>();
+  /** Their status is written once `tier` has them. */
+  private readonly unreported = new Set<string>();
   /** Whether `judged` holds policies that `tier` has yet to get. */
   private isTierStale = true;
 
@@ -46,7 +49,10 @@ export class ResourceStore {
       signal,
       concurrency: 1,
       work: () => this.rebuild(),
-      onError: (_, error) => warn({ problem: messageOf(error) }, 'cannot put the Policy objects in force'),
+      onError: (_, error) => {
+        warn({ problem: messageOf(error) }, 'cannot put the Policy objects in force');
+        host.reloader.setProblem(REBUILD, `the Policy objects are not in force: ${messageOf(error)}`);
+      },
     });
     this.statusWrites = new WorkQueue({
       signal,
@@ -61,12 +67,16 @@ export class ResourceStore {
   }
 
   private async rebuild(): Promise<void> {
-    const pace = createPacer(this.host.signal);
+    const pace = createPacer();
     const names = [...this.changed];
     for (const name of names) {
       await pace();
       this.changed.delete(name);
-      await this.update(name);
+      this.unreported.add(name);
+      await this.update(name).catch((error: unknown) => {
+        this.changed.add(name);
+        throw error;
+      });
     }
     if (this.isTierStale) {
       await this.tier.replace(
@@ -74,7 +84,9 @@ export class ResourceStore {
       );
       this.isTierStale = false;
     }
-    for (const name of names) this.statusWrites.add(name);
+    this.host.reloader.setProblem(REBUILD, undefined);
+    for (const name of this.unreported) this.statusWrites.add(name);
+    this.unreported.clear();
   }
 
   private async update(name: string): Promise<void> {

@@ -10,7 +10,8 @@ import type { Settings } from './settings.js';
 /** Routes each token to its issuer, and reports the state of them all. */
 export class Authenticator {
   private issuers = new Map<string, Issuer>();
-  private settingsRevision = '';
+  /** Held whole, so that the same file is not parsed again. */
+  private settings: Settings | undefined;
   private hasBeenReady = false;
   private readonly options: IssuerOptions;
 
@@ -23,10 +24,10 @@ export class Authenticator {
   }
 
   /** An issuer that stays keeps its keys. */
-  apply({ issuers, revision }: Settings): void {
+  apply(next: Settings): void {
     const previous = this.issuers;
     this.issuers = new Map();
-    for (const settings of issuers) {
+    for (const settings of next.issuers) {
       const { url } = settings.source;
       const kept = previous.get(url);
       previous.delete(url);
@@ -34,7 +35,7 @@ export class Authenticator {
       this.issuers.set(url, kept ?? new Issuer(settings, this.options));
     }
     for (const removed of previous.values()) removed.close();
-    this.settingsRevision = revision;
+    this.settings = next;
     this.publish();
   }
 
@@ -52,7 +53,7 @@ export class Authenticator {
     this.host.state.update({
       ready: this.hasBeenReady,
       message: issuers.flatMap(({ notice }) => notice ?? []).join('; '),
-      revision: revisionOf(this.settingsRevision, ...issuers.map(({ keys }) => keys.revision)),
+      revision: revisionOf(this.settings?.revision ?? '', ...issuers.map(({ keys }) => keys.revision)),
     });
   }
 }

@@ -1,9 +1,9 @@
 /** Reads an AuthenticationConfiguration under kube-apiserver's load-time rules, with its field paths in errors. */
 import { messageOf } from '../../support/errors.js';
 import { revisionOf } from '../../files/revision.js';
-import { parseCertificates } from '../../net/tls-files.js';
 import { YamlFile } from '../../files/yaml-file.js';
-import { compile, type Expression } from './cel.js';
+import type { Expression } from './cel.js';
+import { CostlyParts } from './costly-parts.js';
 import { fileSchema, type AuthenticatorEntry } from './file-schema.js';
 import { ALGORITHMS, urlProblem, type IssuerSettings, type Mapping, type Rule, type Settings } from './settings.js';
 
@@ -14,11 +14,12 @@ const MAX_DOMAIN_LENGTH = 253;
 class Field {
   constructor(
     private readonly report: (path: PropertyKey[], message: string) => void,
+    readonly parts: CostlyParts,
     private readonly path: PropertyKey[] = [],
   ) {}
 
   at(...steps: PropertyKey[]): Field {
-    return new Field(this.report, [...this.path, ...steps]);
+    return new Field(this.report, this.parts, [...this.path, ...steps]);
   }
 
   refuse(message: string | undefined | false): undefined {
@@ -30,10 +31,10 @@ class Field {
     seen.add(value);
   }
 
-  compile(...[source, ...rest]: Parameters<typeof compile>): Expression | undefined {
+  compile(...[source, ...rest]: Parameters<CostlyParts['compile']>): Expression | undefined {
     if (source === '') return this.refuse('is required; add it');
     try {
-      return compile(source, ...rest);
+      return this.parts.compile(source, ...rest);
     } catch (error) {
       return this.refuse(messageOf(error));
     }
@@ -64,7 +65,7 @@ function checkIssuer(issuer: AuthenticatorEntry['issuer'], field: Field, seen: S
     field.at('egressSelectorType').refuse('must be controlplane or cluster');
   }
   try {
-    if (issuer.certificateAuthority) parseCertificates(issuer.certificateAuthority, 'the value');
+    if (issuer.certificateAuthority) field.parts.checkCertificates(issuer.certificateAuthority);
   } catch (error) {
     field.at('certificateAuthority').refuse(messageOf(error));
   }
@@ -177,10 +178,9 @@ function readEntry(entry: AuthenticatorEntry, field: Field, seen: Seen): IssuerS
   return [{ username, ...rest }];
 }
 
-export function parseFile(name: string, text: string, warn: (message: string) => void): Settings {
-  const yaml = new YamlFile(name, text);
+export function readIssuers(yaml: YamlFile, warn: (message: string) => void, parts: CostlyParts): IssuerSettings[] {
   const schema = fileSchema.transform(({ jwt, anonymous }, context) => {
-    const root = new Field((path, message) => context.addIssue({ code: 'custom', path, message }));
+    const root = new Field((path, message) => context.addIssue({ code: 'custom', path, message }), parts);
     if (anonymous) {
       const hasStrayConditions = !anonymous.enabled && anonymous.conditions.length > 0;
       root.at('anonymous', 'conditions').refuse(hasStrayConditions && 'needs enabled: true');
@@ -195,5 +195,10 @@ export function parseFile(name: string, text: string, warn: (message: string) =>
       return readEntry(entry, root.at('jwt', index), seen);
     });
   });
-  return { issuers: yaml.parse(schema), revision: revisionOf(text) };
+  return yaml.parse(schema);
+}
+
+/** All in one step, on this thread. The running plugin uses `loadFile`. */
+export function parseFile(name: string, text: string, warn: (message: string) => void): Settings {
+  return { issuers: readIssuers(new YamlFile(name, text), warn, new CostlyParts()), revision: revisionOf(text) };
 }

@@ -3,8 +3,8 @@ import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../built
 import { readText } from '../../files/read.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';
 import { Authenticator } from './authenticator.js';
-import { parseFile } from './file.js';
 import { flagsSchema, loadFlags, type Flags } from './flags.js';
+import { loadFile } from './load-file.js';
 import type { Settings } from './settings.js';
 
 const DEFAULT_KEY_REFRESH_MS = 60_000;
@@ -13,13 +13,19 @@ const MAX_KEY_REFRESH_MS = 24 * 3_600_000;
 
 interface Source {
   paths: string[];
-  load(host: BuiltinHost, warn: (warning: string) => void): Promise<Settings>;
+  load(host: BuiltinHost, warn: (warning: string) => void, doneReading: () => Promise<void>): Promise<Settings>;
 }
 
 function fromFile(file: string): Source {
   return {
     paths: [file],
-    load: async (host, warn) => parseFile(file, await readText(file, host.maxFileBytes), warn),
+    async load(host, warn, doneReading) {
+      const text = await readText(file, host.maxFileBytes);
+      await doneReading();
+      const loaded = await loadFile({ name: file, text }, host.signal);
+      for (const warning of loaded.warnings) warn(warning);
+      return loaded;
+    },
   };
 }
 
@@ -32,7 +38,7 @@ async function start(source: Source, keyRefreshMs: number, host: BuiltinHost): P
   await host.reloader.watch({
     kind: 'oidc',
     paths: source.paths,
-    load: (warn) => source.load(host, warn),
+    load: (warn, doneReading) => source.load(host, warn, doneReading),
     apply: (settings) => authenticator.apply(settings),
   });
   return { cacheable: true, authenticate: ({ token }, context) => authenticator.authenticate(token, context) };

@@ -33,18 +33,38 @@ const timeMs = z
   .transform((seconds) => Math.trunc(Number(seconds)) * 1000)
   .refine((ms) => Math.abs(ms) < 9e21, 'is out of range');
 
+const isText = (value: unknown): boolean => typeof value === 'string';
+const isOptionalText = (value: unknown): boolean => value === undefined || value === null || isText(value);
+const isRecord = (value: unknown): value is Record<string, unknown> => value instanceof Object && !Array.isArray(value);
+
+// These stop at the first wrong item. Zod's own list and record build an error for each, which a junk token has thousands of.
+const audienceClaim = z.custom<string | (string | null)[]>(
+  (value) => isText(value) || (Array.isArray(value) && value.every(isOptionalText)),
+  'must be a string or a list of strings',
+);
+const claimNames = z.custom<Record<string, string>>(
+  (value) => isRecord(value) && Object.values(value).every(isText),
+  'must map claims to the names of sources',
+);
+const claimSources = z.custom<Record<string, Partial<Record<'endpoint' | 'access_token', string | null>>>>(
+  (value) =>
+    isRecord(value) &&
+    Object.values(value).every(
+      (source) => isRecord(source) && isOptionalText(source.endpoint) && isOptionalText(source.access_token),
+    ),
+  'must map names to sources',
+);
+
 const registeredClaims = z.object({
   sub: optionalText,
   nonce: optionalText,
   at_hash: optionalText,
-  aud: z.union([z.string(), z.array(z.string().nullable())], 'must be a string or a list of strings'),
+  aud: audienceClaim,
   exp: timeMs,
   iat: timeMs.optional(),
   nbf: timeMs.nullish(),
-  _claim_names: z.record(z.string(), z.string(), 'must map claims to the names of sources').nullish(),
-  _claim_sources: z
-    .record(z.string(), z.object({ endpoint: optionalText, access_token: optionalText }), 'must map names to sources')
-    .nullish(),
+  _claim_names: claimNames.nullish(),
+  _claim_sources: claimSources.nullish(),
 });
 
 export type RegisteredClaims = z.output<typeof registeredClaims>;

@@ -4,57 +4,60 @@ import type { Role } from '../../wire/calls.js';
 import { readOptionalText, readText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { pathIn, strictObject } from '../../files/schema.js';
-import { parseRules } from './rule-file.js';
-import { RuleSet } from './rule-set.js';
-import { findIdentity, parseTokens, type TokenTable } from './tokens.js';
+import { loadRules, loadTokens, type LoadedRules, type LoadedTokens } from './load.js';
+import { findIdentity } from './tokens.js';
 
 /** A verdict holds until the next revision. In process, finding it in the cache would cost more than deciding again. */
 function caching({ inProcess }: BuiltinHost): AnswerOptions {
   return { cacheForMs: inProcess ? 0 : 3_600_000 };
 }
 
-type Announce = (part: 'tokens' | 'rules', text: string) => void;
+type Announce = (part: 'tokens' | 'rules', revision: string) => void;
 
 async function serveTokens(file: string, host: BuiltinHost, announce: Announce): Promise<Handlers['authenticate']> {
-  let table: TokenTable;
+  let current: LoadedTokens;
   await host.reloader.watch({
     kind: 'tokens',
     paths: [file],
-    async load(warn) {
+    async load(warn, doneReading) {
       const text = await readOptionalText(file, host.maxFileBytes);
       if (text === undefined) warn(`${file}: no such file, so no token is valid`);
-      return { text: text ?? '', table: parseTokens(file, text ?? '', warn) };
+      await doneReading();
+      const loaded = await loadTokens({ name: file, text: text ?? '' }, host.signal);
+      for (const warning of loaded.warnings) warn(warning);
+      return loaded;
     },
     apply(loaded) {
-      table = loaded.table;
-      announce('tokens', loaded.text);
+      current = loaded;
+      announce('tokens', loaded.revision);
     },
   });
   const cached = caching(host);
   // Abstentions are not cached, so that junk tokens evict nothing.
   return ({ token }) => {
-    const identity = findIdentity(table, token);
+    const identity = findIdentity(current.table, token);
     return identity ? authenticated(identity, cached) : abstain();
   };
 }
 
 async function serveRules(file: string, host: BuiltinHost, announce: Announce): Promise<Handlers['authorize']> {
-  let rules: RuleSet;
+  let current: LoadedRules;
   await host.reloader.watch({
     kind: 'rules',
     paths: [file],
-    async load() {
+    async load(_, doneReading) {
       const text = await readText(file, host.maxFileBytes);
-      return { text, rules: new RuleSet(parseRules(file, text)) };
+      await doneReading();
+      return loadRules({ name: file, text }, host.signal);
     },
     apply(loaded) {
-      rules = loaded.rules;
-      announce('rules', loaded.text);
+      current = loaded;
+      announce('rules', loaded.revision);
     },
   });
   const cached = caching(host);
   return (request) => {
-    const rule = rules.decide(request);
+    const rule = current.rules.decide(request);
     if (!rule) return noOpinion('', cached);
     return rule.effect === 'deny' ? deny(rule.reason, cached) : allow(rule.reason, cached);
   };
@@ -62,8 +65,8 @@ async function serveRules(file: string, host: BuiltinHost, announce: Announce): 
 
 async function start(tokens: string | undefined, rules: string | undefined, host: BuiltinHost): Promise<Handlers> {
   const revisions = { tokens: '', rules: '' };
-  const announce: Announce = (part, text) => {
-    revisions[part] = revisionOf(text);
+  const announce: Announce = (part, revision) => {
+    revisions[part] = revision;
     host.state.announce(revisionOf(revisions.tokens, revisions.rules));
   };
   return {

@@ -2,6 +2,8 @@ import { basename } from 'node:path';
 import { z } from 'zod';
 import { UserError } from '../../support/errors.js';
 import { nonEmpty, strictObject } from '../../files/schema.js';
+import type { NamedText, ParseJob } from '../../files/parse.js';
+import { mayHaveAliases } from '../../files/yaml-document.js';
 import { YamlFile } from '../../files/yaml-file.js';
 
 // Each refinement refuses a spelling that RBAC never matches, and that would make a deny silently miss.
@@ -45,31 +47,17 @@ const ruleSchema = strictObject({
   }
 });
 
-const fileSchema = strictObject({ rules: z.array(ruleSchema, 'must be a list; for no rules write "rules: []"') });
+const fileSchema = strictObject({ rules: z.array(z.unknown(), 'must be a list; for no rules write "rules: []"') });
 
 export type Rule = z.infer<typeof ruleSchema> & { reason: string };
 
-export function parseRules(file: string, text: string): Rule[] {
-  const yaml = new YamlFile(file, text);
-  if (yaml.data === null) throw new UserError(`${file}: is empty; for no rules write "rules: []"`);
-  // Most rules repeat these lists. With one copy of each, thousands of rules still fit the processor's cache.
-  const lists = new Map<string, string[]>();
-  const shared = (list: string[]): string[] => {
-    const key = list.join();
-    if (!lists.has(key)) lists.set(key, list);
-    return lists.get(key) ?? list;
-  };
-  // Spelt out so that all rules have one shape: V8 gives each spread copy its own, which makes matching far slower.
-  return yaml.parse(fileSchema).rules.map((rule, index) => ({
-    effect: rule.effect,
-    users: rule.users,
-    groups: rule.groups,
-    verbs: shared(rule.verbs),
-    apiGroups: rule.apiGroups && shared(rule.apiGroups),
-    resources: rule.resources && shared(rule.resources),
-    nonResourceURLs: rule.nonResourceURLs,
-    namespaces: rule.namespaces,
-    resourceNames: rule.resourceNames,
-    reason: rule.reason ?? `${rule.effect} rule at ${basename(file)}:${yaml.lineOf(['rules', index])}`,
-  }));
+export function* parseRules({ name, text }: NamedText): Generator<Rule> {
+  const yaml = new YamlFile(name, text);
+  if (yaml.data === null) throw new UserError(`${name}: is empty; for no rules write "rules: []"`);
+  const file = basename(name);
+  for (const [rule, line] of yaml.parseEach(ruleSchema, yaml.parse(fileSchema).rules, ['rules'])) {
+    yield { ...rule, reason: rule.reason ?? `${rule.effect} rule at ${file}:${line}` };
+  }
 }
+
+export const rulesJob: ParseJob<NamedText, Rule> = { name: 'rules', mayBeCostly: mayHaveAliases, run: parseRules };

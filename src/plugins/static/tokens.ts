@@ -1,11 +1,14 @@
 import { hash } from 'node:crypto';
 import { CsvError, parse } from 'csv-parse/sync';
+import type { NamedText, ParseJob } from '../../files/parse.js';
+import { Warnings } from '../../files/warnings.js';
 import type { Identity } from '../../sdk/answers.js';
 import { UserError } from '../../support/errors.js';
 
 /** Identities by the hash of their token, so that the time of a look-up says nothing about any token's characters. */
 export type TokenTable = ReadonlyMap<string, Identity>;
 
+const MAX_TOKENS = 500_000;
 const FORMAT = 'write token,user,uid,"group1,group2"';
 
 function digest(token: string): string {
@@ -36,6 +39,7 @@ export function parseTokens(file: string, text: string, warn: (message: string) 
     if (record.slice(4).some(Boolean)) warn(`${at}: columns after the fourth are ignored; ${FORMAT}`);
     const key = digest(token);
     if (table.has(key)) warn(`${at}: repeats an earlier token, and replaces it`);
+    else if (table.size >= MAX_TOKENS) throw new UserError(`${at}: is past the limit of ${MAX_TOKENS} tokens; use fewer`);
     table.set(key, { username, uid, groups: groups?.split(',') ?? [] });
   };
   try {
@@ -50,3 +54,13 @@ export function parseTokens(file: string, text: string, warn: (message: string) 
   }
   return table;
 }
+
+/** Yields the entries of the table, and then the warnings. */
+export const tokensJob: ParseJob<NamedText, [string, Identity] | string> = {
+  name: 'tokens',
+  *run({ name, text }) {
+    const warnings = new Warnings(name);
+    yield* parseTokens(name, text, warnings.add);
+    yield* warnings.lines;
+  },
+};

@@ -169,7 +169,7 @@ test('only the names that the guard would refuse are warned of, where the host c
     groups: ['system:nodes', 'system:masters'],
     rank: '',
   };
-  advice.place(new MappingTable({ canonicalize: true }), { value, describe: String });
+  advice.place(new MappingTable({ canonicalize: true }), { mapping: value, place: '' });
   advice.log(new Set());
   expect(warn.mock.calls).toEqual([[expect.stringMatching(/allowReserved: \["system:masters"\]$/)]]);
 });

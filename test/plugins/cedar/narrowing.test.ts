@@ -2,7 +2,9 @@ import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { analyse } from '../../../src/plugins/cedar/analysis.js';
 import { ParsedSet } from '../../../src/plugins/cedar/engine.js';
-import { accessOf, isAmbiguous, queryOf } from '../../../src/plugins/cedar/entities.js';
+import { accessOf, isAmbiguous, LIST_ATTRIBUTES } from '../../../src/plugins/cedar/entities.js';
+import { Evaluation, Queues } from '../../../src/plugins/cedar/evaluation.js';
+import { queryOf } from '../../../src/plugins/cedar/query.js';
 import { Tier } from '../../../src/plugins/cedar/tier.js';
 import { authorizeRequest } from '../../support/builtin.js';
 import { onCleanup } from '../../support/cleanup.js';
@@ -117,22 +119,24 @@ const request = fc.tuple(
 
 /** Cedar's own answer, from every policy and every group. */
 function unnarrowed(texts, set, access) {
-  const { reason, errors } = set.evaluate(queryOf(access, access.groups));
+  const { reason, errors } = set.evaluate(queryOf(access, { groups: access.groups, lists: new Set(LIST_ATTRIBUTES) }));
   const isForbid = (id) => texts[id].startsWith('forbid');
   if (errors.some(({ policyId }) => isForbid(policyId))) return 'failure';
   return reason.some(isForbid) ? 'deny' : reason.length > 0 ? 'allow' : 'no_opinion';
 }
 
-function narrowed(tier, access) {
+async function narrowed({ current }, access) {
+  const evaluation = new Evaluation(access, new Queues(), new AbortController());
   try {
-    return tier.findForbid(access) ? 'deny' : tier.findPermit(access, () => undefined) ? 'allow' : 'no_opinion';
+    if (await current.findForbid(evaluation)) return 'deny';
+    return (await current.findPermit(evaluation, () => undefined)) ? 'allow' : 'no_opinion';
   } catch (error) {
     return error.message.startsWith('the forbid') ? 'failure' : error;
   }
 }
 
 test('narrowing never changes a decision', async () => {
-  const tier = new Tier(new AbortController().signal, () => undefined);
+  const tier = new Tier('test', new AbortController().signal, () => undefined);
   const seen = { allow: 0, deny: 0, no_opinion: 0, failure: 0 };
   await fc.assert(
     fc.asyncProperty(
@@ -144,7 +148,7 @@ test('narrowing never changes a decision', async () => {
         for (const access of requests.map((pair) => accessOf(authorizeRequest(...pair)))) {
           if (isAmbiguous(access)) continue;
           const expected = unnarrowed(texts, whole, access);
-          expect(narrowed(tier, access)).toBe(expected);
+          expect(await narrowed(tier, access)).toBe(expected);
           seen[expected]++;
         }
         whole.release();

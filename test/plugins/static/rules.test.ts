@@ -4,9 +4,15 @@ import { parseRules } from '../../../src/plugins/static/rule-file.js';
 import { RuleSet } from '../../../src/plugins/static/rule-set.js';
 import { authorizeRequest } from '../../support/builtin.js';
 
+function ruleSetOf(rules) {
+  const set = new RuleSet();
+  for (const rule of parseRules({ name: 'f', text: JSON.stringify({ rules }) })) set.add(rule);
+  return set;
+}
+
 const BASE = { users: ['ann'], verbs: ['*'], apiGroups: [''], resources: ['pods'] };
 const effectOf = (rules, attributes, user = 'ann') =>
-  new RuleSet(parseRules('f', JSON.stringify({ rules }))).decide(authorizeRequest(user, attributes))?.effect;
+  ruleSetOf(rules).decide(authorizeRequest(user, attributes))?.effect;
 
 test.each([
   [{}, { verb: 'get' }, true, true],
@@ -125,5 +131,5 @@ test.each([
     [{ nonResourceURLs: ['/x'] }, /write two rules/],
   ].map(([change, message]) => [JSON.stringify({ rules: [{ ...BASE, effect: 'deny', ...change }] }), message]),
 ])('a file in which a deny could be lost is refused (%#)', (text, message) => {
-  expect(() => parseRules('f', text)).toThrow(message);
+  expect(() => [...parseRules({ name: 'f', text })]).toThrow(message);
 });

@@ -1,0 +1,60 @@
+/** The one way to parse a file that the bridge serves from, without holding up reviews. */
+import { getHeapStatistics } from 'node:v8';
+import { createPacer, type Pace } from '../support/pacer.js';
+import type { Job } from './job.js';
+import { DEFAULT_FILE_BYTES } from './read.js';
+import { DEFAULT_HEAP_MIB, TemporaryError, Worker } from './worker.js';
+
+/** This much parses in a few milliseconds, which is less than a worker takes to start. */
+const QUICK_CHARACTERS = 16 * 1024;
+const LARGE_CHARACTERS = 64 * 1024;
+const IDLE_MS = 1000;
+const MAX_HEAP_SHARE = 0.75;
+
+/** Large files take turns, which bounds memory. Small ones do not wait for them. */
+const workers = { large: new Worker(IDLE_MS), small: new Worker(IDLE_MS) };
+
+export interface NamedText {
+  /** What errors call it, such as its path. */
+  name: string;
+  text: string;
+}
+
+export interface ParseJob<Input extends NamedText, Item> extends Job<Input, Item> {
+  /** Whether this text could be costly even if it is short. */
+  mayBeCostly?(text: string): boolean;
+}
+
+/** Paces the building of state from `name`, and ends it before it fills the heap, which would abort the process. */
+export function createLoadPacer(name: string, signal: AbortSignal | undefined): Pace {
+  const onResume = (): void => {
+    signal?.throwIfAborted();
+    const { used_heap_size: used, heap_size_limit: limit } = getHeapStatistics();
+    if (used < limit * MAX_HEAP_SHARE) return;
+    const heap = `the bridge's heap of ${Math.round(limit / 2 ** 20)} MiB`;
+    throw new TemporaryError(`${name}: does not fit ${heap}; make it smaller, or give the bridge more memory`);
+  };
+  return createPacer({ onResume });
+}
+
+/** Runs `job` in a worker, unless the text is trivial, and hands its items to `take` between reviews. */
+export async function parseText<Input extends NamedText, Item>(
+  job: ParseJob<Input, Item>,
+  input: Input,
+  take: (item: Item) => void,
+  signal?: AbortSignal,
+): Promise<void> {
+  const { name, text } = input;
+  const pace = createLoadPacer(name, signal);
+  const takeAll = async (items: Iterable<Item>): Promise<void> => {
+    for (const item of items) {
+      take(item);
+      await pace();
+    }
+  };
+  if (text.length <= QUICK_CHARACTERS && !job.mayBeCostly?.(text)) return takeAll(job.run(input));
+  // Whoever raises limits.file gets a heap to match.
+  const heapMib = Math.ceil(DEFAULT_HEAP_MIB * Math.max(1, text.length / DEFAULT_FILE_BYTES));
+  const worker = text.length > LARGE_CHARACTERS ? workers.large : workers.small;
+  await worker.run(job, input, { subject: name, cost: text.length, heapMib, signal, take: takeAll });
+}

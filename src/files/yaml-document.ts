@@ -1,0 +1,127 @@
+/** From YAML text to plain data, with the lines that errors need. */
+import * as yaml from 'js-yaml';
+import { UserError } from '../support/errors.js';
+
+declare module 'js-yaml' {
+  export const types: { merge: yaml.Type };
+  interface LoadOptions {
+    maxTotalMergeKeys?: number;
+  }
+}
+
+const SCHEMA = yaml.CORE_SCHEMA.extend({ implicit: [yaml.types.merge] });
+const MAX_ALIASED_VALUES = 2_000_000;
+/** Text counts as one more value for each so many characters. */
+const CHARACTERS_PER_VALUE = 32;
+const ANCHOR = /(?:^|[\s[{,:])&[^\s&]/;
+const KEY_END = /[ \t]*:/y;
+
+/** For a list, each item's line. For a mapping, each key followed by its line. */
+type Lines = (string | number)[];
+
+export interface YamlDocument {
+  /** Null for a file with nothing in it. */
+  data: unknown;
+  /** It leaves out the collections that stand on one line. */
+  lines: Map<unknown, Lines>;
+}
+
+/** Whether aliases could make the data far larger than the text. */
+export function mayHaveAliases(text: string): boolean {
+  return text.includes('&') && ANCHOR.test(text);
+}
+
+/** The number of values, counting each as often as aliases repeat it. Infinite if a collection contains itself. */
+export function countValues(value: unknown, charactersPerValue: number, counted = new Map<object, number>()): number {
+  if (typeof value === 'string') return 1 + Math.floor(value.length / charactersPerValue);
+  if (!(value instanceof Object)) return 1;
+  let count = counted.get(value);
+  if (count !== undefined) return count;
+  counted.set(value, Infinity);
+  count = 1;
+  for (const child of Object.values(value)) count += countValues(child, charactersPerValue, counted);
+  counted.set(value, count);
+  return count;
+}
+
+interface Node {
+  line: number;
+  children?: Node[];
+  value?: unknown;
+  isKey?: boolean;
+}
+
+function linesOf(collection: object, children: readonly Node[]): Lines {
+  if (!Array.isArray(collection))
+    return children.flatMap(({ isKey, value, line }) => (isKey ? [String(value), line] : []));
+  let next = 0;
+  return collection.map((item) => {
+    const child = children[next];
+    // The parser reports no node for an empty item, and two for the pair in `[a: b]`.
+    if (child?.isKey) next += 2;
+    else if (Object.is(child?.value, item)) next++;
+    return (child ?? children.at(-1))?.line ?? 1;
+  });
+}
+
+/** Follows the parser's events, which are all that it tells about positions. */
+class LineRecorder {
+  readonly lines = new Map<unknown, Lines>();
+  private readonly open: Node[] = [];
+  private documents = 0;
+
+  readonly listen = (event: yaml.EventType, state: yaml.State): void => {
+    if (event === 'open') this.begin(state);
+    else this.end(state);
+  };
+
+  private begin({ line, input, position }: yaml.State): void {
+    if (this.open.length === 0 && ++this.documents > 1) {
+      const marker = input.lastIndexOf('\n---', position);
+      const markerLine = marker < 0 ? line : line + 1 - input.slice(marker + 1, position).split('\n').length;
+      const error = new yaml.YAMLException('a second document starts here; remove the "---"');
+      throw Object.assign(error, { mark: { line: markerLine } });
+    }
+    this.open.push({ line: line + 1, children: undefined, value: undefined, isKey: false });
+  }
+
+  private end(state: yaml.State): void {
+    const node = this.open.pop();
+    if (!node) return;
+    const { children, line } = node;
+    const value: unknown = state.result;
+    const spansLines = children && (this.open.length === 0 || children.some((child) => child.line !== line));
+    // The parser first tries a value as a key, so a node can have itself as its only child.
+    if (spansLines && value instanceof Object && children[0]?.value !== value)
+      this.lines.set(value, linesOf(value, children));
+    KEY_END.lastIndex = state.position;
+    node.isKey = KEY_END.test(state.input);
+    node.value = value;
+    node.children = undefined;
+    const parent = this.open.at(-1);
+    if (parent) (parent.children ??= []).push(node);
+  }
+}
+
+function describeSyntaxError(name: string, text: string, { reason, mark }: yaml.YAMLException): string {
+  // An unclosed bracket or quote is noticed past the last line.
+  const line = Math.min((mark?.line ?? 0) + 1, text.trimEnd().split(/\r\n?|\n/).length);
+  const hint = text.includes('\u00a0') ? '; the file has no-break spaces, which must be plain ones' : '';
+  return `${name}:${line}: not valid YAML: ${reason}${hint}`;
+}
+
+/** Throws a UserError for bad syntax, a repeated key, an unknown tag, a second document or an alias bomb. */
+export function parseYaml(name: string, text: string): YamlDocument {
+  const recorder = new LineRecorder();
+  let data: unknown;
+  try {
+    data = yaml.load(text, { schema: SCHEMA, listener: recorder.listen, maxTotalMergeKeys: MAX_ALIASED_VALUES });
+  } catch (error) {
+    throw error instanceof yaml.YAMLException ? new UserError(describeSyntaxError(name, text, error)) : error;
+  }
+  // Without aliases, a file has fewer values than characters.
+  if (mayHaveAliases(text) && countValues(data, CHARACTERS_PER_VALUE) > text.length + MAX_ALIASED_VALUES) {
+    throw new UserError(`${name}: not valid YAML: its aliases expand to over ${MAX_ALIASED_VALUES} values; use fewer`);
+  }
+  return { data: data ?? null, lines: recorder.lines };
+}

@@ -1,0 +1,74 @@
+/** Asks Cedar about one request without holding up the others. */
+import type { Diagnostics } from '@cedar-policy/cedar-wasm/nodejs';
+import { Worker } from '../../files/worker.js';
+import type { CallContext } from '../../sdk/plugin.js';
+import { createPacer, TurnQueue, type Pace } from '../../support/pacer.js';
+import type { Policy } from './compile.js';
+import { requestJob, type ParsedSet } from './engine.js';
+import type { Access } from './entities.js';
+import { mentionsOf, queryOf, weigh, type Mentions } from './query.js';
+
+/** Cedar reads this many values in about 7 ms, and cannot be interrupted. */
+const MAX_INLINE_VALUES = 2000;
+/** Enough for a usual request to finish without waiting for a turn. */
+const FIRST_SLICE_MS = 1;
+const WORKER_IDLE_MS = 10_000;
+
+/** Policies with the same effect and constraints, which one call to Cedar evaluates. */
+export interface Bundle {
+  policies: readonly Policy[];
+  mentions: Mentions;
+  set: ParsedSet;
+}
+
+export interface Outcome {
+  /** The first policy that matched. */
+  match: Policy | undefined;
+  errors: { name: string | undefined; message: string }[];
+}
+
+/** Where one plugin's costly requests wait. Plugins share none, so a shadow never stands before an enforcing one. */
+export class Queues {
+  readonly turns = new TurnQueue();
+  readonly worker = new Worker(WORKER_IDLE_MS);
+}
+
+function outcomeOf(policies: readonly Policy[], { reason, errors }: Diagnostics): Outcome {
+  return {
+    match: policies[reason.reduce((first, id) => Math.min(first, Number(id)), Infinity)],
+    errors: errors.map(({ policyId, error }) => ({ name: policies[Number(policyId)]?.name, message: error.message })),
+  };
+}
+
+/** One request's calls to Cedar. They end when its call times out or is cancelled. */
+export class Evaluation {
+  private readonly pace: Pace;
+
+  constructor(
+    readonly access: Access,
+    private readonly queues: Queues,
+    private readonly call: Pick<CallContext, 'signal'>,
+  ) {
+    const onResume = (): void => call.signal.throwIfAborted();
+    this.pace = createPacer({ onResume, queue: queues.turns, firstSliceMs: FIRST_SLICE_MS });
+  }
+
+  /** Hands outcomes to `isFinal` until it returns true, or every bundle has been evaluated. */
+  async evaluate(bundles: readonly Bundle[], isFinal: (outcome: Outcome) => boolean): Promise<void> {
+    const wide: Policy[] = [];
+    for (const { policies, mentions, set } of bundles) {
+      await this.pace();
+      const query = queryOf(this.access, mentions);
+      if (weigh(query, MAX_INLINE_VALUES) > MAX_INLINE_VALUES) wide.push(...policies);
+      else if (isFinal(outcomeOf(policies, set.evaluate(query)))) return;
+    }
+    if (wide.length === 0) return;
+    const input = { texts: wide.map(({ text }) => text), query: queryOf(this.access, mentionsOf(wide)) };
+    await this.queues.worker.run(requestJob, input, {
+      subject: 'the request',
+      cost: weigh(input, Infinity),
+      signal: this.call.signal,
+      take: (answers) => answers.forEach((diagnostics) => isFinal(outcomeOf(wide, diagnostics))),
+    });
+  }
+}

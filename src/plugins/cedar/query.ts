@@ -1,0 +1,46 @@
+/** The part of a request that some policies can see, and what it costs Cedar to read. */
+import type { EntityJson } from '@cedar-policy/cedar-wasm/nodejs';
+import type { Query } from './engine.js';
+import { ACTION, GROUP, isSame, LIST_ATTRIBUTES, type Access, type Entity } from './entities.js';
+
+const CHARACTERS_PER_VALUE = 32;
+
+/** What some policies mention. They cannot tell whether any other group or list is there, so Cedar is spared those. */
+export interface Mentions {
+  groups: ReadonlySet<string>;
+  lists: ReadonlySet<string>;
+}
+
+export function mentionsOf(policies: readonly { groups: readonly string[]; lists: readonly string[] }[]): Mentions {
+  return {
+    groups: new Set(policies.flatMap(({ groups }) => groups)),
+    lists: new Set(policies.flatMap(({ lists }) => lists)),
+  };
+}
+
+function withLists({ uid, attrs }: Entity, lists: Mentions['lists']): Entity {
+  const seen = Object.entries(attrs).filter(([name]) => lists.has(name) || !LIST_ATTRIBUTES.includes(name));
+  return { uid, attrs: Object.fromEntries(seen) };
+}
+
+/** Its own cost does not grow with the parts of the request that it leaves out. */
+export function queryOf({ principal, groups, verb, resource }: Access, mentions: Mentions): Query {
+  const [fewer, more] = groups.size < mentions.groups.size ? [groups, mentions.groups] : [mentions.groups, groups];
+  const target = resource.uid.type === GROUP ? resource.uid.id : undefined;
+  const named = [...fewer].filter((id) => more.has(id) && id !== target).map((id) => ({ type: GROUP, id }));
+  const parents = target !== undefined && groups.has(target) ? [...named, resource.uid] : named;
+  const entities: EntityJson[] = [{ ...withLists(principal, mentions.lists), parents }];
+  if (!isSame(principal, resource)) entities.push({ ...withLists(resource, mentions.lists), parents: [] });
+  for (const uid of named) entities.push({ uid, attrs: { name: uid.id }, parents: [] });
+  return { principal: principal.uid, action: { type: ACTION, id: verb }, resource: resource.uid, entities };
+}
+
+/** The number of values in a query, with long text counting as several. It stops counting once it is past `limit`. */
+export function weigh(value: unknown, limit: number): number {
+  if (typeof value === 'string') return 1 + value.length / CHARACTERS_PER_VALUE;
+  if (!(value instanceof Object)) return 1;
+  if (Array.isArray(value) && value.length > limit) return value.length;
+  let weight = 1;
+  for (const child of Object.values(value)) if (weight <= limit) weight += weigh(child, limit - weight);
+  return weight;
+}

@@ -1,0 +1,38 @@
+/** From the text of a file to what decides requests. */
+import { ParseMemo } from '../../files/parse-memo.js';
+import { parseText, type NamedText } from '../../files/parse.js';
+import type { Identity } from '../../sdk/answers.js';
+import { rulesJob } from './rule-file.js';
+import { RuleSet } from './rule-set.js';
+import { tokensJob, type TokenTable } from './tokens.js';
+
+export interface LoadedTokens {
+  revision: string;
+  table: TokenTable;
+  warnings: readonly string[];
+}
+
+export interface LoadedRules {
+  revision: string;
+  rules: RuleSet;
+}
+
+const tokenFiles = new ParseMemo<LoadedTokens>();
+const ruleFiles = new ParseMemo<LoadedRules>();
+
+export function loadTokens(file: NamedText, signal: AbortSignal): Promise<LoadedTokens> {
+  return tokenFiles.obtain(file, async (revision) => {
+    const table = new Map<string, Identity>();
+    const warnings: string[] = [];
+    await parseText(tokensJob, file, (item) => (Array.isArray(item) ? table.set(...item) : warnings.push(item)), signal);
+    return { revision, table, warnings };
+  });
+}
+
+export function loadRules(file: NamedText, signal: AbortSignal): Promise<LoadedRules> {
+  return ruleFiles.obtain(file, async (revision) => {
+    const rules = new RuleSet();
+    await parseText(rulesJob, file, (rule) => rules.add(rule), signal);
+    return { revision, rules };
+  });
+}

@@ -1,0 +1,67 @@
+/** Sharing the one thread: long work runs in slices, and the event loop turns between them. */
+
+const SLICE_MS = 5;
+
+/** Lets a limited amount of work start in each turn of the event loop. The rest waits, and the cheapest goes first. */
+export class TurnQueue {
+  /** The cheapest is last. Among equals, the oldest is. */
+  private readonly waiting: { cost: number; start: () => void }[] = [];
+  private spent = 0;
+  private isTurnScheduled = false;
+
+  /** Work that costs more than `allowance` gets a turn to itself. */
+  constructor(private readonly allowance: number = 0) {}
+
+  /** Whether the work may start at once. If not, call `wait`. */
+  tryStart(cost: number): boolean {
+    if (this.spent + cost > this.allowance) return false;
+    this.spent += cost;
+    this.scheduleTurn();
+    return true;
+  }
+
+  wait(cost: number): Promise<void> {
+    this.scheduleTurn();
+    const place = this.waiting.findLastIndex((other) => other.cost > cost) + 1;
+    return new Promise((start) => this.waiting.splice(place, 0, { cost, start }));
+  }
+
+  private scheduleTurn(): void {
+    if (this.isTurnScheduled) return;
+    this.isTurnScheduled = true;
+    setImmediate(() => this.turn());
+  }
+
+  private turn(): void {
+    [this.isTurnScheduled, this.spent] = [false, 0];
+    for (let next = this.waiting.at(-1); next; next = this.waiting.at(-1)) {
+      this.scheduleTurn();
+      if (this.spent > 0 && this.spent + next.cost > this.allowance) return;
+      this.spent += next.cost;
+      this.waiting.pop();
+      next.start();
+    }
+  }
+}
+
+/** Await it between the steps of long work. */
+export type Pace = () => Promise<void>;
+
+export interface PacerOptions {
+  /** Called after each wait. It throws to end the work. */
+  onResume?: () => void;
+  /** Work that shares a queue shares one slice in each turn, which goes to whichever has had the fewest. */
+  queue?: TurnQueue;
+  firstSliceMs?: number;
+}
+
+export function createPacer({ onResume, queue = new TurnQueue(), firstSliceMs = SLICE_MS }: PacerOptions = {}): Pace {
+  let sliceEnd = performance.now() + firstSliceMs;
+  let slices = 0;
+  return async () => {
+    if (performance.now() < sliceEnd) return;
+    await queue.wait(++slices);
+    onResume?.();
+    sliceEnd = performance.now() + SLICE_MS;
+  };
+}
