@@ -43,6 +43,7 @@ const SECTIONS: Record<string, (bench: Workbench, flags: Flags) => Promise<strin
   scaling: measureScaling,
   metrics: compareMetrics,
   delays: measureDelays,
+  stalls: () => runAlone('stalls.ts'),
   cedar: () => runAlone('cedar.ts'),
   'aws-mappings': () => runAlone('aws-mappings.ts'),
 };

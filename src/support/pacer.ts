@@ -8,9 +8,18 @@ export class TurnQueue {
   private readonly waiting: { cost: number; start: () => void }[] = [];
   private spent = 0;
   private isTurnScheduled = false;
+  private largeStartedAt: number | undefined;
+  private restUntil = 0;
+  private restTimer: NodeJS.Timeout | undefined;
 
-  /** Work that costs more than `allowance` gets a turn to itself. */
-  constructor(private readonly allowance: number = 0) {}
+  /**
+   * Work that costs more than `allowance` gets a turn to itself. With `rests`, more such work then waits for as long as
+   * that turn took, because another review needs several turns from its first byte to its reply.
+   */
+  constructor(
+    private readonly allowance: number = 0,
+    private readonly options: { rests?: boolean } = {},
+  ) {}
 
   /** Whether the work may start at once. If not, call `wait`. */
   tryStart(cost: number): boolean {
@@ -32,11 +41,22 @@ export class TurnQueue {
     setImmediate(() => this.turn());
   }
 
+  private wakeAfter(ms: number): void {
+    clearTimeout(this.restTimer);
+    this.restTimer = setTimeout(() => this.scheduleTurn(), ms);
+  }
+
   private turn(): void {
     [this.isTurnScheduled, this.spent] = [false, 0];
+    const now = performance.now();
+    if (this.largeStartedAt !== undefined) this.restUntil = now + (now - this.largeStartedAt);
+    this.largeStartedAt = undefined;
     for (let next = this.waiting.at(-1); next; next = this.waiting.at(-1)) {
+      const isLarge = this.options.rests && next.cost > this.allowance;
+      if (isLarge && now < this.restUntil) return this.wakeAfter(this.restUntil - now);
       this.scheduleTurn();
       if (this.spent > 0 && this.spent + next.cost > this.allowance) return;
+      if (isLarge) this.largeStartedAt = now;
       this.spent += next.cost;
       this.waiting.pop();
       next.start();

@@ -43,7 +43,7 @@ function allowedMs(query: string): number {
 /** Takes one role's reviews from the first byte to the reply. */
 export class Route<Role extends ReviewRole> {
   readonly bodies = new Budget(0);
-  private readonly turns = new TurnQueue(BYTES_PER_TURN);
+  private readonly turns = new TurnQueue(BYTES_PER_TURN, { rests: true });
   /** An apiserver sends the same query every time. */
   private lastQuery = { text: '', allowedMs: allowedMs('') };
 

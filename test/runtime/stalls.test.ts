@@ -1,0 +1,105 @@
+import { once } from 'node:events';
+import { connect } from 'node:tls';
+import { expect, test } from 'vitest';
+import { Reloader } from '../../src/files/reloader.js';
+import { readText } from '../../src/files/read.js';
+import { writeFiles } from '../../src/setup/write-files.js';
+import { createLog } from '../../src/support/log.js';
+import { startBridge } from '../support/bridge.js';
+import { onCleanup, tempDir } from '../support/cleanup.js';
+import { holdNextWorker, workersOf } from '../support/workers.js';
+
+const lines = (length, make) => Array.from({ length }, (_, n) => `${make(n)}\n`).join('');
+const rule = (effect, user) =>
+  `- { effect: ${effect}, users: [${user}], verbs: [get], apiGroups: [""], resources: [pods] }`;
+const rules = (effect, more = 0) => `rules:\n${rule(effect, 'ann')}\n${lines(more, (n) => rule('allow', `u${n}`))}`;
+const local = { builtin: 'static', config: { rules: 'rules.yaml' } };
+const cedar = { builtin: 'cedar', config: { stores: [{ directory: 'p' }] } };
+const STATIC = { plugins: { local }, authorization: [{ plugin: 'local' }] };
+const FILES = { 'rules.yaml': rules('allow') };
+const idle = (bridge) => expect.poll(() => workersOf(bridge.child.process.pid)).toEqual([]);
+
+test('reviews are answered while a load is held open; it shows as overdue, and outlives a rewrite', async () => {
+  const bridge = await startBridge(STATIC, { files: FILES });
+  await bridge.write({ 'rules.yaml': rules('deny', 2000) });
+  const worker = await holdNextWorker(bridge.child.process.pid);
+  expect([await bridge.decide('ann'), (await bridge.probe('/livez')).code]).toEqual(['allow', 200]);
+  await expect.poll(() => bridge.metric('reload_problems')).toBe(1);
+  expect((await bridge.command('status')).stdout).toMatch(/rules.yaml: a change is not in force after 5 s/);
+
+  await bridge.write({ 'rules.yaml': rules('deny', 2000) });
+  worker.send('SIGCONT');
+  await expect.poll(() => bridge.decide('ann')).toBe('deny');
+  await expect.poll(() => bridge.metric('reload_problems')).toBe(0);
+  await idle(bridge);
+});
+
+test('a worker that is killed costs only a retry', async () => {
+  const bridge = await startBridge(STATIC, { files: FILES });
+  await bridge.write({ 'rules.yaml': rules('deny', 2000) });
+  (await holdNextWorker(bridge.child.process.pid)).send('SIGKILL');
+  await expect.poll(() => bridge.child.output).toContain('its worker failed (it ended with SIGKILL)');
+  await expect.poll(() => bridge.decide('ann'), { timeout: 60_000 }).toBe('deny');
+});
+
+test('a shadow that is slow to load holds up no configuration', async () => {
+  const bridge = await startBridge(STATIC, { files: { ...FILES, 'next.yaml': rules('deny', 2000) } });
+  await bridge.configure({
+    plugins: { local, next: { builtin: 'static', config: { rules: 'next.yaml' } } },
+    authorization: [{ plugin: 'next', mode: 'shadow' }, { plugin: 'local', may: ['deny'] }],
+  });
+  const worker = await holdNextWorker(bridge.child.process.pid);
+  await expect.poll(() => bridge.decide('ann')).toBe('no_opinion');
+  expect((await bridge.command('status')).stdout).toContain('it is still loading');
+  worker.send('SIGCONT');
+  await expect.poll(() => bridge.metric('reload_problems')).toBe(0);
+});
+
+test('reviews are answered while Cedar is stuck on a wide request, which fails alone', async () => {
+  const policy = 'permit (principal, action, resource is k8s::Resource) unless { resource has labelSelector };';
+  const config = { plugins: { cedar }, authorization: [{ plugin: 'cedar' }] };
+  const bridge = await startBridge(config, { files: { 'p/a.cedar': policy } });
+  await idle(bridge);
+  const requirements = [{ key: 'k', operator: 'In', values: Array.from({ length: 50_000 }, (_, n) => `v${n}`) }];
+  const askWide = () => bridge.decide('bob', { verb: 'list', resource: 'pods', labelSelector: { requirements } });
+  const wide = askWide();
+  await holdNextWorker(bridge.child.process.pid);
+  expect(await Promise.race([wide, bridge.decide('ann')])).toBe('allow');
+  expect(await wide).toBe('failure');
+  await expect.poll(askWide).toBe('no_opinion');
+});
+
+test('a peer that does not read does not hold up a shutdown', async () => {
+  const bridge = await startBridge(STATIC, { files: FILES });
+  const peer = connect({ ...bridge.tls, host: '127.0.0.1', port: bridge.port, ALPNProtocols: ['h2'] });
+  onCleanup(() => peer.destroy());
+  await once(peer.on('error', () => undefined), 'secureConnect');
+  peer.pause().write('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0');
+  await bridge.decide('ann');
+  process.kill(bridge.child.process.pid, 'SIGTERM');
+  // The drain's own limit is 20 s.
+  await expect.poll(() => bridge.probe('/livez').catch(() => 'gone'), { timeout: 15_000 }).toBe('gone');
+});
+
+test.each([
+  ['after it has read', true, ['1', '2', '3']],
+  ['while it reads', false, ['1', '3']],
+])('a save during a load, %s', async (_, isDone, expected) => {
+  const [dir, lifetime, applied] = [tempDir(), new AbortController(), []];
+  onCleanup(() => lifetime.abort());
+  await writeFiles(dir, { f: '1' });
+  await new Reloader(createLog('silent'), lifetime.signal).watch({
+    kind: 'test',
+    paths: [`${dir}/f`],
+    async load(warn, doneReading) {
+      const text = await readText(`${dir}/f`);
+      if (isDone) await doneReading();
+      if (text === '2') await writeFiles(dir, { f: '3' });
+      if (!isDone) await doneReading();
+      return text;
+    },
+    apply: (text) => void applied.push(text),
+  });
+  await writeFiles(dir, { f: '2' });
+  await expect.poll(() => applied).toEqual(expected);
+});
