@@ -29,15 +29,17 @@ await new Command('npx tsx bench/stalls.ts')
   .option('--main <file>', "another build's dist/src/cli/main.js, to compare with", packageFile('dist/src/cli/main.js'))
   .option('--usual', 'only the usual sizes')
   .action(async (chosen: string[], flags: { main: string; usual?: true }) => {
+    for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
     const rows: string[][] = [];
     for (const [name, scenario] of Object.entries(SCENARIOS)) {
       if (chosen.length > 0 && !chosen.includes(name)) continue;
       const { usual, limit } = scenario;
       const sizes = flags.usual ? [usual] : [usual, 10 * usual, ...(limit ? [limit] : [])].sort((a, b) => a - b);
       for (const size of sizes) {
- const row = await measure(flags.main, scenario, size);
- console.error([name, ...row.slice(1)].join(' | '));
- rows.push(row); }
+        const row = await measure(flags.main, scenario, size);
+        console.error([name, ...row.slice(1)].join(' | '));
+        rows.push(row);
+      }
     }
     console.log(markdownTable(['What happens', 'N', 'Longest wait, ms', 'Peak MB', 'Outcome'], rows));
   })

@@ -27,7 +27,8 @@ const lines = (count: number, make: (n: number) => string): string => `${many(co
 
 const rules = (count: number): string =>
   `rules:\n${lines(count, (n) => `  - { effect: allow, groups: [team-${n}], verbs: [get, list, watch], apiGroups: [""], resources: [pods, services], namespaces: [ns-${n}] }`)}`;
-const tokens = (count: number): string => lines(count, (n) => `${String(n).padStart(32, 't')},user-${n},${n},"dev,oncall"`);
+const tokens = (count: number): string =>
+  lines(count, (n) => `${String(n).padStart(32, 't')},user-${n},${n},"dev,oncall"`);
 const mappings = (count: number): string =>
   `clusterID: bench\nserver:\n  mapRoles:\n${lines(count, (n) => `    - rolearn: arn:aws:iam::111122223333:role/team-${n}\n      username: team-${n}\n      groups: [team-${n}]`)}`;
 const policies = (count: number, condition: string = 'resource.resource == "pods"'): string =>
@@ -189,7 +190,10 @@ export const SCENARIOS: Record<string, Scenario> = {
     files: () => SMALL,
     prepare(size) {
       const extra = Object.fromEntries(many(size, (n) => [n.toString(36), []]));
-      return send('/authorize', many(10, (n) => accessReview({ user: `wide-${n}`, extra })));
+      return send(
+        '/authorize',
+        many(10, (n) => accessReview({ user: `wide-${n}`, extra })),
+      );
     },
   },
   jwts: {

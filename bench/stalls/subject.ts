@@ -37,6 +37,7 @@ export class Subject {
     readonly port: number,
     readonly bridge: ChildProcess,
   ) {
+    process.on('exit', this.stop);
     for (const input of [bridge.stdout, bridge.stderr])
       if (input) createInterface({ input }).on('line', (line) => this.lines.emit('line', line));
   }
@@ -85,12 +86,13 @@ export class Subject {
     this.bystander = undefined;
   }
 
-  stop(): void {
+  readonly stop = (): void => {
+    process.off('exit', this.stop);
     clearInterval(this.sampler);
     this.stopBystander();
     this.bridge.kill('SIGKILL');
     rmSync(this.dir, { recursive: true, force: true, maxRetries: 5 });
-  }
+  };
 
   /** Infinite if a review of the bystander's failed. */
   private async heardFromBystander(): Promise<number> {

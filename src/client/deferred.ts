@@ -13,7 +13,11 @@ export class DeferredPlugin implements PluginClient {
   private readonly lifetime = new AbortController();
 
   /** `problem` is shown until the first try has ended. */
-  constructor(start: () => Promise<PluginClient>, private problem: string, log: Log) {
+  constructor(
+    start: () => Promise<PluginClient>,
+    private problem: string,
+    log: Log,
+  ) {
     let logged = '';
     const { signal } = this.lifetime;
     const onError = (error: unknown): void => {

@@ -99,7 +99,12 @@ export class Reloader {
   async watch<T>(options: WatchOptions<T>): Promise<void> {
     const loaded = await fingerprint(options.paths);
     const warnings: string[] = [];
-    await options.apply(await options.load((warning) => warnings.push(warning), () => Promise.resolve()));
+    await options.apply(
+      await options.load(
+        (warning) => warnings.push(warning),
+        () => Promise.resolve(),
+      ),
+    );
     this.setWarnings(sourceOf(options), warnings);
     reloads.with({ source: options.kind, result: 'failure' });
     void this.follow(options, loaded);

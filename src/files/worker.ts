@@ -5,7 +5,7 @@ import type { Job, JobReply, JobRequest } from './job.js';
 
 /** Always the built file, so that it also starts when a test runner has loaded this module from its source. */
 const ENTRY_POINT = packageFile('dist/src/plugins/worker-main.js');
-const MAX_SILENCE_SECONDS = 120;
+const MAX_SILENCE_SECONDS = 300;
 export const DEFAULT_HEAP_MIB = 384;
 
 /** A failure that is not the input's fault, so that another try may succeed. */
@@ -116,7 +116,8 @@ export class Worker {
     if (this.running?.heapMib === heapMib) return this.running.child;
     this.stop();
     const child = fork(ENTRY_POINT, {
-      execArgv: [`--max-old-space-size=${heapMib}`, '--max-semi-space-size=8'],
+      // A young generation that starts at full size needs far fewer collections.
+      execArgv: [`--max-old-space-size=${heapMib}`, '--min-semi-space-size=16'],
       // Options such as --inspect and preloaded agents are meant for the bridge.
       env: { ...process.env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined },
       serialization: 'advanced',

@@ -22,8 +22,8 @@ type Lines = (string | number)[];
 export interface YamlDocument {
   /** Null for a file with nothing in it. */
   data: unknown;
-  /** It leaves out the collections that stand on one line. */
-  lines: Map<unknown, Lines>;
+  /** A collection whose parts all start on one line has just that line, or no entry if it is that of its key or item. */
+  lines: Map<unknown, Lines | number>;
 }
 
 /** Whether aliases could make the data far larger than the text. */
@@ -66,7 +66,7 @@ function linesOf(collection: object, children: readonly Node[]): Lines {
 
 /** Follows the parser's events, which are all that it tells about positions. */
 class LineRecorder {
-  readonly lines = new Map<unknown, Lines>();
+  readonly lines = new Map<unknown, Lines | number>();
   private readonly open: Node[] = [];
   private documents = 0;
 
@@ -90,10 +90,13 @@ class LineRecorder {
     if (!node) return;
     const { children, line } = node;
     const value: unknown = state.result;
-    const spansLines = children && (this.open.length === 0 || children.some((child) => child.line !== line));
-    // The parser first tries a value as a key, so a node can have itself as its only child.
-    if (spansLines && value instanceof Object && children[0]?.value !== value)
-      this.lines.set(value, linesOf(value, children));
+    const isCollection = state.kind === 'mapping' || state.kind === 'sequence';
+    const isRoot = this.open.length === 0;
+    if (isCollection && value instanceof Object && children?.some((child) => isRoot || child.line !== line)) {
+      // The parser first tries a value as a key, so a node can have itself as its only child.
+      const self = children[0]?.value === value ? children[0] : undefined;
+      if (!this.lines.has(value)) this.lines.set(value, self?.line ?? linesOf(value, children));
+    }
     KEY_END.lastIndex = state.position;
     node.isKey = KEY_END.test(state.input);
     node.value = value;

@@ -60,11 +60,13 @@ export class YamlFile {
     let [value, line] = [this.data, 1];
     for (const step of path) {
       const lines = this.document.lines.get(value);
-      if (!lines || !(value instanceof Object)) break;
-      const found = Array.isArray(value) ? lines[Number(step)] : lines[lines.indexOf(String(step)) + 1];
+      if (typeof lines === 'number') return Math.max(line, lines);
+      if (!(value instanceof Object)) break;
+      const found = lines ? lines[Array.isArray(value) ? Number(step) : lines.indexOf(String(step)) + 1] : line;
       // A line before this one belongs to the anchor of an alias.
       if (typeof found !== 'number' || found < line) break;
-      [value, line] = [Reflect.get(value, step), found];
+      value = Reflect.get(value, step);
+      line = found;
     }
     return line;
   }

@@ -55,7 +55,8 @@ export class PluginPool {
 
     const firstTry = start();
     const tries = [firstTry];
-    const patience = this.slowShadows === 'wait' ? [] : [setTimeout(SHADOW_WAIT_MS, 'it is still loading', { ref: false })];
+    const patience =
+      this.slowShadows === 'wait' ? [] : [setTimeout(SHADOW_WAIT_MS, 'it is still loading', { ref: false })];
     const outcome = await Promise.race([firstTry.catch(messageOf), ...patience]);
     if (typeof outcome !== 'string') return outcome;
     return new DeferredPlugin(() => tries.pop() ?? start(), outcome, this.log.child({ plugin: name }));

@@ -100,7 +100,7 @@ export class Route<Role extends ReviewRole> {
     });
     exchange.body.on('end', () => {
       if (!chunks) return;
-      const body = (chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, size));
+      const body = chunks.length === 1 && chunks[0] ? chunks[0] : Buffer.concat(chunks, size);
       stopReading();
       if (query !== this.lastQuery.text) this.lastQuery = { text: query, allowedMs: allowedMs(query) };
       const { traceparent, tracestate = '' } = exchange.headers;

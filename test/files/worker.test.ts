@@ -8,7 +8,11 @@ import { TurnQueue } from '../../src/support/pacer.js';
 
 async function run(worker, job, text, options = {}) {
   const items = [];
-  await worker.run(job, { name: 'f', text }, { subject: 'f', cost: 0, take: (some) => items.push(...some), ...options });
+  await worker.run(
+    job,
+    { name: 'f', text },
+    { subject: 'f', cost: 0, take: (some) => items.push(...some), ...options },
+  );
   return items;
 }
 

@@ -46,7 +46,10 @@ test('a shadow that is slow to load holds up no configuration', async () => {
   const bridge = await startBridge(STATIC, { files: { ...FILES, 'next.yaml': rules('deny', 2000) } });
   await bridge.configure({
     plugins: { local, next: { builtin: 'static', config: { rules: 'next.yaml' } } },
-    authorization: [{ plugin: 'next', mode: 'shadow' }, { plugin: 'local', may: ['deny'] }],
+    authorization: [
+      { plugin: 'next', mode: 'shadow' },
+      { plugin: 'local', may: ['deny'] },
+    ],
   });
   const worker = await holdNextWorker(bridge.child.process.pid);
   await expect.poll(() => bridge.decide('ann')).toBe('no_opinion');
@@ -73,7 +76,10 @@ test('a peer that does not read does not hold up a shutdown', async () => {
   const bridge = await startBridge(STATIC, { files: FILES });
   const peer = connect({ ...bridge.tls, host: '127.0.0.1', port: bridge.port, ALPNProtocols: ['h2'] });
   onCleanup(() => peer.destroy());
-  await once(peer.on('error', () => undefined), 'secureConnect');
+  await once(
+    peer.on('error', () => undefined),
+    'secureConnect',
+  );
   peer.pause().write('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0');
   await bridge.decide('ann');
   process.kill(bridge.child.process.pid, 'SIGTERM');

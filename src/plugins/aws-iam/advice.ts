@@ -18,7 +18,8 @@ function reservedNames(username: string, groups: readonly string[]): string[] {
 export class Advice {
   private readonly warnings: string[] = [];
   private readonly reserved = new Set<string>();
-  private leftOut = 0;
+  /** How many warnings were too many to keep. */
+  leftOut = 0;
 
   constructor(
     private readonly host: AdviceHost,

@@ -31,7 +31,8 @@ export async function buildTable(
     for (const item of listed) {
       if ('mapping' in item) advice.place(table, item);
       else if ('account' in item) table.accounts.add(item.account);
-      else advice.warn(item.warning);
+      else if ('warning' in item) advice.warn(item.warning);
+      else advice.leftOut += item.leftOut;
       await pace();
     }
   }

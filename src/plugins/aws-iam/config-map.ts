@@ -35,7 +35,8 @@ export function watchConfigMap(host: BackendHost): Backend {
       }
     }
     for (const key of Object.keys(data)) {
-      if (!LIST_KEYS.some((known) => known === key)) advice.warn(`${SOURCE}: ${JSON.stringify(key)} ${adviseOnKey(key)}`);
+      if (!LIST_KEYS.some((known) => known === key))
+        advice.warn(`${SOURCE}: ${JSON.stringify(key)} ${adviseOnKey(key)}`);
     }
     const documents = LIST_KEYS.flatMap((key) => lists.get(key) ?? []);
     const matching = { ...host.matching, canonicalize: false };

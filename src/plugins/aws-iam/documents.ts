@@ -15,8 +15,8 @@ type Input = NamedText & { kind: DocumentKind };
 const MOUNTED: Dialect = { sso: true, byUserId: false, strict: true, validArns: true };
 const CONFIG_MAP: Dialect = { sso: true, byUserId: false, strict: false, validArns: false };
 
-/** An item of a list, or a warning about one. */
-export type Listed = LocatedMapping | { account: string } | { warning: string };
+/** An item of a list, a warning about one, or a count of further warnings. */
+export type Listed = LocatedMapping | { account: string } | { warning: string } | { leftOut: number };
 
 interface Summary {
   /** Absent for an empty file, and for the other kinds of document. */
@@ -40,11 +40,11 @@ function* readList(key: ListKey, list: Field, dialect: Dialect, warn: Warn): Gen
 function* readConfigFile({ name, text }: NamedText, warn: Warn): Generator<Listed | { summary: Summary }> {
   const root = Field.fromYaml(name, text);
   if (root.isAbsent) return;
-  const warnings = new Warnings(name);
-  const config = readServerConfig(name, root, warnings.add);
+  const configWarnings: string[] = [];
+  const config = readServerConfig(name, root, (warning) => configWarnings.push(warning));
   const server = root.get('server');
   const hasLists = LIST_KEYS.some((key) => !server.get(key).isAbsent);
-  const summary: Summary = { config, configWarnings: warnings.lines, hasLists };
+  const summary: Summary = { config, configWarnings, hasLists };
   try {
     for (const key of LIST_KEYS) yield* readList(key, server.get(key), MOUNTED, warn);
   } catch (error) {
@@ -73,7 +73,8 @@ export const documentJob: ParseJob<Input, Listed | { summary: Summary }> = {
     else if (kind === 'dynamic' || kind === 'dynamic by user id')
       yield* readDynamicFile(input, kind !== 'dynamic', warnings.add);
     else yield* readList(kind, Field.fromYaml(name, text.trim() === '``' ? '' : text), CONFIG_MAP, warnings.add);
-    for (const warning of warnings.lines) yield { warning };
+    for (const warning of warnings.kept) yield { warning };
+    yield { leftOut: warnings.leftOut };
   },
 };
 
@@ -84,7 +85,12 @@ export function loadDocument(input: Input, signal: AbortSignal): Promise<AwsDocu
   const parse = async (revision: string): Promise<AwsDocument> => {
     const listed: Listed[] = [];
     let summary: Summary = {};
-    await parseText(documentJob, input, (item) => ('summary' in item ? (summary = item.summary) : listed.push(item)), signal);
+    await parseText(
+      documentJob,
+      input,
+      (item) => ('summary' in item ? (summary = item.summary) : listed.push(item)),
+      signal,
+    );
     return { ...summary, revision, listed };
   };
   return memo.obtain(input, parse, input.kind);

@@ -94,7 +94,12 @@ function readMapping(entry: Field, list: Mapping['list'], dialect: Dialect, warn
   };
 }
 
-export function* readMappings(field: Field, list: Mapping['list'], dialect: Dialect, warn: Warn): Generator<LocatedMapping> {
+export function* readMappings(
+  field: Field,
+  list: Mapping['list'],
+  dialect: Dialect,
+  warn: Warn,
+): Generator<LocatedMapping> {
   for (const entry of field.items()) {
     const mapping = attempt(dialect, warn, 'the entry is dropped', () => readMapping(entry, list, dialect, warn));
     if (mapping) yield { mapping, place: entry.describe('') };

@@ -104,6 +104,7 @@ export function analyse({ text, depth }: Piece, shape?: Shape): Analysis | Findi
     groups: [...found.groups],
     lists: LIST_ATTRIBUTES.filter((name) => found.attributes.has(name)),
     isAdmission: isAdmission(json),
-    permitsSubresources: json.effect === 'permit' && constraints.has('resource.resource') && !found.attributes.has('subresource'),
+    permitsSubresources:
+      json.effect === 'permit' && constraints.has('resource.resource') && !found.attributes.has('subresource'),
   };
 }

@@ -31,7 +31,10 @@ export interface CompileOptions {
 const memo = new ParseMemo<PolicySource>();
 
 /** Throws a UserError that gives each problem's line and column. */
-export async function compile(text: string, { origin, label, previous, signal }: CompileOptions): Promise<PolicySource> {
+export async function compile(
+  text: string,
+  { origin, label, previous, signal }: CompileOptions,
+): Promise<PolicySource> {
   if (text === previous?.text) return previous;
   if (text.trim() === '') throw new UserError(`${origin}: is empty; for no policies, delete it or write a // comment`);
   const file = { name: origin, text };

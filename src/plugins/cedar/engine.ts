@@ -60,7 +60,8 @@ export type Query = Pick<Cedar.StatefulAuthorizationCall, 'principal' | 'action'
 /** Policies, whose IDs are their positions. The library holds the sets in recent use, and parses another when needed. */
 export class ParsedSet {
   readonly key: string;
-  private readonly size: number;
+  /** In characters. */
+  readonly size: number;
 
   constructor(readonly texts: readonly string[]) {
     this.key = revisionOf(JSON.stringify(texts));

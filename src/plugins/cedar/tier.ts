@@ -10,6 +10,7 @@ import { mentionsOf } from './query.js';
 
 /** Parsing or evaluating a set blocks until it is done. A longer policy makes a set by itself. */
 const MAX_SET_CHARACTERS = 16 * 1024;
+const SHORT_SET_CHARACTERS = 1024;
 
 /** One version of a store's policies, in which a forbid beats a permit. A request stays with the one it began with. */
 export class PolicyVersion {
@@ -65,7 +66,8 @@ export class Tier {
         await pace();
         const set = new ParsedSet(policies.map(({ text }) => text));
         next.sets.set(set.key, set);
-        set.prepare();
+        // The first also starts the library. A request can afford to parse one short policy itself.
+        if (next.sets.size === 1 || set.size > SHORT_SET_CHARACTERS) set.prepare();
         const [{ effect, constraints }] = policies;
         next.indexes[effect].add(constraints, { policies, mentions: mentionsOf(policies), set });
       }
@@ -77,6 +79,17 @@ export class Tier {
     void release(this.current, next);
     [this.current, this.revision] = [next, revision];
     this.onChange();
+    // A set that cannot be parsed fails the requests that need it, with the cause.
+    this.prepareRest(next).catch(() => undefined);
+  }
+
+  private async prepareRest(version: PolicyVersion): Promise<void> {
+    const pace = createPacer();
+    for (const set of version.sets.values()) {
+      await pace();
+      if (this.current !== version || this.signal.aborted) return;
+      set.prepare();
+    }
   }
 }
 

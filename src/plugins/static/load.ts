@@ -24,7 +24,12 @@ export function loadTokens(file: NamedText, signal: AbortSignal): Promise<Loaded
   return tokenFiles.obtain(file, async (revision) => {
     const table = new Map<string, Identity>();
     const warnings: string[] = [];
-    await parseText(tokensJob, file, (item) => (Array.isArray(item) ? table.set(...item) : warnings.push(item)), signal);
+    await parseText(
+      tokensJob,
+      file,
+      (item) => (Array.isArray(item) ? table.set(...item) : warnings.push(item)),
+      signal,
+    );
     return { revision, table, warnings };
   });
 }

@@ -39,7 +39,8 @@ export function parseTokens(file: string, text: string, warn: (message: string) 
     if (record.slice(4).some(Boolean)) warn(`${at}: columns after the fourth are ignored; ${FORMAT}`);
     const key = digest(token);
     if (table.has(key)) warn(`${at}: repeats an earlier token, and replaces it`);
-    else if (table.size >= MAX_TOKENS) throw new UserError(`${at}: is past the limit of ${MAX_TOKENS} tokens; use fewer`);
+    else if (table.size >= MAX_TOKENS)
+      throw new UserError(`${at}: is past the limit of ${MAX_TOKENS} tokens; use fewer`);
     table.set(key, { username, uid, groups: groups?.split(',') ?? [] });
   };
   try {

@@ -51,7 +51,8 @@ test('a policy parses and validates as its shape does', () => {
 });
 
 test('a mistake is found in a policy that looks like a thousand good ones', async () => {
-  const policy = (verb, n) => `forbid (principal in k8s::Group::"g${n}", action == k8s::Action::"${verb}", resource);\n`;
+  const policy = (verb, n) =>
+    `forbid (principal in k8s::Group::"g${n}", action == k8s::Action::"${verb}", resource);\n`;
   const text = Array.from({ length: 1000 }, (_, n) => policy('list', n)).join('') + policy('lsit', 0);
   await expect(compile(text, { origin: 'f', label: 'f' })).rejects.toThrow(/^f:1001:\d+: unrecognized action/);
 });

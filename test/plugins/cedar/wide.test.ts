@@ -52,7 +52,9 @@ test("Cedar never reads a wide request on the bridge's thread", async () => {
 test('a request that meets many policies lets a later one pass it', async () => {
   const groups = many(1500, 'g');
   const { ask } = await runPolicies(
-    ...groups.map((group) => `forbid (principal in k8s::Group::"${group}", action, resource) when { principal.name like "bob" };`),
+    ...groups.map(
+      (group) => `forbid (principal in k8s::Group::"${group}", action, resource) when { principal.name like "bob" };`,
+    ),
     PERMIT_ALL,
   );
   const order = [];
