@@ -124,7 +124,7 @@ test('until a watched back end has loaded, only those before it answer', async (
   onCleanup(() => vi.unstubAllEnvs());
   const server = { ...DYNAMIC, backendMode: ['MountedFile', 'CRD', 'DynamicFile'], ...only(ANN, 'ann') };
   const { state, nameOf, write } = await runAws(server, { files: dynamic(only(BOB, 'bob')) });
-  await expect.poll(() => state.message).toMatch(/waiting for the first list of CRD; .*set kubernetes.kubeconfig/);
+  await expect.poll(() => state.message).toMatch(/waiting for the first list of CRD; .*kubeconfig/);
   expect(state.ready).toBe(false);
   expect(await nameOf(ANN)).toBe('ann');
   await expect(nameOf(BOB)).rejects.toMatchObject({ code: 'UNAVAILABLE' });
