@@ -1,8 +1,13 @@
 /** CEL as Kubernetes evaluates it, for OIDC's rules and for the apiserver's matchConditions alike. */
-import { Environment } from '@marcbachmann/cel-js';
+import { Environment, type ASTNode } from '@marcbachmann/cel-js';
 import { messageOf } from '../support/errors.js';
-import { metered, OWN, registerFunctions } from './functions.js';
+import { metered } from './cost.js';
+import { OWN, registerFunctions } from './functions.js';
+import { markOptionalItems } from './optional-items.js';
 import { Rewriter } from './rewrite.js';
+
+/** Rewriting nests an expression more deeply, and Kubernetes does not limit the length of a literal list. */
+const LIMITS = { maxDepth: 750, maxListElements: 50_000, maxMapEntries: 50_000 };
 
 export interface Program {
   /** The names that stand directly after the variable, as in `claims.name`. */
@@ -15,7 +20,7 @@ export interface Program {
 
 /** An environment with Kubernetes' functions. The caller registers its one variable. */
 export function createEnvironment(): Environment {
-  return registerFunctions(new Environment({ enableOptionalTypes: true }));
+  return registerFunctions(new Environment({ enableOptionalTypes: true, limits: LIMITS }));
 }
 
 /** Turns JSON into CEL's values. The library would take a plain object with a key `constructor` for an instance of some class. */
@@ -32,8 +37,13 @@ function inOneLine<T>(action: () => T): T {
     return action();
   } catch (error) {
     const [summary = ''] = messageOf(error).split('\n');
-    throw new Error(summary.replaceAll(`${OWN}sets_`, 'sets.').replaceAll(OWN, ''), { cause: error });
+    throw new Error(summary.replace(new RegExp(`${OWN}([a-z]+)_`, 'g'), '$1.').replaceAll(OWN, ''), { cause: error });
   }
+}
+
+/** Throws if the text is not CEL at all. */
+export function parseSource(environment: Environment, source: string): ASTNode {
+  return environment.parse(markOptionalItems(source)).ast;
 }
 
 /** Parses and type-checks, and throws an Error that says what is wrong. With `fields`, the variable has only those. */
@@ -45,12 +55,16 @@ export function compileProgram(
 ): Program {
   return inOneLine(() => {
     const rewriter = new Rewriter(variable);
-    const program = environment.parse(rewriter.print(environment.parse(source).ast));
+    const program = environment.parse(rewriter.print(parseSource(environment, source)));
     const unknown = fields && [...rewriter.selected].find((field) => !fields.includes(field));
     if (unknown) throw new Error(`${variable} has no field ${unknown}; it has ${fields.join(', ')}`);
     const { error, type } = program.check();
     if (error) throw error;
-    for (const constant of rewriter.constants) environment.evaluate(constant);
-    return { selected: rewriter.selected, type, evaluate: (input) => inOneLine(() => metered(() => program(input))) };
+    for (const constant of rewriter.constants) metered((): unknown => environment.evaluate(constant));
+    return {
+      selected: rewriter.selected,
+      type,
+      evaluate: (input) => inOneLine(() => metered((): unknown => program(input))),
+    };
   });
 }

@@ -6,7 +6,7 @@ import { messageOf, UserError } from '../support/errors.js';
 import { readText } from '../files/read.js';
 import { accessSpecToJson } from '../wire/review-json.js';
 import { YamlFile } from '../files/yaml-file.js';
-import { compileProgram, createEnvironment, toCelValue } from '../cel/compile.js';
+import { compileProgram, createEnvironment, parseSource, toCelValue } from '../cel/compile.js';
 
 const fileSchema = z.object({
   authorizers: z.array(
@@ -61,7 +61,7 @@ export async function loadMatchConditions(file: string): Promise<MatchConditions
   };
   const conditions = expressions.map((expression, index) => {
     try {
-      environment.parse(expression);
+      parseSource(environment, expression);
     } catch (error) {
       throw new UserError(`${file}: a matchCondition is not valid CEL: ${messageOf(error)}`);
     }

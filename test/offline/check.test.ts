@@ -98,7 +98,7 @@ test("matchConditions are evaluated with Kubernetes' functions", async () => {
   expect(stdout).toContain('could log someone in as the group robots');
 });
 
-test.each(['!semver(request.user).isLessThan(semver("1.0.0"))', "request.extra['team'][0] != 'robots'"])(
+test.each(['"%e".format([1.5]) != request.user', "request.extra['team'][0] != 'robots'"])(
   'a matchCondition that cannot be judged is named, and the result is not OK: %s',
   async (expression) => {
     expect((await checkWithCondition(expression)).stdout).toMatch(

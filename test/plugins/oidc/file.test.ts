@@ -75,11 +75,9 @@ describe('the file', () => {
 
 describe('CEL', () => {
   test.each([
-    ['claims.a.find("x")', 'the function find()'],
-    ['url(claims.a).getHost()', 'the function getHost()'],
     ['math.greatest(1, 2)', 'the function math.greatest()'],
-    ['claims.a.map(x, "%s".format([x]))', 'the function format()'],
-    ['claims.a.all(i, v, true)', 'all() with two variables'],
+    ['claims.a.map(x, x.title())', 'the function title()'],
+    ['"%e".format([1.5])', '%e in format()'],
     ['k8s_visit(1)', 'the function visit()'],
   ])('refuses %s by name', (source, name) => {
     expect(() => evaluate(source)).toThrow(`${name} is not supported`);
@@ -94,6 +92,48 @@ describe('CEL', () => {
     const a = Array.from({ length: 1100 }, (_, n) => n);
     expect(() => evaluate('dyn(claims.a).all(x, x in claims.a) || true', { a })).toThrow('over 1000000 items');
     expect(evaluate('dyn(claims.a).all(x, x >= 0)', { a })).toBe(true);
+  });
+
+  const many = (count, item) => Array.from({ length: count }, (_, n) => item(n));
+  test.each([
+    ['claims.s.matches(claims.p)', { s: 'a', p: 'a{1000}'.repeat(500) }],
+    ['claims.s.matches(claims.p)', { s: 'a', p: `(?i)${'[B-\\x{1E900}]'.repeat(50)}` }],
+    ['claims.s.matches("(a|b)*a[ab]{999}c")', { s: 'ab'.repeat(30_000) }],
+    ['claims.s.findAll("a*b|a")', { s: 'a'.repeat(30_000) }],
+    ['claims.s.replace("", claims.s)', { s: 'a'.repeat(20_000) }],
+    ['claims.a.join(claims.s)', { s: 'a'.repeat(20_000), a: many(5000, String) }],
+    ['dyn(claims.a).map(x, claims.a + claims.a)', { a: many(5000, String) }],
+    ['dyn(claims.a).map(x, claims.s.lowerAscii())', { s: 'a'.repeat(20_000), a: many(5000, String) }],
+    ['dyn(claims.a).exists(x, dyn(claims.a).exists(y, y.gone == 1))', { a: many(990, () => ({})) }],
+    ['lists.range(int(claims.n))', { n: 1e9 }],
+  ])('claims cannot make %s costly (%#)', (source, claims) => {
+    expect(() => evaluate(source, claims)).toThrow(/visits over|takes over/);
+  });
+
+  test('a thousand groups can be filtered, mapped and sorted', () => {
+    const groups = many(1000, (n) => `cn=team-${n},ou=groups,dc=corp,dc=example`);
+    const source =
+      'dyn(claims.groups).filter(g, g.matches("^cn=[a-z0-9-]+,ou=groups")).map(g, "x:" + g.find("team-[0-9]+")).sort()';
+    expect(evaluate(source, { groups })).toHaveLength(1000);
+  });
+
+  test('finds optional items, and leaves what only looks like one in a string', () => {
+    fc.assert(
+      fc.property(fc.string({ unit: fc.constantFrom(...'[{,?"\'\\/r ') }), (text) => {
+        const literal = JSON.stringify(text);
+        expect(evaluate(`[${literal}, // it's [?\n ?optional.of(${literal}), ?optional.none()]`)).toEqual([text, text]);
+      }),
+    );
+  });
+
+  test('reads any address back from its canonical form', () => {
+    fc.assert(
+      fc.property(fc.oneof(fc.ipV4(), fc.ipV6()), (a) => {
+        const source =
+          '!isIP(claims.a) || ip(string(ip(claims.a))) == ip(claims.a) && ip.isCanonical(string(ip(claims.a)))';
+        expect(evaluate(source, { a })).toBe(true);
+      }),
+    );
   });
 
   test('keeps precedence, literals, comments and any key through the rewrite', () => {

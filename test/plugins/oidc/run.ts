@@ -9,7 +9,11 @@ export async function runOidc(config, files, { ready = true, offline = false } =
   if (ready) await expect.poll(() => plugin.state.ready).toBe(true);
   const ask = (token) =>
     plugin.authenticate(token).then(
-      ({ outcome, user, reason }) => user ?? (outcome === Outcome.OUTCOME_ABSTAIN ? 'abstain' : `rejected: ${reason}`),
+      ({ outcome, user, reason }) => {
+        // A rejection may name a user too, for the log.
+        if (outcome === Outcome.OUTCOME_AUTHENTICATED) return user;
+        return outcome === Outcome.OUTCOME_ABSTAIN ? 'abstain' : `rejected: ${reason}`;
+      },
       (error) => `failure: ${error.message}`,
     );
   const rewrite = (...entries) => plugin.write({ 'authn.yaml': authenticationConfig(...entries) });
