@@ -31,6 +31,11 @@ const DIRECTIONS = {
   cli: [...BASE, 'config', 'conformance', 'dev', 'offline', 'plugins', 'runtime', 'sdk', 'setup'],
 };
 
+const USE_NET =
+  'Use HttpClient, ApiServer, TlsListener or tlsConnectOptions from net/, which trust and proxy as Go does.';
+const CLIENT_EXPORTS = ['default', 'request', 'get', 'Agent', 'globalAgent', 'ClientRequest', 'connect'];
+const NETWORK_MODULES = '^((node:)?(tls|https)|undici|node-fetch|axios|got|ws|@kubernetes.client-node)$';
+
 export default defineConfig(
   { ignores: ['dist/', 'gen/', '**/gen/'] },
   js.configs.recommended,
@@ -50,6 +55,30 @@ export default defineConfig(
     files: ['src/**/*.ts'],
     plugins: { imports },
     rules: { 'imports/direction': ['error', DIRECTIONS], 'imports/no-cycle': 'error' },
+  },
+  {
+    files: ['src/**/*.ts'],
+    ignores: ['src/net/**'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        {
+          patterns: [
+            { regex: NETWORK_MODULES, allowTypeImports: true, message: USE_NET },
+            { regex: '^(node:)?http2?$', importNames: CLIENT_EXPORTS, allowTypeImports: true, message: USE_NET },
+          ],
+        },
+      ],
+      'no-restricted-globals': ['error', ...['fetch', 'WebSocket'].map((name) => ({ name, message: USE_NET }))],
+      'no-restricted-syntax': [
+        'error',
+        ...[
+          `ImportExpression[source.value=/${NETWORK_MODULES}|^(node:)?http2?$/]`,
+          'MemberExpression[property.name="createSsl"]',
+          'MemberExpression[object.name="globalThis"][property.name="fetch"]',
+        ].map((selector) => ({ selector, message: USE_NET })),
+      ],
+    },
   },
   {
     files: ['src/engine/**'],

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { Agent, request, type ClientRequest, type ClientRequestArgs, type OutgoingHttpHeaders } from 'node:http';
 import { connect, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
@@ -43,8 +44,14 @@ export class ConnectionPool {
       Object.assign(new Agent({ keepAlive: true, timeout: IDLE_MS, maxSockets: options.maxConnections }), {
         protocol,
         defaultPort: protocol === 'https:' ? 443 : 80,
-        createConnection: ({ host, port }: ClientRequestArgs, done: OnSocket) =>
-          open({ host: host ?? '', port: Number(port) }, done),
+        createConnection({ host, port }: ClientRequestArgs, done: OnSocket) {
+          try {
+            return open({ host: host ?? '', port: Number(port) }, done);
+          } catch (error) {
+            // The agent also calls this from its event handlers, where a throw would end the process.
+            return done(new Error(messageOf(error), { cause: error }));
+          }
+        },
       });
     this.agents = {
       http: createAgent('http:', (to) => this.track(connect(to), 'connect')),
@@ -94,6 +101,8 @@ export class ConnectionPool {
     const timer = setTimeout(() => socket.destroy(new Error(`no connection within ${CONNECT_MS} ms`)), CONNECT_MS);
     timer.unref();
     this.sockets.add(socket);
+    // Whoever uses the socket reports its errors, but while it changes hands nobody listens.
+    socket.on('error', () => undefined);
     socket.once(readyEvent, () => clearTimeout(timer));
     socket.once('close', () => {
       clearTimeout(timer);
@@ -119,7 +128,8 @@ export class ConnectionPool {
   private async tunnel(proxy: URL, to: TcpAddress, useSystemRoots: boolean): Promise<Socket> {
     const socket = this.track(connectToProxy(proxy, this.tls, useSystemRoots), 'tunnel');
     try {
-      await openTunnel(socket, proxy, to);
+      const closed = once(socket, 'close').then(() => Promise.reject(new Error('it closed the connection')));
+      await Promise.race([openTunnel(socket, proxy, to), closed]);
       socket.emit('tunnel');
       return socket;
     } catch (error) {

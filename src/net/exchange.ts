@@ -4,8 +4,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../support/errors.js';
 import { readBody } from './read-body.js';
 
-const MAX_ATTEMPTS = 3;
-const FIRST_DELAY_MS = 100;
+const DEFAULT_ATTEMPTS = 3;
+const FIRST_DELAY_MS = 50;
 const BUSY_STATUSES = [429, 502, 503, 504];
 const BROKEN_CONNECTION = ['ECONNRESET', 'EPIPE'];
 
@@ -22,8 +22,10 @@ export interface ExchangeOptions {
   /** For the reply, after decompression. */
   maxBytes: number;
   signal?: AbortSignal | undefined;
-  /** Whether sending it twice does no harm. Then a broken connection or a busy server gets up to two more tries. */
+  /** Whether sending it twice does no harm. Then a broken connection or a busy server gets another try. */
   repeatable?: boolean | undefined;
+  /** Tries in all, for a repeatable request. Three by default. */
+  maxAttempts?: number;
   /** For a server that says it is busy in some other way than 429, 502, 503 or 504. */
   isBusy?(reply: HttpReply): boolean;
 }
@@ -45,7 +47,7 @@ export async function exchange(
   open: () => ClientRequest | Promise<ClientRequest>,
   options: ExchangeOptions,
 ): Promise<HttpReply> {
-  const { body, timeoutMs, maxBytes, signal, repeatable } = options;
+  const { body, timeoutMs, maxBytes, signal, repeatable, maxAttempts = DEFAULT_ATTEMPTS } = options;
   const deadline = performance.now() + timeoutMs;
   let request: ClientRequest | undefined;
   let stopped: Error | undefined;
@@ -58,13 +60,13 @@ export async function exchange(
     return { status: reply.statusCode ?? 0, headers: reply.headers, text: await readBody(reply, maxBytes) };
   };
   const sendUntilAnswered = async (): Promise<HttpReply> => {
-    for (let attempt = 1; repeatable && attempt < MAX_ATTEMPTS; attempt++) {
+    for (let attempt = 1; repeatable && attempt < maxAttempts; attempt++) {
       const reply = await sendOnce().catch((error: unknown) => {
         if (!BROKEN_CONNECTION.includes(String(codeOf(error)))) throw error;
       });
       if (!reply) continue;
       if (!BUSY_STATUSES.includes(reply.status) && !options.isBusy?.(reply)) return reply;
-      const delayMs = retryAfterMs(reply.headers) ?? FIRST_DELAY_MS * attempt * (0.5 + Math.random());
+      const delayMs = retryAfterMs(reply.headers) ?? FIRST_DELAY_MS * 2 ** (attempt - 1) * (0.5 + Math.random());
       if (performance.now() + delayMs >= deadline) return reply;
       await sleep(delayMs, undefined, { signal });
     }

@@ -1,6 +1,7 @@
 /** HTTPS_PROXY and NO_PROXY, read as Go reads them. */
 import { BlockList, isIP } from 'node:net';
 import { domainToASCII } from 'node:url';
+import { UserError } from '../support/errors.js';
 import { hostOf, portOf } from './address.js';
 
 function isInRange(host: string, network: string, bits?: number): boolean {
@@ -35,6 +36,7 @@ export function proxyFor(url: URL, env: NodeJS.ProcessEnv = process.env): URL | 
   if (host === 'localhost' || isInRange(host, '127.0.0.0', 8) || isInRange(host, '::1')) return undefined;
   const entries = (env.NO_PROXY || env.no_proxy || '').toLowerCase().split(',');
   if (entries.some((entry) => excludes(entry.trim(), host, portOf(url)))) return undefined;
-  // Go ignores a value that is no URL.
-  return URL.parse(setting.includes('://') ? setting : `http://${setting}`) ?? undefined;
+  const proxy = URL.parse(setting.includes('://') ? setting : `http://${setting}`);
+  if (!proxy) throw new UserError('HTTPS_PROXY is not a URL; write http://host:port, and escape any password');
+  return proxy;
 }

@@ -29,15 +29,22 @@ function textOf(path: string): string | undefined {
   return info?.isFile() && info.size <= DEFAULT_FILE_BYTES ? attempt(() => readFileSync(path, 'latin1')) : undefined;
 }
 
+/** The text of the file that NODE_EXTRA_CA_CERTS names. */
+export function readExtraRoots(): string {
+  return textOf(process.env.NODE_EXTRA_CA_CERTS ?? '') ?? '';
+}
+
+export function certificatesIn(text: string | undefined): string[] {
+  return text?.match(PEM_CERTIFICATE) ?? [];
+}
+
 /** The roots that a Go program would find, and those that Node trusts by itself. Each is PEM text, and comes once. */
-export function readSystemRoots(env: NodeJS.ProcessEnv = process.env): string[] {
+export function readSystemRoots(): string[] {
+  const { env } = process;
   const bundle = (env.SSL_CERT_FILE ? [env.SSL_CERT_FILE] : BUNDLES).map(textOf).find((text) => text !== undefined);
   const files = (env.SSL_CERT_DIR ? env.SSL_CERT_DIR.split(':') : FOLDERS).flatMap((folder) =>
     (attempt(() => readdirSync(folder)) ?? []).map((name) => join(folder, name)),
   );
-  if (env.NODE_EXTRA_CA_CERTS) files.push(env.NODE_EXTRA_CA_CERTS);
-  const blocks = [bundle, ...files.map(textOf), ...rootCertificates].flatMap(
-    (text) => text?.match(PEM_CERTIFICATE) ?? [],
-  );
+  const blocks = [bundle, ...files.map(textOf), readExtraRoots(), ...rootCertificates].flatMap(certificatesIn);
   return [...new Map(blocks.map((block) => [block.replace(/\s/g, ''), block])).values()];
 }

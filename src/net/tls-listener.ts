@@ -7,7 +7,7 @@ import {
 } from 'node:tls';
 import { codeOf } from '../support/errors.js';
 import type { TlsPaths } from './tls-files.js';
-import { TRUST_RULES } from './tls-options.js';
+import { anchorsIn, TRUST_RULES } from './tls-options.js';
 import { chainOf, leadsTo, withdrawsTrust } from './trust.js';
 
 export interface TlsListenerOptions {
@@ -48,7 +48,7 @@ export class TlsListener {
     const files = {
       ...pem,
       ...TRUST_RULES,
-      ca: ca ?? [],
+      ca: ca === undefined ? [] : anchorsIn(ca),
       sessionIdContext: 'kube-auth-bridge',
       honorCipherOrder: true,
     };

@@ -20,8 +20,9 @@ function isExempt(conditions: MatchConditions, person: Person): boolean {
   return conditions.exempts(toAuthorizeRequest('list', 'configmaps', person));
 }
 
-async function ownIdentities({ kubernetes: { kubeconfig, serviceAccountNamespace } }: Config): Promise<Person[]> {
-  const pem = kubeconfig && (await readKubeconfig(kubeconfig)).tls.cert;
+async function ownIdentities({ kubernetes }: Config, warn: (warning: string) => void): Promise<Person[]> {
+  const { kubeconfig, serviceAccountNamespace } = kubernetes;
+  const pem = kubeconfig && (await readKubeconfig(kubeconfig, warn)).tls.cert;
   const subject = pem ? parseCertificates(pem, kubeconfig)[0].toLegacyObject().subject : { CN: BRIDGE_USER, O: [] };
   const base = { as: String(subject.CN), asGroup: [subject.O ?? []].flat() };
   return serviceAccountNamespace
@@ -50,7 +51,8 @@ function findExemptLogin(
 
 export async function auditExemptions(config: Config, conditions: MatchConditions): Promise<Findings> {
   const { file, failurePolicy } = conditions;
-  const notExempt = (await ownIdentities(config)).filter(
+  const kubeconfigWarnings: string[] = [];
+  const notExempt = (await ownIdentities(config, (warning) => kubeconfigWarnings.push(warning))).filter(
     (person) => !person.asGroup.includes('system:masters') && !isExempt(conditions, person),
   );
   // A condition that could not be judged may be the one that exempts them. The report names it instead.
@@ -75,5 +77,5 @@ export async function auditExemptions(config: Config, conditions: MatchCondition
     warnings.push(
       `${file}: failurePolicy is ${failurePolicy}, so RBAC decides alone whenever the bridge fails; set it to Deny`,
     );
-  return { errors, warnings };
+  return { errors, warnings: [...kubeconfigWarnings, ...warnings] };
 }

@@ -19,7 +19,7 @@ const reviewOf = (name) => ({
   status: { authenticated: true, user: { username: `system:serviceaccount:ns:${name}` } },
 });
 
-/** `answer` returns a body, a failing status, or nothing to leave the reply open. */
+/** `answer` returns a body, a failing status, a status with headers, or nothing to leave the reply open. */
 async function clientOf(answer, settings = {}) {
   const [dir, ca] = [tempDir(), await createCa('fake CA')];
   const leaf = await issueLeaf(ca, { commonName: 'fake', hosts: ['127.0.0.1'] });
@@ -28,6 +28,7 @@ async function clientOf(answer, settings = {}) {
     const body = request.method === 'POST' ? await json(request) : undefined;
     const reply = answer({ path, query, body, token: request.headers.authorization.split(' ')[1] });
     if (typeof reply === 'number') response.writeHead(reply).end(JSON.stringify({ message: `refused ${path}` }));
+    else if (Array.isArray(reply)) response.writeHead(...reply).end();
     else if (reply) response.end(JSON.stringify(reply));
     else response.flushHeaders();
   }, leaf);
@@ -79,6 +80,14 @@ test('a refusal to create the namespace is tolerated', async () => {
   const create = vi.fn().mockReturnValueOnce(404).mockReturnValue({});
   const routes = { [`${ACCOUNTS}/me`]: () => 404, [ACCOUNTS]: create, '/api/v1/namespaces': () => 403 };
   expect(await tokenInUse({ ...routes, [REVIEWS]: () => reviewOf('me') })).toBe('t1');
+});
+
+test('an informer waits as long as Retry-After says', async () => {
+  const times = [];
+  const client = await clientOf(() => (times.push(performance.now()), [429, { 'retry-after': '1' }]));
+  new Informer({ client, resource, onChange: () => undefined }).start();
+  await expect.poll(() => times.length).toBe(2);
+  expect(times[1] - times[0]).toBeGreaterThan(990);
 });
 
 test('a list counts only when its last page is in, and a 410 leads to a new one', async () => {

@@ -1,7 +1,7 @@
 import { HttpClient, type HttpReply } from '../../net/http-client.js';
 
 const TIMEOUT_MS = 10_000;
-const MAX_REPLY_BYTES = 1024 * 1024;
+const MAX_REPLY_BYTES = 8 * 1024 * 1024;
 const MAX_REDIRECTS = 10;
 const MAX_CONNECTIONS = 16;
 const REDIRECTS = [301, 302, 303, 307, 308];

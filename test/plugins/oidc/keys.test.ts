@@ -91,7 +91,7 @@ describe('readiness', () => {
       () => (_, response) => response.writeHead(302, { location: '/keys' }).end(),
       'over 10 redirects',
     ],
-    ['a huge reply', '/keys', () => json('x'.repeat(2 << 20)), 'over 1048576 bytes'],
+    ['a huge reply', '/keys', () => json('x'.repeat(9 << 20)), 'over 8388608 bytes'],
     ['only a shared secret', '/keys', () => json({ keys: [{ kty: 'oct', k: 'c2VjcmV0' }] }), 'has no usable key'],
   ])('is withheld for %s', async (_, path, handler, reason) => {
     const provider = await startProvider();
