@@ -54,10 +54,15 @@ function contextOf(headers: TraceHeaders | undefined): api.Context {
   });
 }
 
-export function createTracer(exporter: SpanExporter, log: Log): Tracer {
+export async function createTracer(createExporter: () => Promise<SpanExporter>, log: Log): Promise<Tracer> {
   const warn = createThrottledWarning(log);
   const report = (error: unknown): void => warn({ problem: messageOf(error) }, 'cannot export spans');
   setGlobalErrorHandler(report);
+  // The SDK reports a setting that it ignores only here. Further arguments are left out, as they may hold headers.
+  const relay = (problem: string): void => warn({ problem }, 'OpenTelemetry has a warning');
+  const logger = { error: relay, warn: relay, info: relay, debug: relay, verbose: relay };
+  api.diag.setLogger(logger, { logLevel: api.DiagLogLevel.WARN, suppressOverrideMessage: true });
+  const exporter = await createExporter();
   const resource = defaultResource()
     .merge(resourceFromAttributes({ 'service.name': 'kube-auth-bridge', 'service.version': packageVersion() }))
     .merge(detectResources({ detectors: [envDetector] }));

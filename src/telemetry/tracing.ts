@@ -1,33 +1,39 @@
-import { UserError } from '../support/errors.js';
+import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import type { Tracer } from '../wire/trace.js';
+import { createExporter, otlpSetting } from './otlp-exporter.js';
 
-const EXPORTERS = new Map([
-  ['http/protobuf', async () => new (await import('@opentelemetry/exporter-trace-otlp-proto')).OTLPTraceExporter()],
-  ['http/json', async () => new (await import('@opentelemetry/exporter-trace-otlp-http')).OTLPTraceExporter()],
-  ['grpc', async () => new (await import('@opentelemetry/exporter-trace-otlp-grpc')).OTLPTraceExporter()],
-]);
+const DEFAULT_PROTOCOL = 'http/protobuf';
+const PROTOCOLS = [DEFAULT_PROTOCOL, 'http/json', 'grpc'];
 
-function setting(name: string): string | undefined {
-  return process.env[name]?.trim().toLowerCase() || undefined;
+function wantsExport(log: Log): boolean {
+  const names = (process.env.OTEL_TRACES_EXPORTER ?? '').split(',').map((name) => name.trim().toLowerCase());
+  for (const name of names.filter((name) => !['', 'otlp', 'none'].includes(name))) {
+    log.warn(`OTEL_TRACES_EXPORTER names ${JSON.stringify(name)}, which is ignored; set it to otlp or none`);
+  }
+  return names.includes('otlp') || (!names.includes('none') && otlpSetting('ENDPOINT') !== undefined);
 }
 
-/** Reads the standard OTEL_* variables. Unless they ask for an exporter, nothing of OpenTelemetry is loaded. */
-export async function startTracing(log: Log): Promise<Tracer | undefined> {
-  const endpoint = setting('OTEL_EXPORTER_OTLP_TRACES_ENDPOINT') ?? setting('OTEL_EXPORTER_OTLP_ENDPOINT');
-  const exporter = setting('OTEL_TRACES_EXPORTER') ?? (endpoint ? 'otlp' : 'none');
-  if (exporter === 'none' || setting('OTEL_SDK_DISABLED') === 'true') return undefined;
-  if (exporter !== 'otlp')
-    throw new UserError(`OTEL_TRACES_EXPORTER is ${JSON.stringify(exporter)}; set it to otlp or none`);
+function chooseProtocol(log: Log): string {
+  const protocol = otlpSetting('PROTOCOL')?.toLowerCase() ?? DEFAULT_PROTOCOL;
+  if (PROTOCOLS.includes(protocol)) return protocol;
+  log.warn(
+    `OTEL_EXPORTER_OTLP_PROTOCOL is ${JSON.stringify(protocol)}, so ${DEFAULT_PROTOCOL} is used; set it to one of ${PROTOCOLS.join(', ')}`,
+  );
+  return DEFAULT_PROTOCOL;
+}
 
-  const protocol =
-    setting('OTEL_EXPORTER_OTLP_TRACES_PROTOCOL') ?? setting('OTEL_EXPORTER_OTLP_PROTOCOL') ?? 'http/protobuf';
-  const createExporter = EXPORTERS.get(protocol);
-  if (!createExporter) {
-    throw new UserError(
-      `OTEL_EXPORTER_OTLP_PROTOCOL is ${JSON.stringify(protocol)}; set it to one of ${[...EXPORTERS.keys()].join(', ')}`,
-    );
+/**
+ * Reads the standard OTEL_* variables. Unless they ask for an exporter, nothing of OpenTelemetry is loaded. A bad setting
+ * gives a warning, and never stops the bridge.
+ */
+export async function startTracing(log: Log): Promise<Tracer | undefined> {
+  if (process.env.OTEL_SDK_DISABLED?.trim().toLowerCase() === 'true' || !wantsExport(log)) return undefined;
+  try {
+    const { createTracer } = await import('./otel-tracer.js');
+    return await createTracer(() => createExporter(chooseProtocol(log)), log);
+  } catch (error) {
+    log.warn({ problem: messageOf(error) }, 'tracing is off; correct the OTEL_* variables');
+    return undefined;
   }
-  const { createTracer } = await import('./otel-tracer.js');
-  return createTracer(await createExporter(), log);
 }

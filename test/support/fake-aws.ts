@@ -113,12 +113,12 @@ export async function startSts() {
 }
 
 /** An EC2 that answers DescribeInstances, filtered by instance id, from a Map of private DNS names. */
-export function startEc2(names) {
+export function startEc2(names, nextError = () => undefined) {
   return startLoopback(({ form }, response) => {
-    if (form.get('Action') !== 'DescribeInstances' || form.get('Filter.1.Name') !== 'instance-id') {
-      return response
-        .writeHead(400)
-        .end('<Response><Errors><Error><Code>InvalidAction</Code></Error></Errors></Response>');
+    const isKnown = form.get('Action') === 'DescribeInstances' && form.get('Filter.1.Name') === 'instance-id';
+    const code = isKnown ? nextError() : 'InvalidAction';
+    if (code) {
+      return response.writeHead(400).end(`<Response><Errors><Error><Code>${code}</Code></Error></Errors></Response>`);
     }
     const items = [...form]
       .filter(([key, id]) => key.startsWith('Filter.1.Value.') && names.has(id))

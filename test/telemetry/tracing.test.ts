@@ -1,7 +1,11 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { createSecureServer } from 'node:http2';
 import { join } from 'node:path';
 import * as grpc from '@grpc/grpc-js';
 import { expect, test } from 'vitest';
+import { listen } from '../../src/net/listen.js';
+import { createCa, issueLeaf } from '../../src/setup/pki.js';
+import { writeFiles } from '../../src/setup/write-files.js';
 import { onePlugin, startBridge } from '../support/bridge.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
 import { startHttpServer } from '../support/http-server.js';
@@ -81,6 +85,46 @@ test('spans also go as protobuf, the default, and over gRPC', async () => {
     ['application/x-protobuf', true],
     ['grpc', true],
   ]);
+});
+
+test.each([
+  [{ OTEL_TRACES_EXPORTER: 'console' }, 'OTEL_TRACES_EXPORTER', true],
+  [{ OTEL_TRACES_EXPORTER: 'zipkin, OTLP' }, 'zipkin', true],
+  [{ OTEL_EXPORTER_OTLP_PROTOCOL: 'http' }, 'OTEL_EXPORTER_OTLP_PROTOCOL', true],
+  [{ OTEL_TRACES_SAMPLER: 'sometimes', OTEL_EXPORTER_OTLP_TIMEOUT: 'soon' }, 'OTEL_TRACES_SAMPLER', true],
+  [
+    { OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: 'https://127.0.0.1:1', OTEL_EXPORTER_OTLP_CERTIFICATE: 'gone' },
+    'tracing is off',
+    false,
+  ],
+])('%j gives a warning, and the bridge serves', async (env, warning, exports) => {
+  const receiver = await startHttpServer(() => (received++, [200, '']));
+  let received = 0;
+  const bridge = await startBridge(EMPTY, { env: { OTEL_EXPORTER_OTLP_ENDPOINT: receiver, ...env } });
+  await bridge.decide('ann');
+  await bridge.child.stop('SIGTERM');
+  expect(bridge.child.output).toContain(warning);
+  expect(received > 0).toBe(exports);
+});
+
+test.each(['http/protobuf', 'grpc'])('a collector is reached over TLS with %s', async (protocol) => {
+  const [ca, dir, paths] = [await createCa('ca'), tempDir(), []];
+  const leaf = await issueLeaf(ca, { commonName: 'collector', hosts: ['localhost'] });
+  const server = createSecureServer({ ...leaf, allowHTTP1: true }, (request, response) => {
+    paths.push(request.url);
+    response.end();
+  });
+  const { port } = await listen(server, { host: '127.0.0.1', port: 0 });
+  onCleanup(() => void server.close());
+  await writeFiles(dir, { ca: ca.cert });
+  const env = {
+    OTEL_EXPORTER_OTLP_ENDPOINT: `https://localhost:${port}`,
+    OTEL_EXPORTER_OTLP_PROTOCOL: protocol,
+    OTEL_BSP_SCHEDULE_DELAY: '1',
+    SSL_CERT_FILE: join(dir, 'ca'),
+  };
+  await (await startBridge(EMPTY, { env })).decide('ann');
+  await expect.poll(() => paths[0]).toMatch(/v1.[tT]race/);
 });
 
 test('a collector that never answers holds up neither reviews nor shutdown', async () => {

@@ -1,7 +1,10 @@
 import { DescribeInstancesCommand, EC2Client } from '@aws-sdk/client-ec2';
 import { fromTemporaryCredentials } from '@aws-sdk/credential-providers';
+import { ConnectionPool } from '../../net/connection-pool.js';
+import { loadTls } from '../../net/tls-files.js';
 
 const TIMEOUT_MS = 5000;
+const MAX_ATTEMPTS = 4;
 const ROLE_SECONDS = 3600;
 
 export interface Ec2Access {
@@ -38,17 +41,28 @@ function sourceHeaders(sourceArn: string): NonNullable<RoleOptions['clientPlugin
 }
 
 /** The region and the credentials come from the AWS SDK's usual sources. */
-export function openDirectory({ ec2Endpoint, stsEndpoint, roleArn, sourceArn }: Ec2Access): InstanceDirectory {
-  const requestHandler = { connectionTimeout: TIMEOUT_MS, requestTimeout: TIMEOUT_MS, throwOnRequestTimeout: true };
+export async function openDirectory({
+  ec2Endpoint,
+  stsEndpoint,
+  roleArn,
+  sourceArn,
+}: Ec2Access): Promise<InstanceDirectory> {
+  const { agents } = new ConnectionPool({ tls: (await loadTls({ ca: process.env.AWS_CA_BUNDLE })).pem });
+  const requestHandler = {
+    httpAgent: agents.http,
+    httpsAgent: agents.https,
+    connectionTimeout: TIMEOUT_MS,
+    requestTimeout: TIMEOUT_MS,
+    throwOnRequestTimeout: true,
+  };
   const credentials = roleArn
     ? fromTemporaryCredentials({
         params: { RoleArn: roleArn, RoleSessionName: 'kube-auth-bridge', DurationSeconds: ROLE_SECONDS },
-        clientConfig: { endpoint: stsEndpoint, requestHandler, maxAttempts: 1 },
+        clientConfig: { endpoint: stsEndpoint, requestHandler, maxAttempts: MAX_ATTEMPTS },
         clientPlugins: sourceArn ? [sourceHeaders(sourceArn)] : [],
       })
     : undefined;
-  // The caller's next login is the retry.
-  const client = new EC2Client({ endpoint: ec2Endpoint, credentials, requestHandler, maxAttempts: 1 });
+  const client = new EC2Client({ endpoint: ec2Endpoint, credentials, requestHandler, maxAttempts: MAX_ATTEMPTS });
   return {
     async describe(ids) {
       // With InstanceIds, one unknown id would fail the whole batch.

@@ -7,7 +7,9 @@ import type { Ec2Access, InstanceDirectory } from './ec2-client.js';
 const BATCH_SIZE = 100;
 const MAX_WAITING_BATCHES = 20;
 const MAX_CACHED_NAMES = 50_000;
-const NAME_TTL_MS = 24 * 3_600_000;
+const REFRESH_AFTER_MS = 24 * 3_600_000;
+/** How long after EC2 last confirmed a name it is still used. */
+const KEEP_MS = 7 * REFRESH_AFTER_MS;
 
 const calls = defineCounter<'result'>('aws_ec2_calls_total', 'Calls to EC2 DescribeInstances, by result.');
 
@@ -22,7 +24,8 @@ interface Batch {
 
 /** Instances' private DNS names. One call runs at a time, and the ids that arrive meanwhile go together in the next. */
 export class Ec2Names {
-  private readonly names = new LRUCache<string, Promise<string>>({ max: MAX_CACHED_NAMES, ttl: NAME_TTL_MS });
+  private readonly known = new LRUCache<string, { name: string; confirmedAt: number }>({ max: MAX_CACHED_NAMES });
+  private readonly asking = new Map<string, Promise<string>>();
   private readonly waiting: Batch[] = [];
   private turn: Promise<unknown> = Promise.resolve();
   private directory: InstanceDirectory | undefined;
@@ -34,12 +37,18 @@ export class Ec2Names {
     signal.addEventListener('abort', () => this.directory?.close());
   }
 
-  find(id: string): Promise<string> {
-    let name = this.names.get(id);
-    if (!name) {
-      this.names.set(id, (name = this.ask(id)));
-      name.catch(() => this.names.delete(id));
-    }
+  /** A known name is given at once, and refreshed in the background, so an EC2 outage logs no node out. */
+  async find(id: string): Promise<string> {
+    const known = this.known.get(id);
+    const ageMs = Date.now() - (known?.confirmedAt ?? 0);
+    if (!known || ageMs >= KEEP_MS) return this.refresh(id);
+    if (ageMs >= REFRESH_AFTER_MS) this.refresh(id).catch(() => undefined);
+    return known.name;
+  }
+
+  private refresh(id: string): Promise<string> {
+    const name = this.asking.get(id) ?? this.ask(id).finally(() => this.asking.delete(id));
+    this.asking.set(id, name);
     return name;
   }
 
@@ -48,8 +57,12 @@ export class Ec2Names {
     const batch = last && last.ids.length < BATCH_SIZE ? last : this.addBatch();
     batch.ids.push(id);
     const name = (await batch.names).get(id);
-    // A failure and no rejection, because EC2 lists a new instance only after a while.
-    if (name === undefined) throw new PluginError('UNAVAILABLE', `EC2 knows no private DNS name for ${id}`);
+    if (name === undefined) {
+      this.known.delete(id);
+      // A failure and no rejection, because EC2 lists a new instance only after a while.
+      throw new PluginError('UNAVAILABLE', `EC2 knows no private DNS name for ${id}`);
+    }
+    this.known.set(id, { name, confirmedAt: Date.now() });
     return name;
   }
 
@@ -68,7 +81,7 @@ export class Ec2Names {
     this.waiting.shift();
     try {
       this.signal.throwIfAborted();
-      this.directory ??= (await import('./ec2-client.js')).openDirectory(this.settings);
+      this.directory ??= await (await import('./ec2-client.js')).openDirectory(this.settings);
       const names = await this.directory.describe(ids);
       calls.with({ result: 'success' }).value++;
       return names;

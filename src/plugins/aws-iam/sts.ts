@@ -10,6 +10,7 @@ import { Rejection } from '../rejection.js';
 import { CLUSTER_HEADER, type PresignedCall } from './token.js';
 
 const TIMEOUT_MS = 10_000;
+const MAX_ATTEMPTS = 6;
 const MAX_REPLY_BYTES = 64 * 1024;
 /** How long credentials that AWS has revoked can go on working here. */
 const TRUST_MS = 60_000;
@@ -54,7 +55,17 @@ function failure(result: 'throttled' | 'error', message: string): PluginError {
 }
 
 /** Of an error only the code is read, since its message can quote the signed request. */
-function judge({ status, text }: HttpReply, call: PresignedCall): Caller {
+function errorCode({ text }: HttpReply): string | undefined {
+  return /(?:"Code"\s*:\s*"|<Code>)([A-Za-z.]{1,64})["<]/.exec(text)?.[1];
+}
+
+/** AWS throttles with a 400 more often than with a 429. */
+function isThrottled(reply: HttpReply): boolean {
+  return reply.status === 429 || /Throttl|LimitExceeded|TooManyRequests|SlowDown/.test(errorCode(reply) ?? '');
+}
+
+function judge(reply: HttpReply, call: PresignedCall): Caller {
+  const { status, text } = reply;
   if (status === 200) {
     try {
       const caller = toCaller(text, call);
@@ -64,8 +75,8 @@ function judge({ status, text }: HttpReply, call: PresignedCall): Caller {
       throw failure('error', 'the answer of STS names no role, user or account root');
     }
   }
-  const code = /(?:"Code"\s*:\s*"|<Code>)([A-Za-z.]{1,64})["<]/.exec(text)?.[1];
-  if (status === 429 || /Throttl|LimitExceeded/.test(code ?? '')) throw failure('throttled', 'STS is throttling us');
+  const code = errorCode(reply);
+  if (isThrottled(reply)) throw failure('throttled', 'STS is throttling us');
   // A 403 without a code is a proxy's, and says nothing about the token.
   if (!code || ![400, 401, 403].includes(status)) throw failure('error', `STS answered ${status} ${code ?? ''}`.trim());
   calls.with({ result: 'rejected' }).value++;
@@ -102,6 +113,8 @@ export class Sts {
         headers: { host: call.host, [CLUSTER_HEADER]: clusterId, accept: 'application/json' },
         timeoutMs: Math.min(TIMEOUT_MS, deadline - Date.now()),
         maxBytes: MAX_REPLY_BYTES,
+        maxAttempts: MAX_ATTEMPTS,
+        isBusy: isThrottled,
       })
       .catch((error: unknown) => {
         throw failure('error', `STS at ${messageOf(error)}`);
