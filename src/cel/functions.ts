@@ -14,7 +14,7 @@ import { Semver, VERSIONS } from './library/semver.js';
 import { STRINGS } from './library/strings.js';
 import { TIME } from './library/time.js';
 import { Url, URLS } from './library/url.js';
-import { equals, type Library } from './library/values.js';
+import { compare, equals, type Library } from './library/values.js';
 
 /** The library's functions cannot be replaced, so ours get this prefix and calls are rewritten to them. */
 export const OWN = 'k8s_';
@@ -56,6 +56,10 @@ export function registerFunctions(environment: Environment): Environment {
     environment.registerType(name, { ctor, fields: {} }).registerOperator(`${name} == ${name}`, equals);
   }
   environment.registerOperator('optional<A> == optional<A>', equals);
+  environment.registerOperator('optional == null', () => false);
+  for (const [operator, signs] of Object.entries({ '<': [-1], '<=': [-1, 0], '>': [1], '>=': [0, 1] })) {
+    environment.registerOperator(`bytes ${operator} bytes`, (a, b) => signs.includes(compare(a, b)));
+  }
   const register = (signature: string, handler: Library[string]): void =>
     void environment.registerFunction(signature.replace(NAME, `$1${OWN}$2(`), handler, { async: false });
   for (const [signature, handler] of Object.entries(FUNCTIONS)) register(signature, charging(handler));

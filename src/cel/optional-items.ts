@@ -5,7 +5,7 @@ import { OWN } from './functions.js';
 const MARK = `${OWN}optional`;
 const RAW_STRING = String.raw`[bB]?[rR](?:"""[^]*?"""|'''[^]*?'''|"[^"]*"|'[^']*')`;
 const STRING = String.raw`"""(?:\\.|[^\\])*?"""|'''(?:\\.|[^\\])*?'''|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'`;
-const TOKEN = new RegExp(String.raw`//[^\n]*|${RAW_STRING}|${STRING}|\w+|\S`, 'gs');
+const TOKEN = new RegExp(String.raw`//[^\n]*|${RAW_STRING}|${STRING}|\d*\.\d\w*|\w+|\S`, 'gs');
 
 /** A conditional has the lowest precedence, so its last branch takes in the whole item. */
 export function markOptionalItems(source: string): string {
@@ -15,6 +15,8 @@ export function markOptionalItems(source: string): string {
     const isIndex = beforeLast !== 'in' && /[\w)\]}"']$/.test(beforeLast);
     const startsItem = last === ',' || last === '{' || (last === '[' && !isIndex);
     [beforeLast, last] = [last, token];
+    // Nor can the library parse a number such as .5.
+    if (/^\.\d/.test(token)) return `0${token}`;
     return token === '?' && startsItem ? `${MARK} ? 0 : ` : token;
   });
 }

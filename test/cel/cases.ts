@@ -136,6 +136,7 @@ double("0b" + "1")
 {1: "a", 2: "b"}[2]
 {1: "a"}.map(k, k + 1)
 {true: "a"}[true]
+[.5 + 1.25, b"a" < b"b", b"a" >= b"b", claims.?gone == null, null != claims.?s]
 [{3: "a"}[dyn(claims.n)], {1u: "b"}[1u], dyn(claims.n) in {3: 1}, {1: 2} == {1: 2}]
 {"constructor": "a", "__proto__": "b"}.size()
 {claims.s: 1}["Ann Lee"]
