@@ -11,10 +11,13 @@ export interface Mentions {
   lists: ReadonlySet<string>;
 }
 
+const NONE: ReadonlySet<string> = new Set();
+const setOf = (names: readonly string[]): ReadonlySet<string> => (names.length > 0 ? new Set(names) : NONE);
+
 export function mentionsOf(policies: readonly { groups: readonly string[]; lists: readonly string[] }[]): Mentions {
   return {
-    groups: new Set(policies.flatMap(({ groups }) => groups)),
-    lists: new Set(policies.flatMap(({ lists }) => lists)),
+    groups: setOf(policies.flatMap(({ groups }) => groups)),
+    lists: setOf(policies.flatMap(({ lists }) => lists)),
   };
 }
 
