@@ -8,8 +8,19 @@ import { configSchema } from '../src/config/schema.js';
 import { kubeadmFiles, POD_UID, renderStaticPod } from '../src/setup/manifests.js';
 import { writeFiles } from '../src/setup/write-files.js';
 
+/** An authorization entry's `match` is read as a list, and may be written as one set. */
+function allowOneSet({ jsonSchema, path }: { jsonSchema: z.core.JSONSchema.BaseSchema; path: PropertyKey[] }): void {
+  if (path.at(-1) !== 'match' || jsonSchema.type !== 'array') return;
+  jsonSchema.anyOf = [
+    { type: 'array', items: jsonSchema.items },
+    ...[jsonSchema.items ?? []].flat().filter((item) => typeof item === 'object'),
+  ];
+  delete jsonSchema.type;
+  delete jsonSchema.items;
+}
+
 function toJsonSchema(schema: z.ZodType): z.core.JSONSchema.BaseSchema {
-  return z.toJSONSchema(schema, { io: 'input', target: 'draft-7', unrepresentable: 'any' });
+  return z.toJSONSchema(schema, { io: 'input', target: 'draft-7', unrepresentable: 'any', override: allowOneSet });
 }
 
 async function configOf(name: (typeof BUILTIN_NAMES)[number]): Promise<object> {

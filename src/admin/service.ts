@@ -39,6 +39,10 @@ function status(source: AdminSource): MessageInitShape<typeof StatusResponseSche
     plugins,
     problems: source.problems,
     warnings: source.warnings,
+    faults: source.faults,
+    policyHash: source.policyHash,
+    lastReviewTime: source.lastReview && new Date(source.lastReview.at).toISOString(),
+    clientCertificate: source.lastReview?.certificate,
   };
 }
 

@@ -6,4 +6,8 @@ export interface AdminSource {
   readonly ready: boolean;
   readonly problems: string[];
   readonly warnings: string[];
+  readonly faults: string[];
+  readonly policyHash: string;
+  /** `at` is as `Date.now()` counts, and `certificate` is PEM. */
+  readonly lastReview: { at: number; certificate: string } | undefined;
 }

@@ -1,4 +1,5 @@
-import { toJsonString } from '@bufbuild/protobuf';
+import { X509Certificate } from 'node:crypto';
+import { toJson, toJsonString } from '@bufbuild/protobuf';
 import {
   ExplainResponseSchema,
   StatusResponseSchema,
@@ -33,14 +34,21 @@ function pluginRows(plugin: PluginStatus): string[][] {
   ];
 }
 
+function describeCaller({ lastReviewTime, clientCertificate }: StatusResponse): string {
+  if (!lastReviewTime) return '\nNo review has come to its webhooks yet';
+  const { validTo } = new X509Certificate(clientCertificate);
+  return `\nThe last review came at ${lastReviewTime}, with a client certificate that is valid until ${new Date(validTo).toISOString()}`;
+}
+
 export function formatStatus(status: StatusResponse, json: boolean): string {
   if (json) return toJsonString(StatusResponseSchema, status, JSON_OPTIONS);
-  const { ready, version, plugins, problems, warnings } = status;
+  const { ready, version, plugins, problems, warnings, faults, policyHash } = status;
   const head = ['PLUGIN', 'STATE', 'TRANSPORT', 'REVISION', 'CALLS', 'P50', 'P99', 'DISAGREED', 'MESSAGE'];
   return [
-    `kube-auth-bridge ${version} is ${ready ? 'ready' : 'NOT READY'}`,
+    `kube-auth-bridge ${version} is ${ready ? 'ready' : 'NOT READY'}, with policy ${policyHash}${describeCaller(status)}`,
     formatTable([head, ...plugins.flatMap(pluginRows)]),
     ...problems.map((problem) => `NOT IN FORCE: ${problem}`),
+    ...faults.map((fault) => `FAULT: ${fault}`),
     ...warnings.slice(0, MAX_WARNINGS_SHOWN).map((warning) => `warning: ${warning}`),
     ...(warnings.length > MAX_WARNINGS_SHOWN ? [`--output json lists all ${warnings.length} warnings`] : []),
   ].join('\n\n');
@@ -59,8 +67,12 @@ function conclusion(verdict: Verdict): string {
   return [result.toUpperCase(), who, plugin && `by ${plugin}`].filter(Boolean).join(' ') + (reason && `: ${reason}`);
 }
 
-export function formatExplanation(question: string, answer: ExplainResponse, json: boolean): string {
-  if (json) return toJsonString(ExplainResponseSchema, answer, JSON_OPTIONS);
+export function explanationToJson(answer: ExplainResponse): object {
+  const json = toJson(ExplainResponseSchema, answer, JSON_OPTIONS);
+  return json instanceof Object ? json : {};
+}
+
+export function formatExplanation(question: string, answer: ExplainResponse): string {
   const { verdict, steps } = answer;
   const rows = steps.map(({ plugin, effect, verdict: said }) => [
     plugin,

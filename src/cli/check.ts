@@ -1,22 +1,35 @@
-import type { Command } from 'commander';
+import { InvalidArgumentError, type Command } from 'commander';
 import type { CheckOptions } from '../offline/check.js';
-import { configOption, outputOption } from './options.js';
+import { addFrontOptions, atOption, configOption, outputOption, printReport, rbacOption } from './options.js';
+
+function parseAccount(text: string): CheckOptions['user'] {
+  const [, uid, gid = uid] = /^(\d{1,10})(?::(\d{1,10}))?$/.exec(text) ?? [];
+  if (!uid) throw new InvalidArgumentError('Give a numeric uid, or uid:gid.');
+  return { uid: Number(uid), gid: Number(gid) };
+}
 
 export function addCheck(program: Command): void {
-  program
+  const command = program
     .command('check')
-    .description('validate the configuration and every file that it names; with cases, assert their decisions')
+    .description(
+      "validate the configuration, every file that it names and the apiserver's link; with cases, assert their decisions",
+    )
     .addOption(configOption())
     .option('--cases <file>', 'expected verdicts, which are put to the configured plugins')
-    .option(
-      '--authorization-config <file>',
-      "the apiserver's file, to check its exemptions (default: the one beside the configuration)",
-    )
+    .option('--strict', 'fail on a warning too')
+    .option('--offline', 'need no key, network or endpoint, and say what that leaves out')
+    .addOption(rbacOption())
+    .addOption(atOption())
+    .option('--user <uid[:gid]>', 'whom the bridge runs as (default: the user that init chose)', parseAccount);
+  addFrontOptions(command)
     .addOption(outputOption())
     .action(async (flags: CheckOptions & { output: string }) => {
-      const { check, formatCheckReport } = await import('../offline/check.js');
+      const [{ check }, { formatCheckReport }] = await Promise.all([
+        import('../offline/check.js'),
+        import('../offline/check-report.js'),
+      ]);
       const report = await check(flags);
-      console.log(flags.output === 'json' ? JSON.stringify(report, null, 2) : formatCheckReport(report));
+      printReport(flags.output, report, formatCheckReport);
       if (!report.ok) process.exitCode = 1;
     });
 }

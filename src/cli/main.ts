@@ -4,6 +4,8 @@ import { UserError } from '../support/errors.js';
 import { packageVersion } from '../support/package-files.js';
 import { addCheck } from './check.js';
 import { addDev } from './dev.js';
+import { addDiff } from './diff.js';
+import { addWhoCan } from './who-can.js';
 import { addExplain } from './explain.js';
 import { addInit } from './init.js';
 import { addPluginNew } from './plugin-new.js';
@@ -20,7 +22,7 @@ const program = new Command('kube-auth-bridge')
   .version(packageVersion())
   .showHelpAfterError('(add --help for usage)')
   .exitOverride();
-for (const add of [addInit, addServe, addDev, addCheck, addStatus, addExplain]) add(program);
+for (const add of [addInit, addServe, addDev, addCheck, addDiff, addWhoCan, addStatus, addExplain]) add(program);
 const plugin = program.command('plugin').description('serve, test and create plugins');
 for (const add of [addPluginServe, addPluginTest, addPluginNew]) add(plugin);
 

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { InvalidArgumentError, Option } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
 import { parseDurationMs } from '../support/duration.js';
 
 export function configOption(description: string = 'the configuration file'): Option {
@@ -40,4 +40,48 @@ export function parseNamespace(text: string): string {
   if (!/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(text))
     throw new InvalidArgumentError('Give the name of one namespace.');
   return text;
+}
+
+export function rbacOption(): Option {
+  return new Option(
+    '--rbac <file>',
+    'the output of: kubectl get clusterroles,clusterrolebindings,roles,rolebindings -A -o yaml',
+  );
+}
+
+export function atOption(): Option {
+  return new Option('--at <time>', 'judge time limits as at this moment, in RFC 3339').argParser((text) => {
+    const ms = /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)$/i.test(text) ? Date.parse(text.toUpperCase()) : NaN;
+    if (Number.isNaN(ms)) throw new InvalidArgumentError('Give a time with its zone, such as 2027-01-31T17:00:00Z.');
+    return ms;
+  });
+}
+
+/** For the commands that model the configured front. */
+export function addFrontOptions(command: Command): Command {
+  return command
+    .option(
+      '--authorization-config <file>',
+      "the apiserver's file, with its exemptions (default: the one beside the configuration)",
+    )
+    .addOption(
+      new Option('--front <name>', 'which to model, if the configuration has both (default: webhook)').choices([
+        'webhook',
+        'proxy',
+      ]),
+    );
+}
+
+/** For the commands that take a question as `kubectl auth can-i` does. */
+export function addTargetOptions(command: Command): Command {
+  return command
+    .option('-n, --namespace <name>', 'the namespace (default: "default")')
+    .option('-A, --all-namespaces', 'ask about all namespaces')
+    .option('--subresource <name>', 'a subresource, such as exec or log')
+    .option('-l, --selector <selector>', 'a label selector')
+    .option('--field-selector <selector>', 'a field selector');
+}
+
+export function printReport<Report>(output: string, report: Report, format: (report: Report) => string): void {
+  console.log(output === 'json' ? JSON.stringify(report, null, 2) : format(report));
 }

@@ -6,15 +6,19 @@ export function addStatus(program: Command): void {
     .command('status')
     .description("show a running bridge's plugins and failed reloads; exits 1 if it is not ready")
     .addOption(configOption())
+    .option(
+      '--strict',
+      'also exit 1 for an edit that is not in force, a log that loses lines, or a failed handshake of the apiserver',
+    )
     .addOption(socketOption())
     .addOption(outputOption())
-    .action(async (flags: { config: string; socket?: string; output: string }) => {
+    .action(async (flags: { config: string; socket?: string; output: string; strict?: true }) => {
       const [{ callAdmin }, { formatStatus }] = await Promise.all([
         import('./admin-client.js'),
         import('./admin-reports.js'),
       ]);
       const status = await callAdmin(flags, (admin) => admin.status({}));
       console.log(formatStatus(status, flags.output === 'json'));
-      if (!status.ready) process.exitCode = 1;
+      if (!status.ready || (flags.strict && status.problems.length + status.faults.length > 0)) process.exitCode = 1;
     });
 }

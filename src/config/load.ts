@@ -47,6 +47,21 @@ function findBadReferences(config: Config, yaml: YamlFile): string[] {
   return problems;
 }
 
+function findBadReplacements(config: Config, yaml: YamlFile): string[] {
+  return (['authentication', 'authorization'] as const).flatMap((section) => {
+    const entries = config[section] ?? [];
+    return entries.flatMap(({ mode, replaces }, index) => {
+      const count = entries.filter((other) => other.mode === 'enforce' && other.plugin === replaces).length;
+      if (replaces === undefined || (mode === 'shadow' && count === 1)) return [];
+      const problem =
+        mode === 'shadow'
+          ? `must name the plugin of exactly one enforcing entry, and "${replaces}" has ${count}`
+          : 'works only with "mode: shadow"; to enforce this entry, remove the key and the entry that it names';
+      return [yaml.describe([section, index, 'replaces'], problem)];
+    });
+  });
+}
+
 /** Reads and checks bridge.yaml, but not the files that it names. */
 export async function loadConfig(file: string): Promise<Config> {
   const baseDir = dirname(resolve(file));
@@ -63,7 +78,7 @@ export async function loadConfig(file: string): Promise<Config> {
   }
   const config = { ...parsed, plugins, revision: revisionOf(text) };
   sources.set(config, yaml);
-  const problems = findBadReferences(config, yaml);
+  const problems = [...findBadReferences(config, yaml), ...findBadReplacements(config, yaml)];
   if (problems.length > 0) throw new UserError(problems.join('\n'));
   return config;
 }

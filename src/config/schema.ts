@@ -6,9 +6,11 @@ import { LOG_LEVELS } from '../support/log.js';
 import { durationMs, nonEmpty, pathIn, sizeBytes, strictObject } from '../files/schema.js';
 import { DEFAULT_REASON_BYTES } from '../support/text.js';
 import { BUILTIN_NAMES } from '../plugins/catalog.js';
+import { requestSetKeys } from '../plugins/request-set-schema.js';
 
 const MIB = 1024 * 1024;
 const MAX_PLUGINS = 256;
+const MAX_MATCH_SETS = 4096;
 
 /** Turns a parser that throws into a transform that reports. */
 function attempt<In, Out>(parse: (input: In) => Out): (input: In, context: z.RefinementCtx) => Out {
@@ -48,6 +50,9 @@ const entryKeys = {
     .enum(['enforce', 'shadow'])
     .default('enforce')
     .describe('A shadow entry is asked and logged, and changes nothing'),
+  replaces: pluginName
+    .optional()
+    .describe("On a shadow entry: it disagrees whenever the chain's result would differ with it in that entry's place"),
 };
 
 const authenticationEntry = strictObject({
@@ -64,8 +69,20 @@ const authenticationEntry = strictObject({
   allowReserved,
 });
 
+const requestSet = strictObject(requestSetKeys).refine(
+  (set) => Object.keys(set).length > 0,
+  'has no key, and so would match everything; add one, or remove the match',
+);
+
 const authorizationEntry = strictObject({
   ...entryKeys,
+  match: z
+    .preprocess(
+      (sets) => [sets].flat(),
+      z.array(requestSet).min(1, 'matches nothing; add a set, or remove it').max(MAX_MATCH_SETS),
+    )
+    .optional()
+    .describe('The requests that this plugin is asked about, as one set or a list of sets; absent means all'),
   may: z
     .array(z.enum(['allow', 'deny']))
     .min(1, 'must list allow, deny or both')

@@ -3,16 +3,24 @@ import type { AuthorizationEntry } from '../config/schema.js';
 import type { Entry } from './chain.js';
 import type { PluginCaller } from './plugin-caller.js';
 import { failure, type Verdict } from './decision.js';
+import { covers, fitsAny, reaches } from '../wire/request-set.js';
 
 const EFFECTS: Partial<Record<Decision, 'allow' | 'deny'>> = {
   [Decision.DECISION_ALLOW]: 'allow',
   [Decision.DECISION_DENY]: 'deny',
 };
 
-function toVerdict({ plugin, may }: AuthorizationEntry, { decision, reason, revision }: AuthorizeResponse): Verdict {
+function toVerdict(
+  { plugin, may, match }: AuthorizationEntry,
+  request: AuthorizeRequest,
+  { decision, reason, revision }: AuthorizeResponse,
+): Verdict {
   const effect = EFFECTS[decision];
   if (effect && !may.includes(effect)) {
     return { result: 'no_opinion', plugin, reason: `said ${effect}, which its "may" leaves out`, revision };
+  }
+  if (effect === 'allow' && match && !fitsAny(match, request, covers)) {
+    return { result: 'no_opinion', plugin, reason: 'said allow to a request that is wider than its "match"', revision };
   }
   return { result: effect ?? 'no_opinion', plugin, reason, revision };
 }
@@ -23,12 +31,12 @@ export function authorizationEntry(
 ): Entry<AuthorizeRequest> {
   return {
     settings,
-    matches: () => true,
+    matches: (request) => !settings.match || fitsAny(settings.match, request, reaches),
     async judge(request, context) {
       const answer = await caller.ask(request, context);
       const verdict = answer.cause
         ? failure(answer.cause, answer.detail, settings.plugin)
-        : toVerdict(settings, answer.response);
+        : toVerdict(settings, request, answer.response);
       verdict.durationMs = answer.durationMs;
       verdict.cached = answer.cached;
       return verdict;

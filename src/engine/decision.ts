@@ -41,6 +41,8 @@ export interface Step {
   effect: Effect;
   /** Undefined unless the plugin was asked and the call has ended. */
   verdict: Verdict | undefined;
+  /** For a shadow entry with `replaces`, the chain's result with it in that entry's place. */
+  chainResult: Result | undefined;
 }
 
 /** The question that each role's review asks. */

@@ -11,7 +11,7 @@ import type { ReviewContext } from '../wire/review-context.js';
 import { authenticationEntry, screenToken } from './authentication.js';
 import { authorizationEntry } from './authorization.js';
 import { createReviewBudgets, type ReviewBudgets } from './budget.js';
-import { Chain, type ChainResult } from './chain.js';
+import { buildEntries, Chain, type ChainResult } from './chain.js';
 import { failure, type Decision, type Questions } from './decision.js';
 import type { PluginCaller } from './plugin-caller.js';
 import { PluginSet } from './plugin-set.js';
@@ -60,12 +60,16 @@ export class Engine {
     this.chains = {
       authenticate: new Chain({
         role: 'authenticate',
-        entries: config.authentication?.map((entry) => authenticationEntry(entry, authenticatorOf(entry))),
+        ...buildEntries(config.authentication, (entry, mode) =>
+          authenticationEntry(entry, authenticatorOf({ ...entry, mode })),
+        ),
         screen: (request) => screenToken(request, config.limits.token),
       }),
       authorize: new Chain({
         role: 'authorize',
-        entries: config.authorization?.map((entry) => authorizationEntry(entry, authorizerOf(entry))),
+        ...buildEntries(config.authorization, (entry, mode) =>
+          authorizationEntry(entry, authorizerOf({ ...entry, mode })),
+        ),
       }),
     };
   }

@@ -1,12 +1,18 @@
 import { userToJson } from '../wire/review-json.js';
 import type { Verdict } from './decision.js';
 
-/** Whether a shadow entry gave a verdict, and one other than the chain's. Having no opinion is no disagreement. */
+/** Whether a caller could tell the two apart. To a token's holder, "rejected" and "abstain" are one and the same. */
+export function differs(one: Verdict, other: Verdict): boolean {
+  const seen = ({ result }: Verdict): string => (result === 'abstain' ? 'rejected' : result);
+  // The caller hung up, so the chain has no result to compare with.
+  if (other.cause === 'cancelled') return false;
+  return seen(one) !== seen(other) || identity(one) !== identity(other);
+}
+
+/** For a shadow entry that replaces none: whether it gave a verdict, and one other than the chain's. */
 export function disagrees(shadow: Verdict, enforced: Verdict): boolean {
   if (['failure', 'abstain', 'no_opinion'].includes(shadow.result) || enforced.result === 'failure') return false;
-  // To the token's holder these are one and the same.
-  if (shadow.result === 'rejected') return enforced.result === 'authenticated';
-  return shadow.result !== enforced.result || identity(shadow) !== identity(enforced);
+  return differs(shadow, enforced);
 }
 
 function identity({ user }: Verdict): string {

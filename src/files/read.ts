@@ -3,6 +3,13 @@ import { codeOf, messageOf, UserError } from '../support/errors.js';
 
 export const DEFAULT_FILE_BYTES = 16 * 1024 * 1024;
 
+let readPaths: Set<string> | undefined;
+
+/** The set fills with the path of each file that is read from now on. `check` uses it to judge who else could read them. */
+export function recordReads(): ReadonlySet<string> {
+  return (readPaths = new Set());
+}
+
 /** A user's UTF-8 file without its byte-order mark, or undefined if there is no such file. */
 export async function readOptionalText(
   path: string,
@@ -10,6 +17,7 @@ export async function readOptionalText(
 ): Promise<string | undefined> {
   try {
     const info = await stat(path);
+    readPaths?.add(path);
     if (!info.isFile()) throw new UserError(`${path}: is not a regular file; name a file`);
     if (info.size > maxBytes) {
       throw new UserError(

@@ -39,3 +39,12 @@ export const sizeBytes = z.union([z.int(), z.string()], SIZE_ADVICE).transform((
   if (!match) context.addIssue(SIZE_ADVICE);
   return match ? Number(match[1]) * 1024 ** ' kmg'.indexOf(match[2]?.toLowerCase() ?? ' ') : z.NEVER;
 });
+
+const TIME_ADVICE = 'write a time in RFC 3339 with its zone, such as 2027-01-31T17:00:00Z or 2027-01-31T18:00:00+01:00';
+
+/** A moment, as `Date.now()` counts. Without a zone it would mean another moment on each machine. */
+export const timeMs = z
+  .string(TIME_ADVICE)
+  .toUpperCase()
+  .pipe(z.iso.datetime({ offset: true, error: TIME_ADVICE }))
+  .transform((text) => Date.parse(text));

@@ -14,10 +14,21 @@ async function removeStaleSocket(path: string): Promise<void> {
   if (failure === 'ECONNREFUSED') await rm(path, { force: true });
 }
 
+/** A listening socket that this process was started with. */
+export interface InheritedSocket {
+  fd: number;
+}
+
+/** The first socket that systemd passes, if it has passed any to this very process. */
+export function systemdSocket(): InheritedSocket | undefined {
+  const { LISTEN_FDS: count, LISTEN_PID: pid = String(process.pid) } = process.env;
+  return Number(count) > 0 && pid === String(process.pid) ? { fd: 3 } : undefined;
+}
+
 /** Starts listening, and returns the address, with the port that the system chose for 0. */
 export async function listen(
   server: Server,
-  address: Address,
+  address: Address | InheritedSocket,
   options: { ownerOnly?: boolean } = {},
 ): Promise<Address> {
   try {
@@ -31,6 +42,11 @@ export async function listen(
     }
     await once(server, 'listening');
   } catch (error) {
+    if ('fd' in address) {
+      throw new UserError(
+        `LISTEN_FDS is set, but descriptor ${address.fd} is no listening socket (${messageOf(error)}); check the socket unit`,
+      );
+    }
     const advice =
       codeOf(error) === 'EADDRINUSE'
         ? 'it is in use; stop the other program or choose another address'
@@ -38,6 +54,8 @@ export async function listen(
     throw new UserError(`cannot listen on ${formatAddress(address)}: ${advice}`);
   }
   const bound = server.address();
+  if ('fd' in address)
+    return bound instanceof Object ? { host: bound.address, port: bound.port } : { path: bound ?? '' };
   return 'path' in address || !(bound instanceof Object) ? address : { host: address.host, port: bound.port };
 }
 

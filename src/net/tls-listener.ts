@@ -1,4 +1,4 @@
-import { createServer, type Server } from 'node:net';
+import { createServer, type Server, type Socket } from 'node:net';
 import {
   createSecureContext,
   createServer as createTlsServer,
@@ -15,7 +15,7 @@ export interface TlsListenerOptions {
   protocols: string[];
   handshakeTimeoutMs?: number;
   onConnection(socket: TLSSocket): void;
-  onHandshakeError?(problem: unknown): void;
+  onHandshakeError?(failure: { code: string; isOurClient: boolean }): void;
 }
 
 /**
@@ -23,17 +23,26 @@ export interface TlsListenerOptions {
  * connections of clients that a new `ca` no longer trusts.
  */
 export class TlsListener {
-  /** Pass it to `listen`, after the first `setTls`. */
+  /** Pass it to `listen`. Connections wait until the first `setTls`. */
   readonly server: Server;
   /** Each open connection, with the CA that admitted it. */
   private readonly admitted = new Map<TLSSocket, string | undefined>();
+  private connections = 0;
+  private readonly held: Socket[] = [];
   private current: { handshaker: TlsServer; ca: string | undefined } | undefined;
 
   constructor(private readonly options: TlsListenerOptions) {
-    this.server = createServer({ noDelay: true }, (socket) => {
+    this.server = createServer({ noDelay: true, pauseOnConnect: true }, (socket) => {
+      this.connections++;
+      socket.on('error', () => undefined).on('close', () => this.connections--);
       if (this.current) this.current.handshaker.emit('connection', socket);
-      else socket.destroy();
+      else this.held.push(socket);
     });
+  }
+
+  /** Whether some connection has been accepted, and has not finished its handshake. */
+  get hasArrivals(): boolean {
+    return this.connections > this.admitted.size;
   }
 
   get sockets(): TLSSocket[] {
@@ -68,11 +77,22 @@ export class TlsListener {
       socket.on('close', () => this.admitted.delete(socket));
       this.options.onConnection(socket);
     });
+    const presented = new WeakMap<TLSSocket, Buffer[]>();
+    if (ca !== undefined && this.options.onHandshakeError) {
+      // Node destroys a refused socket before it reports it, and this is its only earlier event that gives the socket.
+      handshaker.on('keylog', (_, socket) => {
+        if (presented.has(socket)) return;
+        presented.set(socket, []);
+        socket.prependOnceListener('secure', () => presented.set(socket, chainOf(socket.getPeerCertificate(true))));
+      });
+    }
     handshaker.on('tlsClientError', (error, socket) => {
-      this.options.onHandshakeError?.(socket.authorizationError ?? codeOf(error));
+      const code = String(socket.authorizationError ?? codeOf(error));
+      this.options.onHandshakeError?.({ code, isOurClient: leadsTo(presented.get(socket) ?? [], ca) });
       socket.destroy();
     });
     this.current = { handshaker, ca };
+    for (const socket of this.held.splice(0)) if (!socket.destroyed) handshaker.emit('connection', socket);
     for (const [socket, admittedBy] of this.admitted) if (this.isDistrusted(socket, admittedBy)) socket.destroy();
   }
 

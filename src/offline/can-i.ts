@@ -4,19 +4,25 @@ import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import { withImplicitGroups } from '../wire/impersonation.js';
 import { parseFieldSelector, parseLabelSelector } from '../wire/selectors.js';
 import { findKnownResource } from './known-resources.js';
+import { type Attributes } from '../wire/api-target.js';
 
-export interface CanIOptions {
-  as: string;
-  asGroup?: string[];
-  asUid?: string;
-  /** Each is key=value. */
-  asExtra?: string[];
+export interface TargetOptions {
   namespace?: string;
   allNamespaces?: true;
   subresource?: string;
   selector?: string;
   fieldSelector?: string;
 }
+
+export interface CanIOptions extends TargetOptions {
+  as: string;
+  asGroup?: string[];
+  asUid?: string;
+  /** Each is key=value. */
+  asExtra?: string[];
+}
+
+const SUBRESOURCES = /^(exec|attach|portforward|log|proxy|status|scale|token|eviction|approval|ephemeralcontainers)$/;
 
 /** With the groups that the apiserver adds to anyone who is impersonated. */
 function toUser({ as: username, asGroup = [], asUid: uid = '', asExtra = [] }: CanIOptions): UserInfo {
@@ -29,21 +35,14 @@ function toUser({ as: username, asGroup = [], asUid: uid = '', asExtra = [] }: C
 }
 
 /** `target` is a path, or TYPE[.GROUP][/NAME]. */
-export function toAuthorizeRequest(
-  verb: string,
-  target: string,
-  options: CanIOptions,
-): AuthorizeRequest & { user: UserInfo } {
-  const user = toUser(options);
-  if (target.startsWith('/')) return { requestId: '', user, nonResource: { verb, path: target } };
+export function toAttributes(verb: string, target: string, options: TargetOptions): Attributes {
+  if (target.startsWith('/')) return { nonResource: { verb, path: target } };
   const [type = '', name = ''] = target.split(/\/(.*)/s);
   const [, typeName = '', apiVersion = '', apiGroup] =
     /^([^.]*)(?:\.(v\d+(?:(?:alpha|beta)\d+)?)(?=\.))?(?:\.(.*))?$/s.exec(type.toLowerCase()) ?? [];
   const known = findKnownResource(typeName, apiGroup);
   const ownNamespace = known?.resource === 'namespaces' ? name : '';
   return {
-    requestId: '',
-    user,
     resource: {
       verb,
       apiGroup: known?.apiGroup ?? apiGroup ?? '',
@@ -59,11 +58,25 @@ export function toAuthorizeRequest(
   };
 }
 
+export function toAuthorizeRequest(
+  verb: string,
+  target: string,
+  options: CanIOptions,
+): AuthorizeRequest & { user: UserInfo } {
+  return { requestId: '', user: toUser(options), ...toAttributes(verb, target, options) };
+}
+
 /** The question as it was understood, so that no guess stays hidden. */
-export function describeRequest({ user, resource, nonResource }: AuthorizeRequest): string {
-  const who = `May ${JSON.stringify(user?.username)} in groups ${JSON.stringify(user?.groups)}`;
-  if (!resource) return `${who} ${nonResource?.verb} ${nonResource?.path}?`;
+export function describeAttributes({ resource, nonResource }: Attributes): string {
+  if (!resource) return `${nonResource?.verb} ${nonResource?.path}`;
   const { verb, apiGroup, subresource, name, namespace } = resource;
   const what = `${resource.resource}${subresource && `/${subresource}`}${name && ` named ${name}`}`;
-  return `${who} ${verb} ${what} (${apiGroup || 'core'} group) ${namespace ? `in namespace ${namespace}` : 'across the cluster'}?`;
+  return `${verb} ${what} (${apiGroup || 'core'} group) ${namespace ? `in namespace ${namespace}` : 'across the cluster'}`;
+}
+
+/** RBAC writes a subresource as `pods/exec`, which kubectl, and so these commands, read as the pod named "exec". */
+export function hintOnSubresource({ resource }: Attributes): string | undefined {
+  if (!resource || resource.subresource || !SUBRESOURCES.test(resource.name)) return undefined;
+  const { name } = resource;
+  return `${resource.resource}/${name} means the object named "${name}"; for the subresource write: ${resource.resource} --subresource ${name}`;
 }

@@ -1,143 +1,178 @@
-import { setTimeout } from 'node:timers/promises';
-import { loadCases, type Case } from '../config/cases.js';
+import { DeferredPlugin } from '../client/deferred.js';
+import { loadCases } from '../config/cases.js';
 import { loadConfig, type Config } from '../config/load.js';
 import type { Engine } from '../engine/engine.js';
+import { recordReads } from '../files/read.js';
 import { buildEngine } from '../runtime/build-engine.js';
 import { PluginPool } from '../runtime/plugin-pool.js';
-import { createContext } from '../wire/review-context.js';
-import { UserError } from '../support/errors.js';
+import { judgeConditions } from '../setup/apiserver-file.js';
 import { createLog } from '../support/log.js';
-import { loadTls, type TlsPaths } from '../net/tls-files.js';
-import { auditExemptions, type Findings } from './exemption-audit.js';
-import { defaultAuthorizationConfig, loadMatchConditions, type MatchConditions } from './match-conditions.js';
-import { Reloader } from '../files/reloader.js';
-import type { ProxySettings } from '../config/schema.js';
+import { readChainRules } from './chain-rules.js';
+import { checkProxyFiles, findAccount } from './check-deployment.js';
+import { findEscapes } from './escapes.js';
+import { auditExemptions } from './exemption-audit.js';
+import { checkFileAccess, type Account } from './file-access.js';
+import { Findings } from './findings.js';
+import { FrontModel, type FrontOptions } from './front-model.js';
+import { checkLink, checkTls, checkVersion } from './link-check.js';
+import { Rbac } from './rbac.js';
+import { lintRules } from './rule-lint.js';
+import { runCases, type CaseResult } from './run-cases.js';
+import { Clock, Simulation, waitForPlugins } from './simulation.js';
 
-export interface CheckOptions {
-  config: string;
+export interface CheckOptions extends FrontOptions {
   cases?: string;
-  authorizationConfig?: string;
+  rbac?: string;
+  strict?: boolean;
+  offline?: boolean;
+  /** As `Date.now()` counts. */
+  at?: number;
+  user?: Account;
 }
 
-export interface CheckReport extends Findings {
-  /** Whether nothing was found to be wrong. */
+export interface CheckReport extends Pick<Findings, 'errors' | 'warnings' | 'unjudged' | 'leftOut'> {
+  /** Whether nothing was found to be wrong. What is under `unjudged` is among the warnings too. */
   ok: boolean;
-  /** What could be wrong without this report knowing. Each is among the warnings too. */
-  unjudged: string[];
-  cases: { name: string; place: string; ok: boolean; problem?: string | undefined }[];
+  cases: CaseResult[];
 }
 
-const READY_WAIT_MS = 10_000;
-const READY_POLL_MS = 50;
-const EXPIRY_WARNING_DAYS = 30;
-
-function collectInto(findings: Findings): (error: unknown) => undefined {
-  return (error) => {
-    if (!(error instanceof UserError)) throw error;
-    findings.errors.push(error.message);
-  };
-}
-
-async function checkTls(tls: TlsPaths, findings: Findings): Promise<void> {
-  const { expiry } = await loadTls(tls);
-  for (const [file, seconds = Infinity] of [
-    [tls.cert, expiry.cert],
-    [tls.ca, expiry.ca],
-  ] as const) {
-    const days = (seconds - Date.now() / 1000) / 86_400;
-    if (days < 0) findings.errors.push(`${file}: has expired; renew it`);
-    else if (days < EXPIRY_WARNING_DAYS)
-      findings.warnings.push(`${file}: expires in ${Math.floor(days)} days; renew it`);
-  }
-}
-
-async function checkProxy({ authorization }: Config, proxy: ProxySettings, findings: Findings): Promise<void> {
+async function checkFront(
+  config: Config,
+  front: FrontModel,
+  { offline }: CheckOptions,
+  findings: Findings,
+): Promise<void> {
+  const { authorization, proxy } = config;
   const mayAllow = authorization?.filter(({ may }) => may.includes('allow')).map(({ plugin }) => plugin) ?? [];
-  if (mayAllow.length > 0) {
+  if (proxy && mayAllow.length > 0) {
     findings.warnings.push(
       `behind the proxy an allow grants nothing, since RBAC decides, but it does end the chain; give ${mayAllow.join(', ')} "may: [deny]"`,
     );
   }
-  if (!authorization)
+  if (proxy && !authorization)
     findings.warnings.push('there is no authorization section, so behind the proxy RBAC alone decides');
-  if (!proxy.kubeconfig) return;
-  const { connectUpstream } = await import('../runtime/proxy-front.js');
-  const lifetime = new AbortController();
-  const reloader = new Reloader(createLog('silent'), lifetime.signal);
-  await connectUpstream(proxy, { reloader, signal: lifetime.signal }).finally(() => lifetime.abort());
-  findings.warnings.push(...reloader.warnings);
-}
 
-async function runCases(
-  engine: Engine,
-  cases: readonly Case[],
-  conditions: MatchConditions | undefined,
-  report: CheckReport,
-): Promise<void> {
-  const waiting = (): string[] => engine.plugins.notReady(({ enforcing }) => enforcing);
-  for (const end = Date.now() + READY_WAIT_MS; waiting().length > 0 && Date.now() < end;)
-    await setTimeout(READY_POLL_MS);
-  report.errors.push(...waiting().map((plugin) => `not ready, so the cases say little: ${plugin}`));
-
-  for (const testCase of cases) {
-    const { name, place, question } = testCase;
-    const context = createContext({ purpose: 'offline' });
-    const { verdict } = await ('authenticate' in question
-      ? engine.authenticate(question.authenticate, context)
-      : engine.authorize(question.authorize, context));
-    const problem = testCase.findMismatch(verdict);
-    report.cases.push({ name, place, ok: problem === undefined, problem });
-    if ('authorize' in question && verdict.result !== 'no_opinion' && conditions?.exempts(question.authorize)) {
-      report.warnings.push(
-        `${place}: the apiserver exempts this request, so the bridge's ${verdict.result} never applies`,
-      );
-    }
+  const { apiserverFile, conditions } = front;
+  if (!conditions) return;
+  if (!apiserverFile) {
+    if (authorization)
+      findings[offline ? 'leftOut' : 'warnings'].push('exemptions were not checked; pass --authorization-config');
+    return;
   }
+  checkVersion(apiserverFile, front.kubernetesMinor, findings);
+  const { problems, warnings } = judgeConditions(apiserverFile, authorization);
+  const kubernetes = offline ? { ...config.kubernetes, kubeconfig: undefined } : config.kubernetes;
+  const audit = await auditExemptions({ ...config, kubernetes }, conditions).catch(findings.collect);
+  findings.errors.push(...problems, ...(audit?.errors ?? []));
+  findings.warnings.push(...warnings, ...(audit?.warnings ?? []));
 }
 
-async function inspect(options: CheckOptions, report: CheckReport): Promise<void> {
-  const config = await loadConfig(options.config);
+/** With `--offline`, a plugin that needs a key, a network or an endpoint is not started, and fails whatever it is asked. */
+function startEngine(
+  config: Config,
+  options: CheckOptions,
+  leftOut: ReadonlySet<string>,
+  clock: Clock,
+): Promise<Engine> {
+  const log = createLog('silent');
+  const asksPlugins = options.cases !== undefined || options.rbac !== undefined;
+  const pool = new PluginPool(log, { offline: options.offline || !asksPlugins, clock: clock.read });
+  return buildEngine(config, {
+    lease(name, ...rest) {
+      if (!leftOut.has(name)) return pool.lease(name, ...rest);
+      const client = new DeferredPlugin(() => new Promise(() => undefined), 'left out by --offline', log);
+      return Promise.resolve({ client, release: () => client.close() });
+    },
+  });
+}
+
+async function checkPolicy(
+  config: Config,
+  front: FrontModel,
+  options: CheckOptions,
+  findings: Findings,
+): Promise<CaseResult[]> {
   const cases = options.cases === undefined ? undefined : await loadCases(options.cases);
-  const collect = collectInto(report);
-  const { server, proxy } = config;
-  if (server) await checkTls({ ...server.tls, ca: server.tls.clientCA }, report).catch(collect);
-  if (proxy) await checkTls(proxy.tls, report).catch(collect);
-  if (proxy) await checkProxy(config, proxy, report).catch(collect);
-
-  const conditionsFile = options.authorizationConfig ?? (server && defaultAuthorizationConfig(options.config));
-  const conditions =
-    conditionsFile === undefined ? undefined : await loadMatchConditions(conditionsFile).catch(collect);
-  const audit = conditions && (await auditExemptions(config, conditions).catch(collect));
-  report.errors.push(...(audit?.errors ?? []));
-  report.warnings.push(...(audit?.warnings ?? []));
-  if (server && !conditionsFile && config.authorization)
-    report.warnings.push('exemptions were not checked; pass --authorization-config');
-
-  const engine = await buildEngine(config, new PluginPool(createLog('silent'), cases === undefined));
+  const rbac = options.rbac === undefined ? undefined : await Rbac.load(options.rbac);
+  const leftOut = new Set(
+    [...config.plugins].flatMap(([name, { configured }]) =>
+      options.offline && !configured?.isSelfContained ? [name] : [],
+    ),
+  );
+  findings.leftOut.push(
+    ...[...leftOut].map((name) => `plugin "${name}" and its files, since it needs a key, a network or an endpoint`),
+  );
+  const clock = new Clock();
+  clock.at = options.at;
+  const engine = await startEngine(config, options, leftOut, clock);
   try {
-    if (cases) await runCases(engine, cases, conditions, report);
-    report.unjudged.push(...(conditions?.unjudged ?? []));
-    report.errors.push(...engine.plugins.problems);
-    report.warnings.push(...engine.plugins.warnings, ...report.unjudged);
+    const simulation = new Simulation(engine, front, rbac, clock);
+    const waiting = cases || rbac ? await waitForPlugins(engine, leftOut) : [];
+    findings.errors.push(...waiting.map((plugin) => `not ready, so its answers say little: ${plugin}`));
+    const results = cases ? await runCases(simulation, cases, leftOut, findings) : [];
+    const problems = engine.plugins.all
+      .filter(({ name }) => !leftOut.has(name))
+      .flatMap(({ client }) => client.status().problems);
+    findings.errors.push(...problems);
+    findings.warnings.push(...engine.plugins.warnings, ...(rbac?.warnings ?? []));
+    if (problems.length > 0) return results;
+
+    const chain = await readChainRules(config);
+    findings.warnings.push(...lintRules(chain, front, options.at ?? Date.now()));
+    const absent = config.authorization?.find(({ plugin, mode }) => mode === 'enforce' && leftOut.has(plugin));
+    if (rbac && absent)
+      findings.unjudged.push(`who can get round a deny could not be judged without plugin "${absent.plugin}"`);
+    else if (rbac) findings.warnings.push(...(await findEscapes(simulation, rbac, chain)));
+    return results;
   } finally {
     engine.close();
   }
 }
 
-/** Loads all that `serve` would, and listens on nothing. Only with cases does it reach plugins or a network. */
-export async function check(options: CheckOptions): Promise<CheckReport> {
-  const report: CheckReport = { ok: false, errors: [], warnings: [], unjudged: [], cases: [] };
-  await inspect(options, report).catch(collectInto(report));
-  return { ...report, ok: report.errors.length === 0 && report.cases.every(({ ok }) => ok) };
+async function inspect(options: CheckOptions, findings: Findings): Promise<CaseResult[]> {
+  const { config: configFile, offline, at: now = Date.now() } = options;
+  const config = await loadConfig(configFile);
+  const { server, proxy } = config;
+  const front = await FrontModel.load(config, options);
+  await checkFront(config, front, options, findings);
+
+  // From here until the link is checked, every file that is read is one that the bridge reads too.
+  const reads = recordReads();
+  const pem =
+    server && !offline
+      ? await checkTls({ ...server.tls, ca: server.tls.clientCA }, now, findings).catch(findings.collect)
+      : undefined;
+  if (proxy && !offline) await checkProxyFiles(proxy, now, findings);
+  const cases = (await checkPolicy(config, front, options, findings).catch(findings.collect)) ?? [];
+  const readPaths = [...reads, config.kubernetes.kubeconfig ?? []]
+    .flat()
+    .filter((path) => path !== options.cases && path !== options.rbac);
+  findings.unjudged.push(...(front.conditions?.unjudged ?? []));
+  if (offline) {
+    findings.leftOut.push('certificates, keys, kubeconfigs and file access');
+    return cases;
+  }
+
+  if (server && pem) await checkLink({ configFile, server, pem, apiserverFile: front.apiserverFile, now }, findings);
+  const account = options.user ?? (await findAccount(configFile, config, front, findings));
+  if (account) await checkFileAccess(account, configFile, config, readPaths, findings);
+  return cases;
 }
 
-export function formatCheckReport({ ok, errors, warnings, unjudged, cases }: CheckReport): string {
-  const outcome = !ok ? 'FAILED' : unjudged.length > 0 ? 'INCOMPLETE (no error, but not all could be judged)' : 'OK';
-  const passed = cases.filter((testCase) => testCase.ok).length;
-  return [
-    ...errors.map((error) => `error: ${error}`),
-    ...warnings.map((warning) => `warning: ${warning}`),
-    ...cases.map(({ name, place, problem }) => (problem ? `FAIL  ${name} (${place}): ${problem}` : `ok    ${name}`)),
-    `${outcome}${cases.length > 0 ? `: ${passed} of ${cases.length} cases pass` : ''}`,
-  ].join('\n');
+/** Loads all that `serve` would, and listens on nothing. Only with cases or RBAC's objects does it reach plugins or a network. */
+export async function check(options: CheckOptions): Promise<CheckReport> {
+  const findings = new Findings();
+  const cases = (await inspect(options, findings).catch(findings.collect)) ?? [];
+  const { unjudged, leftOut } = findings;
+  // Both kubeconfigs usually name the same files.
+  const [errors, warnings] = [[...new Set(findings.errors)], [...new Set([...findings.warnings, ...unjudged])]];
+  const isClean = errors.length === 0 && !(options.strict && warnings.length > 0);
+  return {
+    ok: isClean && cases.every((result) => result.ok || result.leftOut),
+    errors,
+    warnings,
+    unjudged,
+    leftOut,
+    cases,
+  };
 }

@@ -5,11 +5,7 @@ import { BRIDGE_USER } from '../setup/exemptions.js';
 import { readKubeconfig } from '../net/kubeconfig.js';
 import { parseCertificates } from '../net/tls-files.js';
 import type { MatchConditions } from './match-conditions.js';
-
-export interface Findings {
-  errors: string[];
-  warnings: string[];
-}
+import { type Findings } from './findings.js';
 
 interface Person {
   as: string;
@@ -49,7 +45,10 @@ function findExemptLogin(
   return possible(usernamePrefix).find((name) => isExempt(conditions, { as: name, asGroup: groups }));
 }
 
-export async function auditExemptions(config: Config, conditions: MatchConditions): Promise<Findings> {
+export async function auditExemptions(
+  config: Config,
+  conditions: MatchConditions,
+): Promise<Pick<Findings, 'errors' | 'warnings'>> {
   const { file, failurePolicy } = conditions;
   const kubeconfigWarnings: string[] = [];
   const notExempt = (await ownIdentities(config, (warning) => kubeconfigWarnings.push(warning))).filter(

@@ -1,55 +1,27 @@
-import { existsSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { z } from 'zod';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import { messageOf, UserError } from '../support/errors.js';
-import { readText } from '../files/read.js';
 import { accessSpecToJson } from '../wire/review-json.js';
-import { YamlFile } from '../files/yaml-file.js';
+import type { ApiserverFile } from '../setup/apiserver-file.js';
 import { compileProgram, createEnvironment, parseSource, toCelValue } from '../cel/compile.js';
 
-const fileSchema = z.object({
-  authorizers: z.array(
-    z.object({
-      name: z.string(),
-      webhook: z
-        .object({
-          failurePolicy: z.string(),
-          matchConditions: z.array(z.object({ expression: z.string() })).default([]),
-        })
-        .optional(),
-    }),
-  ),
-});
-
-/** The apiserver's side of the authorization webhook. */
+/** The apiserver's matchConditions, evaluated as it would. */
 export interface MatchConditions {
   file: string;
   failurePolicy: string;
   /** The strings that the conditions mention. */
   literals: string[];
-  /** Whether the apiserver keeps this request from the bridge. */
+  /** Whether the apiserver keeps this request from the bridge, `--narrow` aside. */
   exempts(request: AuthorizeRequest): boolean;
   /** Why a condition could not be compiled, or evaluated so far. While it has entries, a false from `exempts` proves nothing. */
   unjudged: ReadonlySet<string>;
 }
 
-/** The file that `init` writes beside the configuration, if it is there. */
-export function defaultAuthorizationConfig(configFile: string): string | undefined {
-  const file = join(dirname(configFile), 'authorization-config.yaml');
-  return existsSync(file) ? file : undefined;
-}
-
-export async function loadMatchConditions(file: string): Promise<MatchConditions> {
-  const yaml = new YamlFile(file, await readText(file));
-  const webhooks = yaml.parse(fileSchema).authorizers.filter(({ webhook }) => webhook);
-  const { webhook } =
-    (webhooks.length === 1 ? webhooks[0] : webhooks.find(({ name }) => name === 'kube-auth-bridge')) ?? {};
-  if (!webhook)
-    throw new UserError(`${file}: cannot tell which authorizer is the bridge; name that Webhook "kube-auth-bridge"`);
-
+export function compileConditions({
+  file,
+  webhook,
+  exemptions: expressions,
+}: Pick<ApiserverFile, 'file' | 'webhook' | 'exemptions'>): MatchConditions {
   const environment = createEnvironment().registerVariable('request', 'map<string, dyn>');
-  const expressions = webhook.matchConditions.map(({ expression }) => expression);
   const unjudged = new Set<string>();
   const attempt = <T>(index: number, action: () => T): T | undefined => {
     try {

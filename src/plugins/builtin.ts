@@ -6,6 +6,7 @@ import type { Reloader } from '../files/reloader.js';
 import type { Role } from '../wire/calls.js';
 import type { Plugin } from '../sdk/plugin.js';
 import type { PluginState } from '../sdk/state.js';
+import { type RuleSummary } from './rule-summary.js';
 
 export interface BuiltinHost {
   log: Log;
@@ -21,6 +22,8 @@ export interface BuiltinHost {
   inProcess: boolean;
   /** Set by `check` without cases: load and judge files, but reach no network. */
   offline: boolean;
+  /** What a policy takes for the present, as `Date.now()` counts. `diff` and `check --at` set it. */
+  clock?: (() => number) | undefined;
   /** For advice: the names of a login that the identity guard would refuse. Absent under `plugin serve`. */
   refusedNames?: ((username: string, groups: readonly string[]) => string[]) | undefined;
 }
@@ -31,6 +34,10 @@ export type Handlers = Pick<Plugin, 'authenticate' | 'authorize' | 'sign' | 'cac
 export interface ConfiguredBuiltin {
   /** The roles that this `config` lets it play. */
   roles: readonly Role[];
+  /** Whether it decides from its own files alone, with no key or network, so that `check --offline` can run it. */
+  isSelfContained?: boolean;
+  /** The authorization rules that its files hold. */
+  listRules?(maxFileBytes: number): Promise<RuleSummary[]>;
   /** Resolves without waiting for the network. It throws a UserError for files that it cannot start with. */
   start(host: BuiltinHost): Promise<Handlers>;
 }

@@ -5,11 +5,12 @@ import { formatAddress } from '../net/address.js';
 import { listen } from '../net/listen.js';
 import type { Log } from '../support/log.js';
 import { Reloader } from '../files/reloader.js';
-import { watchTls, type TlsMaterial } from '../net/tls-files.js';
 import type { Tracer } from '../wire/trace.js';
 import { DecisionLog } from '../telemetry/decision-log.js';
 import { startTracing } from '../telemetry/tracing.js';
-import { WebhookServer } from '../webhook/server.js';
+import { ConditionsWatch } from './conditions-watch.js';
+import { policyHashOf } from './policy-hash.js';
+import { WebhookFront } from './webhook-front.js';
 import { setGauges } from './gauges.js';
 import { createReviewBudgets } from '../engine/budget.js';
 import type { Engine } from '../engine/engine.js';
@@ -32,18 +33,20 @@ export class Bridge {
   private readonly live: LiveConfig;
   private readonly signing: Signing;
   private readonly sideServers: Server[] = [];
-  private webhook: WebhookServer | undefined;
+  private webhook: WebhookFront | undefined;
   private proxy: ProxyFront | undefined;
   private tracer: Tracer | undefined;
-  private serverExpiry: TlsMaterial['expiry'] = {};
+  private readonly conditions: ConditionsWatch;
+  private hasStarted = false;
 
   private constructor(
-    file: string,
+    private readonly file: string,
     private readonly log: Log,
   ) {
     const { signal } = this.lifetime;
     this.reloader = new Reloader(log, signal);
     this.signing = new Signing(log, this.reloader);
+    this.conditions = new ConditionsWatch(this.reloader, log);
     this.decisionLog = new DecisionLog(log, this.reloader);
     const recorder = new DecisionRecorder(log, this.decisionLog);
     this.live = new LiveConfig({
@@ -62,6 +65,7 @@ export class Bridge {
     try {
       bridge.tracer = await startTracing(log);
       await bridge.live.start();
+      bridge.hasStarted = true;
       await bridge.listen(bridge.engine.config);
     } catch (error) {
       await bridge.close();
@@ -94,7 +98,24 @@ export class Bridge {
   }
 
   get warnings(): string[] {
-    return [...this.reloader.warnings, ...this.engine.plugins.warnings];
+    return [
+      ...this.reloader.warnings,
+      ...this.engine.plugins.warnings,
+      ...(this.webhook?.server.callers.warnings ?? []),
+    ];
+  }
+
+  get faults(): string[] {
+    return [...this.decisionLog.faults, ...(this.webhook?.server.callers.faults ?? [])];
+  }
+
+  get policyHash(): string {
+    return policyHashOf(this.engine, this.file);
+  }
+
+  get lastReview(): { at: number; certificate: string } | undefined {
+    const last = this.webhook?.server.callers.lastReview;
+    return last && { at: last.at, certificate: last.certificate.toString() };
   }
 
   measure(): void {
@@ -102,9 +123,10 @@ export class Bridge {
       ready: this.ready,
       engine: this.engine,
       problems: this.problems.length,
-      serverExpiry: this.serverExpiry,
+      policyHash: this.policyHash,
+      webhook: this.webhook && { expiry: this.webhook.expiry, lastReview: this.webhook.server.callers.lastReview },
       proxy: this.proxy && { ...this.proxy.server.usage, expiry: this.proxy.expiry },
-      bodyBytes: (role) => this.webhook?.bodyBytes(role) ?? 0,
+      bodyBytes: (role) => this.webhook?.server.bodyBytes(role) ?? 0,
     });
   }
 
@@ -113,43 +135,36 @@ export class Bridge {
     if (this.stopping) return;
     this.stopping = true;
     this.signing.stop();
-    await Promise.all([this.webhook?.close(DRAIN_MS), this.proxy?.close(DRAIN_MS)]);
+    await Promise.all([this.webhook?.server.close(DRAIN_MS), this.proxy?.close(DRAIN_MS)]);
     this.lifetime.abort();
     for (const server of this.sideServers) server.close().closeAllConnections();
     await Promise.all([this.decisionLog.close(), this.tracer?.close()]);
   }
 
   private async prepare(config: Config): ReturnType<LiveConfigOptions['prepare']> {
+    // The port is taken before the plugins load, so that during a restart the apiserver waits and is not refused.
+    if (!this.hasStarted && config.server) {
+      this.webhook = new WebhookFront(config.server, { engine: () => this.engine, log: this.log, tracer: this.tracer });
+      await this.webhook.bind();
+    }
     const decisionLog = await this.decisionLog.prepare(config.decisionLog);
     return {
       commit: (engine) => {
         this.log.level = config.log.level;
         decisionLog.commit();
+        this.conditions.follow(config.authorization);
         if (!this.stopping) this.signing.follow(engine, this.tracer);
       },
       discard: () => decisionLog.discard(),
     };
   }
 
-  private async startWebhook(server: NonNullable<Config['server']>): Promise<void> {
-    const { log, tracer } = this;
-    const webhook = new WebhookServer({
-      engine: () => this.engine,
-      log,
-      tracer,
-      bodyTimeoutMs: server.bodyTimeout,
-      idleTimeoutMs: server.idleTimeout,
-    });
-    this.webhook = webhook;
-    await watchTls(this.reloader, { ...server.tls, ca: server.tls.clientCA }, ({ pem, expiry }) => {
-      webhook.setTls(pem);
-      this.serverExpiry = expiry;
-    });
-    this.addresses.server = formatAddress(await webhook.listen(server.listen));
-  }
-
-  private async listen({ server, proxy, probes, admin }: Config): Promise<void> {
-    if (server) await this.startWebhook(server);
+  private async listen({ proxy, probes, admin }: Config): Promise<void> {
+    if (this.webhook) {
+      await this.webhook.open(this.reloader, () => this.ready || this.stopping);
+      this.addresses.server = this.webhook.address;
+      await this.conditions.start(this.file);
+    }
     if (proxy) {
       const { startProxy } = await import('./proxy-front.js');
       const { log, tracer, reloader } = this;

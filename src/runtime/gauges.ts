@@ -1,3 +1,5 @@
+import type { X509Certificate } from 'node:crypto';
+import { packageVersion } from '../support/package-files.js';
 import { REVIEW_ROLES, SECTIONS, type ReviewRole } from '../wire/results.js';
 import { defineGauge } from '../support/metrics.js';
 import type { TlsMaterial } from '../net/tls-files.js';
@@ -18,6 +20,12 @@ const gauges = {
   ),
   proxyConnections: defineGauge('proxy_connections', 'Open connections to the proxy.'),
   proxyRequests: defineGauge('proxy_requests_open', 'Open requests to the proxy, watches and tunnels included.'),
+  lastReview: defineGauge(
+    'last_review_timestamp_seconds',
+    'When the last review came to the webhooks, or 0 if none has.',
+  ),
+  policy: defineGauge<'hash'>('policy_info', 'Always 1. Bridges that decide alike have the same hash.'),
+  build: defineGauge<'version'>('build_info', 'Always 1. The release.'),
   memory: defineGauge('resident_memory_bytes', 'Resident memory of the process.'),
 };
 
@@ -25,7 +33,9 @@ export interface Measured {
   ready: boolean;
   engine: Engine;
   problems: number;
-  serverExpiry: TlsMaterial['expiry'];
+  policyHash: string;
+  webhook:
+    { expiry: TlsMaterial['expiry']; lastReview: { at: number; certificate: X509Certificate } | undefined } | undefined;
   proxy: { connections: number; requests: number; expiry: number | undefined } | undefined;
   bodyBytes: (role: ReviewRole) => number;
 }
@@ -36,12 +46,19 @@ function setExpiry(plugin: string, expiry: TlsMaterial['expiry'] = {}): void {
 }
 
 /** Gauges are read off the live state at each scrape, so a plugin that a reload removed leaves none behind. */
-export function setGauges({ ready, engine, problems, serverExpiry, proxy, bodyBytes }: Measured): void {
+export function setGauges({ ready, engine, problems, policyHash, webhook, proxy, bodyBytes }: Measured): void {
   for (const family of Object.values(gauges)) family.series.clear();
   gauges.ready.with({}).value = Number(ready);
   gauges.problems.with({}).value = problems;
   gauges.memory.with({}).value = process.memoryUsage.rss();
-  setExpiry('', serverExpiry);
+  gauges.policy.with({ hash: policyHash }).value = 1;
+  gauges.build.with({ version: packageVersion() }).value = 1;
+  setExpiry('', webhook?.expiry);
+  if (webhook) gauges.lastReview.with({}).value = (webhook.lastReview?.at ?? 0) / 1000;
+  if (webhook?.lastReview) {
+    gauges.expiry.with({ plugin: '', certificate: 'client' }).value =
+      Date.parse(webhook.lastReview.certificate.validTo) / 1000;
+  }
   if (proxy) {
     gauges.proxyConnections.with({}).value = proxy.connections;
     gauges.proxyRequests.with({}).value = proxy.requests;

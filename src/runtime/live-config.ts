@@ -10,7 +10,6 @@ import { pause } from '../support/retry.js';
 import { buildEngine } from './build-engine.js';
 import { PluginPool } from './plugin-pool.js';
 
-const RESTART_KEYS = ['server', 'probes', 'admin'] as const;
 const READY_POLL_MS = 25;
 const PENDING = 'pending configuration';
 
@@ -32,6 +31,16 @@ interface Staged {
   isWithdrawn: boolean;
 }
 
+/** The settings that only a restart changes, by their section. */
+function fixedAtStart({ server, probes, admin, proxy }: Config): Record<string, unknown> {
+  return {
+    server,
+    probes,
+    admin,
+    proxy: proxy && [proxy.listen, proxy.tls, proxy.kubeconfig, proxy.headerTimeout, proxy.idleTimeout],
+  };
+}
+
 /** The engine in force, replaced in one step when the file changes and its new plugins are ready. */
 export class LiveConfig {
   private readonly pool: PluginPool;
@@ -40,7 +49,7 @@ export class LiveConfig {
   private waiting: Staged | undefined;
 
   constructor(private readonly options: LiveConfigOptions) {
-    this.pool = new PluginPool(options.log, false, 'join later');
+    this.pool = new PluginPool(options.log, { letsShadowsJoinLater: true });
     options.signal.addEventListener('abort', () => {
       this.discardWaiting();
       this.active?.close();
@@ -144,7 +153,10 @@ export class LiveConfig {
   private reportRestartKeys(config: Config): void {
     const { file, log, reloader } = this.options;
     const first = (this.first ??= config);
-    const changed = RESTART_KEYS.filter((key) => JSON.stringify(config[key]) !== JSON.stringify(first[key]));
+    const before = new Map(Object.entries(fixedAtStart(first)));
+    const changed = Object.entries(fixedAtStart(config)).flatMap(([key, value]) =>
+      isDeepStrictEqual(value, before.get(key)) ? [] : [key],
+    );
     const problem = changed.length > 0 ? `${file}: the change to ${changed.join(' and ')} needs a restart` : undefined;
     if (problem && !reloader.problems.includes(problem)) log.warn(problem);
     reloader.setProblem('restart', problem);

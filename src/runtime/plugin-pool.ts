@@ -16,6 +16,14 @@ export interface Lease {
   release: () => void;
 }
 
+export interface PoolOptions {
+  /** Loads and judges files, and reaches no network. */
+  offline?: boolean;
+  /** Does not wait for a shadow that is slow to load. */
+  letsShadowsJoinLater?: boolean;
+  clock?: () => number;
+}
+
 /** Running plugins. One whose settings a reload leaves alone keeps its connections and its data. */
 export class PluginPool {
   private readonly running = new Map<string, { client: PluginClient; leases: number }>();
@@ -23,8 +31,7 @@ export class PluginPool {
 
   constructor(
     private readonly log: Log,
-    private readonly offline: boolean = false,
-    private readonly slowShadows: 'wait' | 'join later' = 'wait',
+    private readonly options: PoolOptions = {},
   ) {}
 
   async lease(name: string, plugin: PluginConfig, config: Config): Promise<Lease> {
@@ -55,15 +62,16 @@ export class PluginPool {
 
     const firstTry = start();
     const tries = [firstTry];
-    const patience =
-      this.slowShadows === 'wait' ? [] : [setTimeout(SHADOW_WAIT_MS, 'it is still loading', { ref: false })];
+    const patience = this.options.letsShadowsJoinLater
+      ? [setTimeout(SHADOW_WAIT_MS, 'it is still loading', { ref: false })]
+      : [];
     const outcome = await Promise.race([firstTry.catch(messageOf), ...patience]);
     if (typeof outcome !== 'string') return outcome;
     return new DeferredPlugin(() => tries.pop() ?? start(), outcome, this.log.child({ plugin: name }));
   }
 
   private async start(name: string, plugin: PluginConfig, config: Config): Promise<PluginClient> {
-    const { offline } = this;
+    const { offline = false, clock } = this.options;
     const log = this.log.child({ plugin: name });
     if (plugin.builtin && plugin.configured) {
       const refusedNames = (username: string, groups: readonly string[]): string[] =>
@@ -77,6 +85,7 @@ export class PluginPool {
         offline,
         inProcess: true,
         refusedNames,
+        clock,
       };
       return connectInProcess(await startBuiltin(plugin.builtin, plugin.configured, environment));
     }

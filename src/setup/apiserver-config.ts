@@ -2,45 +2,56 @@ import { join } from 'node:path';
 import { formatDuration } from '../support/duration.js';
 import { matchConditions, type Exemptions } from './exemptions.js';
 import { toYaml } from './kubeconfig.js';
+import { type ApiserverFile } from './apiserver-file.js';
 
 export interface ApiserverOptions {
   /** Where the apiserver finds what `init` wrote. */
   dir: string;
   cacheTtlMs: number;
-  /** The 34 of 1.34. */
-  kubernetesMinor: number;
+  /** The 34 of 1.34. Without it, the files are those that every supported version reads. */
+  kubernetesMinor?: number | undefined;
   exempt: Exemptions;
 }
 
-function cacheSettings({ cacheTtlMs, kubernetesMinor }: ApiserverOptions): object {
+export const OLDEST_MINOR = 30;
+/** The first versions that read `apiserver.config.k8s.io/v1`, and the keys that turn the caches off. */
+export const FIRST_WITH_V1 = 32;
+export const FIRST_WITH_CACHE_SWITCHES = 34;
+
+function cacheSettings({ cacheTtlMs, kubernetesMinor = OLDEST_MINOR }: ApiserverOptions): object {
   // A TTL of 0s would mean the default, five minutes.
-  if (cacheTtlMs === 0 && kubernetesMinor >= 34)
+  if (cacheTtlMs === 0 && kubernetesMinor >= FIRST_WITH_CACHE_SWITCHES)
     return { cacheAuthorizedRequests: false, cacheUnauthorizedRequests: false };
   const ttl = formatDuration(Math.max(cacheTtlMs, 1));
   return { authorizedTTL: ttl, unauthorizedTTL: ttl };
 }
 
-export function renderAuthorizationConfig(options: ApiserverOptions): string {
+/** `kept` is the file that this one replaces. What a person changed in it, and `init` has no flag for, stays. */
+export function renderAuthorizationConfig(options: ApiserverOptions, narrowing?: string, kept?: ApiserverFile): string {
+  const conditions = [
+    ...matchConditions(options.exempt),
+    ...(kept?.handWritten ?? []),
+    ...(narrowing ? [narrowing] : []),
+  ];
   const webhook = {
-    timeout: '10s',
+    timeout: kept?.webhook.timeout ?? '10s',
     ...cacheSettings(options),
     subjectAccessReviewVersion: 'v1',
-    failurePolicy: 'Deny',
+    failurePolicy: kept?.webhook.failurePolicy ?? 'Deny',
     connectionInfo: { type: 'KubeConfigFile', kubeConfigFile: join(options.dir, 'authz-webhook.kubeconfig') },
     matchConditionSubjectAccessReviewVersion: 'v1',
-    matchConditions: matchConditions(options.exempt).map((expression) => ({ expression })),
+    matchConditions: conditions.map((expression) => ({ expression })),
   };
-  return `# A request that fails any of the matchConditions never reaches the bridge, and no plugin can deny it.\n${toYaml(
-    {
-      apiVersion: `apiserver.config.k8s.io/${options.kubernetesMinor >= 32 ? 'v1' : 'v1beta1'}`,
-      kind: 'AuthorizationConfiguration',
-      authorizers: [
-        { type: 'Node', name: 'node' },
-        { type: 'Webhook', name: 'kube-auth-bridge', webhook },
-        { type: 'RBAC', name: 'rbac' },
-      ],
-    },
-  )}`;
+  const authorizers = kept?.authorizers.map((other) =>
+    other.webhook === kept.webhook ? { ...other, webhook } : other,
+  ) ?? [
+    { type: 'Node', name: 'node' },
+    { type: 'Webhook', name: 'kube-auth-bridge', webhook },
+    { type: 'RBAC', name: 'rbac' },
+  ];
+  const version = (options.kubernetesMinor ?? OLDEST_MINOR) >= FIRST_WITH_V1 ? 'v1' : 'v1beta1';
+  const file = { apiVersion: `apiserver.config.k8s.io/${version}`, kind: 'AuthorizationConfiguration', authorizers };
+  return `# A request that fails any of the matchConditions never reaches the bridge, and no plugin can deny it.\n${toYaml(file)}`;
 }
 
 /** Each flag's name, without its dashes, and value. */

@@ -1,3 +1,7 @@
+import { z } from 'zod';
+import { KUBELET_CLIENT } from '../engine/identity-guard.js';
+import { parseJson } from '../support/json.js';
+
 export const BRIDGE_USER = 'system:kube-auth-bridge';
 export const BRIDGE_NAMESPACE = 'kube-auth-bridge';
 
@@ -29,5 +33,27 @@ export function matchConditions({ namespaces, users }: Exemptions): string[] {
     `!(request.user in ${literal(allUsers)})`,
     `!${literal(prefixes)}.exists(prefix, request.user.startsWith(prefix))`,
     '!("kubeadm:cluster-admins" in request.groups)',
+    // The kubelet asks this for every `kubectl logs` and `exec`, and newer kubeadm keeps that client out of system:masters.
+    `!(request.user == "${KUBELET_CLIENT}" && has(request.resourceAttributes) && request.resourceAttributes.group == "" && request.resourceAttributes.resource == "nodes")`,
   ];
+}
+
+function listBetween(expression: string, before: string, after: string): string[] | undefined {
+  if (!expression.startsWith(before) || !expression.endsWith(after)) return undefined;
+  return z.array(z.string()).safeParse(parseJson(expression.slice(before.length, -after.length))).data;
+}
+
+/** The exemptions in conditions that `matchConditions` wrote, in any release, and the other conditions. */
+export function readExemptions(expressions: readonly string[]): { exempt: Exemptions; others: string[] } {
+  const own = matchConditions({ namespaces: [], users: [] });
+  const [users, namespaces, others] = [Array<string>(), Array<string>(), Array<string>()];
+  for (const expression of expressions) {
+    const names = listBetween(expression, '!(request.user in ', ')');
+    const prefixes = listBetween(expression, '!', '.exists(prefix, request.user.startsWith(prefix))');
+    const accounts = prefixes?.flatMap((prefix) => /^system:serviceaccount:([^:]+):$/.exec(prefix)?.[1] ?? []);
+    if (names) users.push(...names);
+    else if (accounts && accounts.length === prefixes?.length) namespaces.push(...accounts);
+    else if (!own.includes(expression)) others.push(expression);
+  }
+  return { exempt: { users, namespaces }, others };
 }

@@ -1,4 +1,4 @@
-import { chown, mkdir, rm, symlink } from 'node:fs/promises';
+import { chmod, chown, mkdir, rm, stat, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { formatAddress, isLoopback } from '../net/address.js';
 import { apiserverArguments, renderAuthorizationConfig, type ApiserverOptions } from './apiserver-config.js';
@@ -7,6 +7,8 @@ import { kubeadmFiles, POD_UID, PRIVATE_FOLDER, renderStaticPod, RUN_FOLDER } fr
 import { createCa, issueLeaf, type KeyPair } from './pki.js';
 import { refuseToOverwrite, writeFiles, type Files } from './write-files.js';
 import { proxyManifests } from './proxy-manifests.js';
+import { renderSettings, SETTINGS_FILE, type Settings } from './settings.js';
+import { APISERVER_FILE, type ApiserverFile } from './apiserver-file.js';
 
 export interface InitOptions extends ApiserverOptions {
   /** The apiserver calls the first. */
@@ -91,9 +93,12 @@ async function createFolder(
     [`${PRIVATE_FOLDER}/ca.key`]: ca.key,
     ...own,
   };
-  const advice = 'pass --renew for new certificates, or --force to replace it all, the CA included';
+  const advice =
+    'pass --update to change settings, --renew for new certificates, or --force to replace it all, the CA included';
   if (!force) refuseToOverwrite(dir, [...Object.keys(files), 'pki/ca.key'], advice);
   await writeFiles(dir, files);
+  // The pod's user has to enter the folder. Each secret in it has a mode of its own.
+  if (process.getuid?.() === 0) await chmod(dir, (await stat(dir)).mode | 0o011);
   await rm(join(dir, 'pki/ca.key'), { force: true });
   await symlink(`../${PRIVATE_FOLDER}/ca.key`, join(dir, 'pki/ca.key'));
   await mkdir(join(dir, RUN_FOLDER), { recursive: true, mode: 0o700 });
@@ -106,29 +111,57 @@ export async function initProxy(options: ProxyInitOptions): Promise<void> {
   await createFolder(options, ca, 'pki/proxy.key', {
     'bridge.yaml': renderProxyConfig(options),
     ...keyPairFiles('proxy', await issueLeaf(ca, { commonName: SERVER_NAME, hosts: options.hosts })),
-    ...proxyManifests(options),
+    ...derivedFiles(options.dir, {
+      ...options,
+      host: options.hosts[0],
+      uid: POD_UID,
+      proxy: true,
+      narrow: false,
+      cacheTtlMs: 0,
+      exempt: { namespaces: [], users: [] },
+    }),
   });
+}
+
+/** The files that follow from the settings alone, and that `init --update` therefore writes again. */
+export function derivedFiles(
+  dir: string,
+  settings: Omit<Settings, 'version'>,
+  narrowing?: string,
+  kept?: ApiserverFile,
+): Files {
+  const stored = { [SETTINGS_FILE]: renderSettings(settings) };
+  if (settings.proxy) return { ...stored, ...proxyManifests(settings) };
+  const options = { ...settings, dir };
+  const webhookKubeconfig = (path: string): string =>
+    renderKubeconfig({
+      server: `https://${formatAddress(settings)}${path}`,
+      caFile: join(dir, 'pki/ca.crt'),
+      user: { certFile: join(dir, 'pki/apiserver.crt'), keyFile: join(dir, 'pki/apiserver.key') },
+    });
+  return {
+    ...stored,
+    'authn-webhook.kubeconfig': webhookKubeconfig('/authenticate'),
+    'authz-webhook.kubeconfig': webhookKubeconfig('/authorize'),
+    [APISERVER_FILE]: renderAuthorizationConfig(options, narrowing, kept),
+    'static-pod.yaml': renderStaticPod(options),
+    ...kubeadmFiles(options),
+  };
+}
+
+export function apiserverFlags(options: ApiserverOptions): string[] {
+  return apiserverArguments(options).map(({ name, value }) => `--${name}=${value}`);
 }
 
 /** Writes all that a first start needs, and returns the apiserver's flags. */
 export async function init(options: InitOptions): Promise<string[]> {
-  const { dir, hosts, port } = options;
+  const { dir, hosts } = options;
   const ca = await createCa('kube-auth-bridge CA');
-  const webhookKubeconfig = (path: string): string =>
-    renderKubeconfig({
-      server: `https://${formatAddress({ host: hosts[0], port })}${path}`,
-      caFile: join(dir, 'pki/ca.crt'),
-      user: { certFile: join(dir, 'pki/apiserver.crt'), keyFile: join(dir, 'pki/apiserver.key') },
-    });
   await createFolder(options, ca, 'pki/server.key', {
     'bridge.yaml': renderBridgeConfig(options),
     ...keyPairFiles('server', await issueLeaf(ca, { commonName: SERVER_NAME, hosts })),
     ...keyPairFiles('apiserver', await issueLeaf(ca, { commonName: APISERVER_NAME })),
-    'authn-webhook.kubeconfig': webhookKubeconfig('/authenticate'),
-    'authz-webhook.kubeconfig': webhookKubeconfig('/authorize'),
-    'authorization-config.yaml': renderAuthorizationConfig(options),
-    'static-pod.yaml': renderStaticPod({ ...options, uid: podUid() }),
-    ...kubeadmFiles(options),
+    ...derivedFiles(dir, { ...options, host: hosts[0], uid: podUid(), proxy: false, narrow: false }),
   });
-  return apiserverArguments(options).map(({ name, value }) => `--${name}=${value}`);
+  return apiserverFlags(options);
 }

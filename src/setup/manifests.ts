@@ -1,7 +1,7 @@
 /** The static pod and the kubeadm pieces, for `init` and for deploy/ alike. */
 import { join } from 'node:path';
 import { packageVersion } from '../support/package-files.js';
-import { apiserverArguments, type ApiserverOptions } from './apiserver-config.js';
+import { apiserverArguments, OLDEST_MINOR, type ApiserverOptions } from './apiserver-config.js';
 import { toYaml } from './kubeconfig.js';
 import type { Files } from './write-files.js';
 
@@ -113,7 +113,7 @@ export function renderStaticPod(options: ManifestOptions, examplePlugin: boolean
 }
 
 export function kubeadmFiles(options: ApiserverOptions): Files {
-  const { dir, kubernetesMinor } = options;
+  const { dir, kubernetesMinor = OLDEST_MINOR } = options;
   const args = apiserverArguments(options);
   const isBeta4 = kubernetesMinor >= 31;
   const configuration = {

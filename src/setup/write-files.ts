@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
+import { chown, mkdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { messageOf, UserError } from '../support/errors.js';
 
@@ -26,6 +26,9 @@ export async function writeFiles(dir: string, files: Files): Promise<void> {
       await mkdir(dirname(path), { recursive: true });
       await rm(draft, { force: true });
       await writeFile(draft, text, { mode: SECRET.test(path) ? 0o600 : 0o644, flag: 'wx' });
+      // Root must not take a file away from the user that the bridge runs as.
+      const old = process.getuid?.() === 0 ? await stat(path).catch(() => undefined) : undefined;
+      if (old) await chown(draft, old.uid, old.gid);
     }
     await Promise.all(entries.map(({ path, draft }) => rename(draft, path)));
   } catch (error) {

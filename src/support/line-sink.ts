@@ -42,6 +42,8 @@ function countLines(bytes: Buffer, from: number): number {
  * reported to `onDrop`. At most one write is in flight, however often the file is switched.
  */
 export class LineSink {
+  /** Whether the latest write failed, as on a full disk. */
+  isFailing = false;
   private batch = '';
   private gatherTimer: NodeJS.Timeout | undefined;
   /** Each holds whole lines. Of the first, `offset` bytes have been written. */
@@ -114,6 +116,7 @@ export class LineSink {
     this.isBusy = first !== undefined;
     if (!first) return this.state === 'closed' ? closeDescriptor(this.fd) : this.onIdle?.();
     writev(this.fd, [first.subarray(this.offset), ...rest], (error, written) => {
+      this.isFailing = error !== null && codeOf(error) !== 'EAGAIN';
       if (!error) {
         this.advance(written);
         return this.writeNext();

@@ -23,3 +23,8 @@ export function cleanText(text: string, maxBytes: number = DEFAULT_REASON_BYTES,
 export function matchesPattern(pattern: string, name: string): boolean {
   return pattern.endsWith('*') ? name.startsWith(pattern.slice(0, -1)) : name === pattern;
 }
+
+/** As in "1 line" and "2,048 lines". */
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+}

@@ -52,13 +52,14 @@ function splitExtras(
   return { kept: Object.fromEntries(kept), omitted: omitted.length > 0 ? omitted : undefined };
 }
 
-function describeStep({ plugin, isShadow, effect, verdict }: Step): object {
+function describeStep({ plugin, isShadow, effect, verdict, chainResult }: Step): object {
   return {
     plugin,
     result: verdict?.result ?? effect,
     revision: verdict?.revision || undefined,
     cause: verdict?.cause,
     reason: verdict?.reason || undefined,
+    chainResult,
     disagrees: isShadow ? effect === 'shadow disagrees' : undefined,
   };
 }

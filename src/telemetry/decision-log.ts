@@ -21,6 +21,7 @@ const BATCH_LENGTH = 32 * 1024;
 /** How long a line waits to include what its shadow entries say. */
 const SHADOW_WAIT_MS = 1000;
 const REOPEN_RETRY = { initialDelayMs: 250, maxDelayMs: 5000 };
+const RECENT_MS = 300_000;
 const PROBLEM_SOURCE = 'decision log';
 
 async function openFile(file: string): Promise<number> {
@@ -44,6 +45,7 @@ export class DecisionLog {
   private stamp = { at: 0, prefix: '' };
   /** The functions that write each line which is waiting for its shadow entries. */
   private readonly waiting = new Set<() => void>();
+  private droppedAt = -Infinity;
   private reopening: AbortController | undefined;
   private readonly warn: ReturnType<typeof createThrottledWarning>;
 
@@ -52,6 +54,15 @@ export class DecisionLog {
     private readonly reloader: Reloader,
   ) {
     this.warn = createThrottledWarning(log);
+  }
+
+  /** Says so while the log cannot be written, and for a while after it has dropped a line. */
+  get faults(): string[] {
+    if (this.current?.sink.isFailing) return ['the decision log cannot be written; the ordinary log has the cause'];
+    const isRecent = performance.now() - this.droppedAt < RECENT_MS;
+    return isRecent
+      ? ['the decision log has lost lines in the last five minutes; its disk or its reader is slow or full']
+      : [];
   }
 
   /** Opens a new file now, so that a bad path fails its configuration. Nothing changes until `commit`. */
@@ -128,7 +139,10 @@ export class DecisionLog {
   private createSink(fd: number): LineSink {
     return new LineSink(fd, {
       batchLength: BATCH_LENGTH,
-      onDrop: (lines) => (dropped.value += lines),
+      onDrop: (lines) => {
+        dropped.value += lines;
+        this.droppedAt = performance.now();
+      },
       onError: (error) => this.warn({ problem: messageOf(error) }, 'cannot write the decision log'),
     });
   }

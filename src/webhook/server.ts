@@ -1,9 +1,10 @@
 import { createServer as createHttp1Server } from 'node:http';
 import { createServer as createHttp2Server, type ServerHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
+import { setTimeout as delay } from 'node:timers/promises';
 import type { Address } from '../net/address.js';
 import { TlsListener } from '../net/tls-listener.js';
-import { listen } from '../net/listen.js';
+import { listen, type InheritedSocket } from '../net/listen.js';
 import type { TlsPaths } from '../net/tls-files.js';
 import { Http1Exchange, Http2Exchange, type Exchange } from './exchange.js';
 import { statusReply } from './reply.js';
@@ -12,6 +13,7 @@ import type { ReviewRole } from '../wire/results.js';
 import { accessReview } from './access-review.js';
 import { Route, type RouteOptions } from './route.js';
 import { tokenReview } from './token-review.js';
+import { Callers } from './callers.js';
 
 const MAX_CONNECTIONS = 8192;
 const WINDOW_BYTES = 1024 * 1024;
@@ -29,7 +31,9 @@ export interface WebhookServerOptions extends RouteOptions {
 
 /** HTTP/2 and HTTP/1.1 over TLS, for callers with a client certificate. */
 export class WebhookServer {
+  readonly callers = new Callers();
   private readonly listener: TlsListener;
+  private isClosing = false;
   private readonly http1 = createHttp1Server();
   private readonly http2 = createHttp2Server({
     maxSessionMemory: SESSION_MEMORY_MB,
@@ -53,17 +57,21 @@ export class WebhookServer {
       protocols: ['h2', 'http/1.1'],
       handshakeTimeoutMs: bodyTimeoutMs,
       onConnection: (socket) => (socket.alpnProtocol === 'h2' ? this.http2 : this.http1).emit('connection', socket),
-      onHandshakeError: (problem) => this.warn({ problem }, 'TLS handshake failed'),
+      onHandshakeError: (failure) =>
+        this.warn({ cause: this.callers.countFailure(failure), problem: failure.code }, 'TLS handshake failed'),
     });
     this.listener.server.maxConnections = MAX_CONNECTIONS;
 
     this.http2.on('session', (session) => {
+      const noteReview = this.callers.admit(session.socket);
       let resets = 0;
       const countReset = (): void => void (++resets === MAX_RESETS && session.close());
       session.on('stream', (stream, headers) =>
-        this.dispatch(new Http2Exchange(stream.on('aborted', countReset), headers)),
+        this.dispatch(new Http2Exchange(stream.on('aborted', countReset), headers), noteReview),
       );
       this.sessions.add(session);
+      // A connection that was accepted just before shutdown is sent on to the next bridge.
+      if (this.isClosing) session.close();
       session.on('close', () => this.sessions.delete(session));
       session.setLocalWindowSize(16 * WINDOW_BYTES);
       // GOAWAY first, so that a request which crosses it is sent again.
@@ -81,7 +89,8 @@ export class WebhookServer {
       connectionsCheckingInterval: bodyTimeoutMs / 2,
     });
     this.http1.on('request', (request, response) => {
-      this.dispatch(new Http1Exchange(request, response, () => !this.retired.has(request.socket)));
+      const mayKeepAlive = (): boolean => !this.isClosing && !this.retired.has(request.socket);
+      this.dispatch(new Http1Exchange(request, response, mayKeepAlive), this.callers.admit(request.socket));
     });
   }
 
@@ -97,7 +106,8 @@ export class WebhookServer {
     this.clientCA = pem.ca;
   }
 
-  async listen(address: Address): Promise<Address> {
+  /** Connections wait until the first `setTls`. */
+  async listen(address: Address | InheritedSocket): Promise<Address> {
     const bound = await listen(this.listener.server, address);
     this.listener.server.on('error', (error: Error) =>
       this.warn({ problem: error.message }, 'cannot accept a connection'),
@@ -109,8 +119,11 @@ export class WebhookServer {
 
   /** Stops listening, and lets what is in flight finish for up to `graceMs`. */
   async close(graceMs: number): Promise<void> {
+    this.isClosing = true;
     this.listener.server.close();
     this.retireConnections();
+    for (const end = performance.now() + LINGER_MS; this.listener.hasArrivals && performance.now() < end;)
+      await delay(DRAIN_POLL_MS / 10);
     this.http1.close();
     // Node does not count a connection as idle before its first request.
     for (const socket of this.listener.sockets)
@@ -132,12 +145,15 @@ export class WebhookServer {
     for (const session of this.sessions) session.close();
   }
 
-  private dispatch(exchange: Exchange): void {
+  private dispatch(exchange: Exchange, noteReview: () => void): void {
     const { url } = exchange;
     const mark = url.indexOf('?');
     const route = this.routes.get(mark < 0 ? url : url.slice(0, mark));
     if (!route) exchange.send(statusReply(404, 'no such path; the webhooks are /authenticate and /authorize'));
     else if (exchange.method !== 'POST') exchange.send(statusReply(405, 'reviews are sent with POST'));
-    else route.handle(exchange, mark < 0 ? '' : url.slice(mark + 1));
+    else {
+      noteReview();
+      route.handle(exchange, mark < 0 ? '' : url.slice(mark + 1));
+    }
   }
 }

@@ -4,8 +4,9 @@ import type { Role } from '../../wire/calls.js';
 import { readOptionalText, readText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { pathIn, strictObject } from '../../files/schema.js';
-import { loadRules, loadTokens, type LoadedRules, type LoadedTokens } from './load.js';
+import { loadRules, loadTokens, summarizeRules, type LoadedRules, type LoadedTokens } from './load.js';
 import { findIdentity } from './tokens.js';
+import { Moment } from './rule-set.js';
 
 /** A verdict holds until the next revision. In process, finding it in the cache would cost more than deciding again. */
 function caching({ inProcess }: BuiltinHost): AnswerOptions {
@@ -55,9 +56,11 @@ async function serveRules(file: string, host: BuiltinHost, announce: Announce): 
       announce('rules', loaded.revision);
     },
   });
-  const cached = caching(host);
+  const { cacheForMs = 0 } = caching(host);
   return (request) => {
-    const rule = current.rules.decide(request);
+    const moment = new Moment(host.clock);
+    const rule = current.rules.decide(request, moment);
+    const cached = { cacheForMs: Math.min(cacheForMs, moment.stableForMs) };
     if (!rule) return noOpinion('', cached);
     return rule.effect === 'deny' ? deny(rule.reason, cached) : allow(rule.reason, cached);
   };
@@ -84,6 +87,12 @@ export const builtin: Builtin = {
         const roles: Role[] = [];
         if (tokens) roles.push('authenticate');
         if (rules) roles.push('authorize');
-        return { roles, start: (host: BuiltinHost) => start(tokens, rules, host) };
+        return {
+          roles,
+          isSelfContained: true,
+          start: (host: BuiltinHost) => start(tokens, rules, host),
+          listRules: async (maxFileBytes: number) =>
+            rules ? summarizeRules({ name: rules, text: await readText(rules, maxFileBytes) }) : [],
+        };
       }),
 };

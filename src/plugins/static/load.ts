@@ -5,6 +5,7 @@ import type { Identity } from '../../sdk/answers.js';
 import { rulesJob } from './rule-file.js';
 import { RuleSet } from './rule-set.js';
 import { tokensJob, type TokenTable } from './tokens.js';
+import { type RuleSummary } from '../rule-summary.js';
 
 export interface LoadedTokens {
   revision: string;
@@ -40,4 +41,12 @@ export function loadRules(file: NamedText, signal: AbortSignal): Promise<LoadedR
     await parseText(rulesJob, file, (rule) => rules.add(rule), signal);
     return { revision, rules };
   });
+}
+
+export async function summarizeRules(file: NamedText): Promise<RuleSummary[]> {
+  const summaries: RuleSummary[] = [];
+  await parseText(rulesJob, file, (rule) =>
+    summaries.push({ ...rule, place: `${file.name}:${rule.line}`, isConditional: false, readsSelectors: false }),
+  );
+  return summaries;
 }

@@ -1,65 +1,24 @@
-import type { NonResourceAttributes, ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { AuthorizeRequest } from '../../sdk/plugin.js';
-import { matchesPattern } from '../../support/text.js';
+import { covers, reaches } from '../../wire/request-set.js';
 import type { Rule } from './rule-file.js';
 import { SubjectIndex, type RuleList } from './subject-index.js';
 
-const COLLECTION_VERBS = ['list', 'watch', 'deletecollection', '*'];
 const FEW_GROUPS = 8;
 
-function lists(values: readonly string[] | undefined, value: string): boolean {
-  return values !== undefined && (values.includes(value) || values.includes('*'));
-}
+/** The moment of one decision. The clock is read only if a rule with a time limit applies. */
+export class Moment {
+  /** How long until one of the rules that were looked at starts or ends. */
+  stableForMs = Infinity;
+  private now: number | undefined;
 
-/** It joins no strings, which would copy a long name for every rule. */
-function listsResource({ resources = [] }: Rule, { resource, subresource }: ResourceAttributes): boolean {
-  if (subresource === '') return lists(resources, resource);
-  return resources.some((listed) => {
-    const slash = listed.length - subresource.length - 1;
-    if (listed[slash] !== '/' || !listed.endsWith(subresource)) return listed === '*';
-    const parent = listed.slice(0, slash);
-    return parent === '*' || parent === resource;
-  });
-}
+  constructor(private readonly clock: () => number = Date.now) {}
 
-/** Whether all that the request could touch is within the rule. */
-function covers(rule: Rule, request: ResourceAttributes): boolean {
-  return (
-    lists(rule.verbs, request.verb) &&
-    lists(rule.apiGroups, request.apiGroup) &&
-    listsResource(rule, request) &&
-    (!rule.namespaces || rule.namespaces.includes(request.namespace)) &&
-    (!rule.resourceNames || rule.resourceNames.includes(request.name))
-  );
-}
-
-/** Whether any of what the request could touch is within the rule. */
-function reaches(rule: Rule, request: ResourceAttributes): boolean {
-  const { verb, apiGroup, resource, namespace, name } = request;
-  if (!rule.resources) return false;
-  const spansObjects = COLLECTION_VERBS.includes(verb);
-  const spansNamespaces = namespace === '*' || (namespace === '' && spansObjects);
-  const spansNames = name === '*' || (name === '' && (spansObjects || verb === 'create'));
-  return (
-    (verb === '*' || lists(rule.verbs, verb)) &&
-    (apiGroup === '*' || lists(rule.apiGroups, apiGroup)) &&
-    (resource === '*' || listsResource(rule, request)) &&
-    (!rule.namespaces || spansNamespaces || rule.namespaces.includes(namespace)) &&
-    (!rule.resourceNames || spansNames || rule.resourceNames.includes(name))
-  );
-}
-
-function matchesPath(rule: Rule, { verb, path }: NonResourceAttributes): boolean {
-  const isDeny = rule.effect === 'deny';
-  return (
-    (lists(rule.verbs, verb) || (isDeny && verb === '*')) &&
-    (rule.nonResourceURLs?.some((url) => matchesPattern(url, path) || (isDeny && matchesPattern(path, url))) ?? false)
-  );
-}
-
-function applies(rule: Rule, { resource, nonResource }: AuthorizeRequest): boolean {
-  if (resource) return rule.effect === 'deny' ? reaches(rule, resource) : covers(rule, resource);
-  return nonResource !== undefined && matchesPath(rule, nonResource);
+  isInForce({ notBefore = -Infinity, expires = Infinity }: Rule): boolean {
+    if (notBefore === -Infinity && expires === Infinity) return true;
+    const now = (this.now ??= this.clock());
+    if (now < expires) this.stableForMs = Math.min(this.stableForMs, (now < notBefore ? notBefore : expires) - now);
+    return notBefore <= now && now < expires;
+  }
 }
 
 export class RuleSet {
@@ -80,14 +39,17 @@ export class RuleSet {
       nonResourceURLs: parsed.nonResourceURLs,
       namespaces: parsed.namespaces,
       resourceNames: parsed.resourceNames,
+      notBefore: parsed.notBefore,
+      expires: parsed.expires,
       reason: parsed.reason,
+      line: parsed.line,
     } satisfies Rule;
     this.byUser.add(rule);
     this.byGroup.add(rule);
   }
 
   /** The rule that decides: a deny if any applies, else an allow. */
-  decide(request: AuthorizeRequest): Rule | undefined {
+  decide(request: AuthorizeRequest, moment: Moment = new Moment()): Rule | undefined {
     const { user, resource } = request;
     // With many groups, repeats are skipped. Otherwise the cost would be the groups times the rules that name them.
     const tried = user.groups.length > FEW_GROUPS ? new Set<Rule>() : undefined;
@@ -99,7 +61,7 @@ export class RuleSet {
       for (const rule of rules) {
         if ((allow && rule.effect === 'allow') || tried?.has(rule)) continue;
         if (rule.groups && rule.groups.length > 1) tried?.add(rule);
-        if (!applies(rule, request)) continue;
+        if (!(rule.effect === 'deny' ? reaches : covers)(rule, request) || !moment.isInForce(rule)) continue;
         if (rule.effect === 'deny') return rule;
         allow = rule;
       }

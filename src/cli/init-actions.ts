@@ -1,0 +1,114 @@
+/** What each form of `init` does, and what it prints. */
+import { join, resolve } from 'node:path';
+import { renew } from '../setup/certificates.js';
+import { init, initProxy } from '../setup/init.js';
+import { rotateCa } from '../setup/rotate-ca.js';
+import { update } from '../setup/update.js';
+import { messageOf, UserError } from '../support/errors.js';
+
+export interface InitFlags {
+  dir: string;
+  host?: [string, ...string[]];
+  port?: number;
+  probePort?: number;
+  cacheTtl?: number;
+  kubernetesVersion?: number;
+  exemptNamespace?: string[];
+  exemptUser?: string[];
+  image?: string;
+  proxy?: true;
+  force?: true;
+  update?: true;
+  narrow?: boolean;
+  renew?: true;
+  rotateCa?: 'begin' | 'switch' | 'finish';
+}
+
+const DEFAULT_CACHE_TTL_MS = 5000;
+
+/** What each derived file needs before it takes effect. */
+const NEXT_STEPS: [RegExp, string][] = [
+  [/^authorization-config/, 'kube-apiserver reads authorization-config.yaml again by itself, within a minute.'],
+  [
+    /kubeconfig$/,
+    'Restart kube-apiserver, which reads the kubeconfigs only when it starts. Change server.listen in bridge.yaml, or run init --renew --host, to fit them.',
+  ],
+  [/^static-pod/, "Copy static-pod.yaml to the kubelet's manifests, with any change that you had made there."],
+  [/^proxy-/, 'Apply the folder again with kubectl apply -k.'],
+];
+
+const exemptionsOf = (flags: InitFlags): { namespaces: string[]; users: string[] } => ({
+  namespaces: flags.exemptNamespace ?? [],
+  users: flags.exemptUser ?? [],
+});
+
+async function runUpdate(dir: string, flags: InitFlags): Promise<string> {
+  const { port, probePort, image, narrow } = flags;
+  const changes = {
+    host: flags.host?.[0],
+    port,
+    probePort,
+    image,
+    narrow,
+    cacheTtlMs: flags.cacheTtl,
+    kubernetesMinor: flags.kubernetesVersion,
+  };
+  const { changedFiles, newFlags } = await update(dir, { ...changes, exempt: exemptionsOf(flags) });
+  if (changedFiles.length === 0) return `${dir} is up to date.`;
+  return [
+    `Updated ${changedFiles.join(', ')} in ${dir}.`,
+    ...NEXT_STEPS.filter(([pattern]) => changedFiles.some((name) => pattern.test(name))).map(([, step]) => step),
+    ...(newFlags ? [`Give kube-apiserver these flags:\n\n  ${newFlags.join('\n  ')}`] : []),
+  ].join('\n');
+}
+
+async function readLastClient(dir: string): Promise<string> {
+  const { callAdmin } = await import('./admin-client.js');
+  try {
+    return (await callAdmin({ config: join(dir, 'bridge.yaml') }, (admin) => admin.status({}))).clientCertificate;
+  } catch (error) {
+    throw new UserError(
+      `cannot tell whether the apiserver uses its new certificate: ${messageOf(error)}; or pass --force`,
+    );
+  }
+}
+
+async function runFirst(dir: string, flags: InitFlags): Promise<string> {
+  const port = flags.port ?? (flags.proxy ? 8443 : 9443);
+  const common = {
+    dir,
+    hosts: flags.host ?? (['127.0.0.1'] as const),
+    port,
+    probePort: flags.probePort ?? (port === 65535 ? port - 1 : port + 1),
+    image: flags.image,
+    force: flags.force ?? false,
+  };
+  if (flags.proxy) {
+    await initProxy(common);
+    return `Wrote ${dir}. Add your plugins to bridge.yaml, and start the proxy in the cluster with:
+
+  kubectl apply -k ${dir}
+
+Its users need pki/ca.crt, and must reach it as ${common.hosts.join(' or ')}.`;
+  }
+  const settings = {
+    cacheTtlMs: flags.cacheTtl ?? DEFAULT_CACHE_TTL_MS,
+    kubernetesMinor: flags.kubernetesVersion,
+    exempt: exemptionsOf(flags),
+  };
+  return `Wrote ${dir}. Copy static-pod.yaml to the kubelet's manifests, or start the bridge with:
+
+  kube-auth-bridge serve --config ${dir}/bridge.yaml
+
+Then give kube-apiserver these flags, and remove its --authorization-mode (kubeadm/ has them too):
+
+  ${(await init({ ...common, ...settings })).join('\n  ')}`;
+}
+
+export async function runInit(flags: InitFlags): Promise<string> {
+  const dir = resolve(flags.dir);
+  if (flags.renew) return `Renewed the certificates in ${dir}/pki until ${await renew(dir, flags.host)}.`;
+  if (flags.rotateCa)
+    return rotateCa(flags.rotateCa, { dir, force: flags.force ?? false, readLastClient: () => readLastClient(dir) });
+  return flags.update ? runUpdate(dir, flags) : runFirst(dir, flags);
+}

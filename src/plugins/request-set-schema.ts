@@ -1,0 +1,35 @@
+import { z } from 'zod';
+import { nonEmpty } from '../files/schema.js';
+
+// Each refinement refuses a spelling that RBAC never matches, and that would make a deny silently miss.
+const list = (item: z.ZodString): z.ZodArray<z.ZodString> => z.array(item).min(1, 'must list at least one value');
+const exact = (advice: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
+  list(nonEmpty.refine((name) => !name.includes('*'), `"*" is no wildcard here; ${advice}`)).optional();
+const word = z
+  .string()
+  .refine((text) => !/[\s,]/.test(text), 'is read as one value; write each as an item of the list')
+  .refine((text) => !/^[^/]*[A-Z]/.test(text), 'never matches with capital letters; write it in lower case')
+  .refine(
+    (text) => !text.replace(/^\*(\/|$)/, '').includes('*'),
+    '"*" works only alone or as in "*/scale"; list each value',
+  );
+const apiGroup = word.refine(
+  (text) => !/^(core|v\d+)$|\//.test(text),
+  'is no API group; write "" for the core group, and leave the version out',
+);
+const url = z.string().regex(/^(\*|\/[^*]*\*?)$/, 'must start with "/", and may have "*" only at the end');
+
+/** The keys that a `static` rule and an entry's `match` have in common. */
+export const requestSetKeys = {
+  users: exact('for everyone who is logged in, write groups: [system:authenticated]'),
+  groups: exact('for everyone who is logged in, write system:authenticated'),
+  verbs: list(word.min(1)).optional(),
+  apiGroups: list(apiGroup).optional(),
+  resources: list(word.min(1)).optional(),
+  nonResourceURLs: list(url).optional(),
+  namespaces: list(
+    z.string().regex(/^[a-z0-9-]+$/, 'is no namespace name; list each, or leave the key out to mean all'),
+  ).optional(),
+};
+
+export const resourceNames = exact('leave the key out to mean all');

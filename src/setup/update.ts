@@ -1,0 +1,50 @@
+import { join } from 'node:path';
+import { loadConfig } from '../config/load.js';
+import { readOptionalText } from '../files/read.js';
+import { UserError } from '../support/errors.js';
+import { APISERVER_FILE, readOptionalApiserverFile } from './apiserver-file.js';
+import type { Exemptions } from './exemptions.js';
+import { apiserverFlags, derivedFiles } from './init.js';
+import { narrowCondition } from './narrowing.js';
+import { readSettings, recoverSettings, type Settings } from './settings.js';
+import { writeFiles } from './write-files.js';
+
+/** The flags that were given. Exemptions are added to those that the folder has. */
+export type Changes = Partial<Omit<Settings, 'version' | 'proxy' | 'exempt' | 'uid'>> & { exempt: Exemptions };
+
+export interface Updated {
+  changedFiles: string[];
+  /** The apiserver's flags, if they are other than before. */
+  newFlags: string[] | undefined;
+}
+
+/** Writes the derived files again. It never touches bridge.yaml, tokens, rules or keys. */
+export async function update(dir: string, { exempt: added, ...changes }: Changes): Promise<Updated> {
+  const kept = await readOptionalApiserverFile(join(dir, APISERVER_FILE));
+  const before = (await readSettings(dir)) ?? (kept && (await recoverSettings(dir, kept)));
+  if (!before) throw new UserError(`${dir} holds nothing that init wrote; run init there without --update`);
+
+  // The apiserver's file is what is in force, so an exemption that someone added to it or took from it by hand stays so.
+  const { users, namespaces } = kept?.exempt ?? before.exempt;
+  const settings: Settings = {
+    ...before,
+    ...Object.fromEntries(Object.entries(changes).filter(([, value]) => value !== undefined)),
+    exempt: {
+      users: [...new Set([...users, ...added.users])],
+      namespaces: [...new Set([...namespaces, ...added.namespaces])],
+    },
+  };
+  if (settings.proxy && (settings.narrow || added.users.length + added.namespaces.length > 0)) {
+    throw new UserError(`${dir} is the proxy's folder, and the proxy has neither exemptions nor --narrow`);
+  }
+  const entries = settings.narrow ? ((await loadConfig(join(dir, 'bridge.yaml'))).authorization ?? []) : undefined;
+  const files = Object.entries(derivedFiles(dir, settings, entries && narrowCondition(entries), kept));
+  const present = await Promise.all(files.map(([name]) => readOptionalText(join(dir, name))));
+  const changed = files.filter(([, text], index) => text !== present[index]);
+  await writeFiles(dir, Object.fromEntries(changed));
+  const isNewTtl = !settings.proxy && settings.cacheTtlMs !== before.cacheTtlMs;
+  return {
+    changedFiles: changed.map(([name]) => name),
+    newFlags: isNewTtl ? apiserverFlags({ ...settings, dir }) : undefined,
+  };
+}
