@@ -6,15 +6,16 @@ import { parseTarget, withImpliedChecks, type Attributes } from '../wire/api-tar
 import { Cancellation } from '../wire/cancellation.js';
 import { withImplicitGroups } from '../wire/impersonation.js';
 import type { Span, Tracer } from '../wire/trace.js';
-import { Access, type AccessOptions, type Login } from './access.js';
+import { Access, type AccessOptions } from './access.js';
 import type { Exchange } from './exchange.js';
 import { forward } from './forward.js';
 import { readClientHeaders, type ClientHeaders } from './headers.js';
 import { toIdentityHeaders } from './identity-headers.js';
+import type { LoginLimiter } from './login-limiter.js';
 import { keepChecking, type Grant } from './recheck.js';
 import { Refusal, unauthorized } from './refusal.js';
 import { deniedSelfReview, isSelfReview, parseSelfReview, readWholeBody } from './self-review.js';
-import { digestOf, plainAddress, type LoginLimiter } from './sources.js';
+import { plainAddress } from './sources.js';
 
 const requests = defineCounter<'by' | 'code'>(
   'proxy_requests_total',
@@ -90,7 +91,9 @@ export class ProxiedRequest {
     this.startSpan(passed);
     if (token === undefined) throw unauthorized();
     const access = new Access(this.options, { id: this.id, cancellation: this.closed, span: this.span });
-    const login = await this.logIn(access, token);
+    const limit = this.options.settings().limits.failedLoginsPerSource;
+    const attempt = { source: this.source, token, limit, closed: this.closed };
+    const login = await this.options.logins.attempt(attempt, () => access.logIn(token));
 
     const attributes = parseTarget(exchange.method, exchange.target);
     const isApply = passed.get('content-type')?.some((type) => /apply-patch/i.test(type)) ?? false;
@@ -121,22 +124,6 @@ export class ProxiedRequest {
         this.options.warn({ requestId: this.id, problem }, 'the apiserver refused to impersonate a user'),
     });
     this.record('apiserver', status);
-  }
-
-  private async logIn(access: Access, token: string): Promise<Login> {
-    const { logins, settings } = this.options;
-    const digest = digestOf(token);
-    if (!logins.mayTry(this.source, digest, settings().limits.failedLoginsPerSource)) {
-      throw new Refusal(429, 'too many logins from this address have failed (proxy.limits.failedLoginsPerSource)');
-    }
-    try {
-      const login = await access.logIn(token);
-      logins.succeeded(digest);
-      return login;
-    } catch (error) {
-      if (error instanceof Refusal && error.status === 401) logins.failed(this.source, digest);
-      throw error;
-    }
   }
 
   private startSpan(passed: ClientHeaders['passed']): void {

@@ -16,10 +16,11 @@ import { defineCounter } from '../support/metrics.js';
 import { Http1Exchange, Http2Exchange, UpgradeExchange, type Exchange } from './exchange.js';
 import { KEEP_ALIVE_MS } from './forward.js';
 import { MAX_HEADER_BYTES, MAX_HEADER_LINES } from './headers.js';
+import { LoginLimiter } from './login-limiter.js';
 import { ProxiedRequest, type RequestOptions } from './proxied-request.js';
 import { Refusal } from './refusal.js';
-import { LoginLimiter, SourceCounts, sourceOf } from './sources.js';
-import { tendSession } from './session-upkeep.js';
+import { SourceCounts, sourceOf } from './sources.js';
+import { closeAfterEnd, tendSession } from './session-upkeep.js';
 
 const refusedConnections = defineCounter('proxy_refused_connections_total', 'Connections over a limit of the proxy.');
 
@@ -29,6 +30,11 @@ const WINDOW_BYTES = 256 * 1024;
 const SESSION_MEMORY_MB = 128;
 /** For a whole HTTP/1.1 request, body included. Replies and tunnels have no limit. */
 const REQUEST_TIMEOUT_MS = 300_000;
+/** An open request keeps its headers in memory, so it counts as one request for each of these that they take. */
+const HEADER_BYTES_PER_REQUEST = 16 * 1024;
+/** What HTTP/2 reckons for a header besides its text, halved for a name or a value. */
+const HEADER_OVERHEAD_BYTES = 16;
+const UNREAD_REFUSALS_PER_SOURCE = 1024;
 const DRAIN_POLL_MS = 25;
 const CLOSE_GRACE_MS = 1000;
 
@@ -51,6 +57,7 @@ export class ProxyServer {
   private readonly sessions = new Set<ServerHttp2Session>();
   private readonly connections = new SourceCounts();
   private readonly streams = new SourceCounts();
+  private readonly refusals = new SourceCounts();
   private readonly open = new Set<ProxiedRequest>();
   private readonly requestOptions: RequestOptions;
   private isDraining = false;
@@ -63,6 +70,7 @@ export class ProxyServer {
       handshakeTimeoutMs: headerTimeout,
       onConnection: (socket) => {
         socket.setKeepAlive(true, KEEP_ALIVE_MS);
+        if (socket.alpnProtocol === 'h2') closeAfterEnd(socket, headerTimeout);
         (socket.alpnProtocol === 'h2' ? this.http2 : this.http1).emit('connection', socket);
       },
     });
@@ -146,7 +154,15 @@ export class ProxyServer {
   private serve(exchange: Exchange): void {
     const source = sourceOf(exchange.remoteAddress);
     const request = new ProxiedRequest(exchange, source, this.requestOptions);
-    if (!this.streams.take(source, this.options.settings().limits.requestsPerSource)) {
+    const headerBytes = exchange.rawHeaders.reduce((sum, text) => sum + text.length + HEADER_OVERHEAD_BYTES, 0);
+    const weight = Math.ceil((exchange.target.length + headerBytes) / HEADER_BYTES_PER_REQUEST);
+    // V8 does not see the memory of HTTP/2's header strings, and would let hundreds of MB of dead ones pile up. It does
+    // see a buffer of the same size, and collects both.
+    if (weight > 1) Buffer.allocUnsafeSlow(headerBytes);
+    if (!this.streams.take(source, this.options.settings().limits.requestsPerSource, weight)) {
+      // A refusal takes memory too, until the client has read it.
+      if (!this.refusals.take(source, UNREAD_REFUSALS_PER_SOURCE, weight)) return exchange.abort();
+      request.closed.onCancel(() => this.refusals.release(source, weight));
       return request.refuse(
         new Refusal(429, 'too many requests from this address are open (proxy.limits.requestsPerSource)'),
       );
@@ -154,7 +170,7 @@ export class ProxyServer {
     this.open.add(request);
     request.closed.onCancel(() => {
       this.open.delete(request);
-      this.streams.release(source);
+      this.streams.release(source, weight);
     });
     void request.run();
   }

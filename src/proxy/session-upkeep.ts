@@ -1,4 +1,5 @@
 import type { ServerHttp2Session } from 'node:http2';
+import type { Socket } from 'node:net';
 import type { ProxySettings } from '../config/schema.js';
 
 /** At 1,000 resets nghttp2 drops a connection with all that is on it, so the client is sent to a new one before that. */
@@ -42,4 +43,15 @@ export function tendSession(
     stream.on('aborted', countReset).on('close', countClose);
   });
   session.on('close', () => [firstRequestTimer, idleTimer, pinger].forEach(clearTimeout));
+}
+
+/** After a GOAWAY, Node only ends its own side of the connection, and would wait for the client's without a limit. */
+export function closeAfterEnd(socket: Socket, waitMs: number): void {
+  // No event reports the end if the client has stopped reading, so this looks for it.
+  let hadEnded = false;
+  const timer = setInterval(() => {
+    if (hadEnded) socket.destroy();
+    hadEnded = socket.writableEnded;
+  }, waitMs).unref();
+  socket.once('close', () => clearInterval(timer));
 }

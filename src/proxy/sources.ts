@@ -1,10 +1,4 @@
-/** What each network source holds and has tried, for the limits that keep one from crowding out the rest. */
-import { hash } from 'node:crypto';
-import { LRUCache } from 'lru-cache';
-
-const MAX_TRACKED = 50_000;
-const FAILURE_WINDOW_MS = 60_000;
-const KNOWN_TOKEN_MS = 24 * 3_600_000;
+/** What each network source holds, for the limits that keep one from crowding out the rest. */
 
 /** An IPv4 client of a listener on `::` has its own address back. */
 export function plainAddress(address: string): string {
@@ -25,49 +19,18 @@ export class SourceCounts {
   total = 0;
   private readonly counts = new Map<string, number>();
 
-  take(source: string, limit: number): boolean {
+  take(source: string, limit: number, weight: number = 1): boolean {
     const count = this.counts.get(source) ?? 0;
     if (count >= limit) return false;
-    this.counts.set(source, count + 1);
-    this.total++;
+    this.counts.set(source, count + weight);
+    this.total += weight;
     return true;
   }
 
-  release(source: string): void {
-    const count = (this.counts.get(source) ?? 1) - 1;
+  release(source: string, weight: number = 1): void {
+    const count = (this.counts.get(source) ?? weight) - weight;
     if (count > 0) this.counts.set(source, count);
     else this.counts.delete(source);
-    this.total--;
-  }
-}
-
-export function digestOf(token: string): string {
-  return hash('sha256', token, 'base64');
-}
-
-/**
- * Limits each source's failed logins in a minute. Past the limit, tokens that have logged in before are still tried,
- * because behind a NAT or a load balancer one guesser shares its address with everyone else.
- */
-export class LoginLimiter {
-  private readonly failures = new LRUCache<string, number>({
-    max: MAX_TRACKED,
-    ttl: FAILURE_WINDOW_MS,
-    noUpdateTTL: true,
-  });
-  private readonly known = new LRUCache<string, true>({ max: MAX_TRACKED, ttl: KNOWN_TOKEN_MS });
-
-  mayTry(source: string, digest: string, limit: number): boolean {
-    return (this.failures.get(source) ?? 0) < limit || this.known.has(digest);
-  }
-
-  succeeded(digest: string): void {
-    this.known.set(digest, true);
-  }
-
-  failed(source: string, digest: string): void {
-    this.known.delete(digest);
-    const count = this.failures.get(source) ?? 0;
-    this.failures.set(source, count + 1);
+    this.total -= weight;
   }
 }
