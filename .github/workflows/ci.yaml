@@ -8,7 +8,10 @@ jobs:
   ci:
     runs-on: ubuntu-24.04
     # The tests name Debian's packages.
-    container: node:${{ matrix.node }}-bookworm
+    # buildah mounts the image's folders, which takes privileges.
+    container:
+      image: node:${{ matrix.node }}-bookworm
+      options: --privileged
     timeout-minutes: 60
     strategy:
       matrix: { node: [20, 24] }

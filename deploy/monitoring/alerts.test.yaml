@@ -100,3 +100,63 @@ tests:
           - exp_labels: { instance: a, severity: warning }
             exp_annotations:
               summary: 'Decision log lines are being lost. Its disk or its reader is slow or full.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_tls_handshake_failures_total{instance="a",cause="expired"}', values: 0+5x30 }
+      - { series: 'kube_auth_bridge_tls_handshake_failures_total{instance="b",cause="hung_up"}', values: 0+5x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeHandshakesFailing
+        exp_alerts:
+          - exp_labels: { instance: a, severity: critical, cause: expired }
+            exp_annotations:
+              summary: 'Handshakes with the bridge keep failing. If they are those of the apiserver, so do its requests. Run check.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_last_review_timestamp_seconds{instance="a"}', values: 60x90 }
+      - { series: 'kube_auth_bridge_last_review_timestamp_seconds{instance="b"}', values: 1+60x90 }
+      - { series: 'kube_auth_bridge_last_review_timestamp_seconds{instance="c"}', values: 0x90 }
+    alert_rule_test:
+      - eval_time: 80m
+        alertname: KubeAuthBridgeSilent
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: 'The apiserver has sent no review for an hour, though it did before. Run check, and look at its log.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_policy_info{job="a",instance="1",hash="x"}', values: 1x30 }
+      - { series: 'kube_auth_bridge_policy_info{job="a",instance="2",hash="y"}', values: 1x30 }
+      - { series: 'kube_auth_bridge_policy_info{job="b",instance="1",hash="x"}', values: 1x30 }
+      - { series: 'kube_auth_bridge_policy_info{job="b",instance="2",hash="x"}', values: 1x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgePolicyDrift
+        exp_alerts:
+          - exp_labels: { job: a, severity: warning }
+            exp_annotations:
+              summary: 'Bridges of one job have decided by different policies for 15 minutes. Compare their files.'
+  - interval: 1m
+    input_series:
+      - {
+          series: 'kube_auth_bridge_certificate_expiry_timestamp_seconds{instance="a",certificate="client"}',
+          values: 86400x30,
+        }
+      - {
+          series: 'kube_auth_bridge_certificate_expiry_timestamp_seconds{instance="a",certificate="ca"}',
+          values: 86400x30,
+        }
+      - {
+          series: 'kube_auth_bridge_certificate_expiry_timestamp_seconds{instance="b",certificate="client"}',
+          values: 8640000x30,
+        }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeCertificateExpiring
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning, certificate: client }
+            exp_annotations:
+              summary: 'A certificate ends within 30 days. Run init --renew, or replace the file.'
+          - exp_labels: { instance: a, severity: warning, certificate: ca }
+            exp_annotations:
+              summary: 'A certificate ends within 30 days. Run init --renew, or replace the file.'

@@ -49,3 +49,23 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'Decision log lines are being lost. Its disk or its reader is slow or full.'
+      - alert: KubeAuthBridgeHandshakesFailing
+        expr: 'rate(kube_auth_bridge_tls_handshake_failures_total{cause!~"hung_up|protocol|timeout"}[5m]) > 0'
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Handshakes with the bridge keep failing. If they are those of the apiserver, so do its requests. Run check.'
+      # With init --narrow, or on a cluster that only exempt identities use, silence can be normal: lengthen the hour.
+      - alert: KubeAuthBridgeSilent
+        expr: 'time() - (kube_auth_bridge_last_review_timestamp_seconds > 0) > 3600'
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The apiserver has sent no review for an hour, though it did before. Run check, and look at its log.'
+      # Add the label that tells your clusters apart, if one Prometheus sees several.
+      - alert: KubeAuthBridgePolicyDrift
+        expr: 'count by (job) (count by (job, hash) (kube_auth_bridge_policy_info)) > 1'
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Bridges of one job have decided by different policies for 15 minutes. Compare their files.'

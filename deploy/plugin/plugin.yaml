@@ -41,7 +41,8 @@ spec:
           }
       containers:
         - name: plugin
-          image: localhost/kube-auth-bridge:0.1.0
+          # Any node may run it, so push the image of deploy/Dockerfile to a registry that they all reach, and name it here.
+          image: registry.example.com/kube-auth-bridge:0.1.0
           args:
             - plugin
             - serve

@@ -85,24 +85,35 @@ cases:
     user: ann
     resource: { verb: impersonate, resource: users, name: 'system:kube-scheduler' }
     expect: deny
-    reason: no-impersonating-exempt
+    reason: no-impersonating
   - name: impersonating a node
     user: ann
     resource: { verb: impersonate, resource: users, name: 'system:node:a' }
     expect: deny
-    reason: no-impersonating-exempt
+    reason: no-impersonating
   - name: impersonating an exempt account
     user: ann
     resource: { verb: impersonate, resource: serviceaccounts, namespace: kube-system, name: default }
     expect: deny
-    reason: no-impersonating-exempt
+    reason: no-impersonating
   - name: impersonating an exempt group
     user: ann
     resource: { verb: impersonate, resource: groups, name: 'kubeadm:cluster-admins' }
     expect: deny
-    reason: no-impersonating-exempt
+    reason: no-impersonating
   - name: impersonating a colleague
     user: ann
+    resource: { verb: impersonate, resource: users, name: bob }
+    expect: deny
+    reason: no-impersonating
+  - name: impersonating an ordinary service account
+    user: ann
+    resource: { verb: impersonate, resource: serviceaccounts, namespace: apps, name: deployer }
+    expect: deny
+    reason: no-impersonating
+  - name: impersonating in an emergency
+    user: ann
+    groups: [break-glass]
     resource: { verb: impersonate, resource: users, name: bob }
     expect: no_opinion
   - name: constrained impersonation
@@ -110,11 +121,11 @@ cases:
     resource: { verb: 'impersonate:arbitrary-node', apiGroup: authentication.k8s.io, resource: nodes, name: a }
     expect: deny
     reason: no-constrained-impersonation
-  - name: minting an exempt token
+  - name: minting a token
     user: ann
-    resource: { verb: create, resource: serviceaccounts, subresource: token, namespace: kube-system, name: default }
+    resource: { verb: create, resource: serviceaccounts, subresource: token, namespace: apps, name: deployer }
     expect: deny
-    reason: exempt-namespaces-read-only
+    reason: no-minting-tokens
   - name: running a workload as an exempt account
     user: ann
     resource: { verb: create, apiGroup: batch, resource: jobs, namespace: kube-auth-bridge }

@@ -113,14 +113,33 @@ function describeSyntaxError(name: string, text: string, { reason, mark }: yaml.
   return `${name}:${line}: not valid YAML: ${reason}${hint}`;
 }
 
+export interface YamlOptions {
+  /** With this, the last of a repeated key counts, as in Go's lenient reader. It is told of the first such line. */
+  onRepeatedKey?: (line: number) => void;
+}
+
 /** Throws a UserError for bad syntax, a repeated key, an unknown tag, a second document or an alias bomb. */
-export function parseYaml(name: string, text: string): YamlDocument {
+export function parseYaml(
+  name: string,
+  text: string,
+  { onRepeatedKey }: YamlOptions = {},
+  lastKeyWins: boolean = false,
+): YamlDocument {
   const recorder = new LineRecorder();
   let data: unknown;
   try {
-    data = yaml.load(text, { schema: SCHEMA, listener: recorder.listen, maxTotalMergeKeys: MAX_ALIASED_VALUES });
+    data = yaml.load(text, {
+      schema: SCHEMA,
+      json: lastKeyWins,
+      listener: recorder.listen,
+      maxTotalMergeKeys: MAX_ALIASED_VALUES,
+    });
   } catch (error) {
-    throw error instanceof yaml.YAMLException ? new UserError(describeSyntaxError(name, text, error)) : error;
+    if (!(error instanceof yaml.YAMLException)) throw error;
+    if (!onRepeatedKey || error.reason !== 'duplicated mapping key')
+      throw new UserError(describeSyntaxError(name, text, error));
+    onRepeatedKey(error.mark.line + 1);
+    return parseYaml(name, text, {}, true);
   }
   // Without aliases, a file has fewer values than characters.
   if (mayHaveAliases(text) && countValues(data, CHARACTERS_PER_VALUE) > text.length + MAX_ALIASED_VALUES) {

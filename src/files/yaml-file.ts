@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { UserError } from '../support/errors.js';
-import { parseYaml, type YamlDocument } from './yaml-document.js';
+import { parseYaml, type YamlDocument, type YamlOptions } from './yaml-document.js';
 
 export type YamlPath = readonly PropertyKey[];
 
@@ -19,8 +19,9 @@ export class YamlFile {
   constructor(
     readonly name: string,
     content: string | YamlDocument,
+    options?: YamlOptions,
   ) {
-    this.document = typeof content === 'string' ? parseYaml(name, content) : content;
+    this.document = typeof content === 'string' ? parseYaml(name, content, options) : content;
     this.data = this.document.data;
   }
 

@@ -33,7 +33,8 @@ export class Signing {
     const ask: SigningOptions['ask'] = (plugin, request, context) => running.engine.sign(plugin, request, context);
     import('../signing/controller.js')
       .then(({ startSigning }) => {
-        if (!signal.aborted) startSigning({ entries, kubernetes, log: this.log, signal, tracer, ask, onProblem });
+        if (!signal.aborted)
+          startSigning({ entries, kubernetes, log: this.log, reloader: this.reloader, signal, tracer, ask, onProblem });
       })
       .catch((error: unknown) => this.reloader.report('signing', 'signing', messageOf(error)));
   }

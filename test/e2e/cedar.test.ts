@@ -84,15 +84,17 @@ describe.skipIf(!kubernetes)('cedar behind a real kube-apiserver', () => {
     expect((await list('node-2')).stderr).toContain('must select its own node');
   });
 
-  test('a cluster-admin cannot become an exempt identity', async () => {
+  test('a cluster-admin cannot become another identity', async () => {
     for (const command of [
       'get pods --as system:kube-scheduler',
       'get pods --as x --as-group system:masters',
       'create token -n kube-auth-bridge cedar',
       'get secrets -A',
+      'get pods --as bob',
+      'get pods --as system:serviceaccount:monitoring:node-agent',
+      'create token -n monitoring node-agent',
     ])
       expect((await ann(command)).stderr).toContain('exempt from policy');
-    expect((await ann('auth whoami --as bob')).stdout).toContain('bob');
   });
 
   test('a Policy takes effect when applied, and ends when deleted', async () => {

@@ -76,9 +76,10 @@ export class TestBridge extends WebhookClient {
     this.child = await startNode([CLI, 'serve', '--config', this.configFile], { env });
   }
 
-  /** Runs a command that takes --config. */
+  /** Runs a command that takes --config. The bridge runs as the tests do, and not as the pod's user. */
   command(name, ...args) {
-    return runCli([name, '--config', this.configFile, ...args]);
+    const user = name === 'check' ? ['--user', `${process.getuid()}:${process.getgid()}`] : [];
+    return runCli([name, '--config', this.configFile, ...user, ...args]);
   }
 
   async probe(path) {

@@ -1,16 +1,17 @@
 // The apiserver never asks the bridge about an exempt identity, so no forbid binds someone who can become one.
 // Add whatever you gave to init's --exempt-namespace and --exempt-user.
 
-@id("no-impersonating-exempt")
-@reason("that identity is exempt from policy")
+// Nor does a forbid on a person or a group bind any other user or service account that they can act as.
+@id("no-impersonating")
+@reason("another identity could be exempt from policy, or outside the policies that bind you")
 forbid (principal, action == k8s::Action::"impersonate", resource)
-when {
-  resource is k8s::Node ||
-  (resource is k8s::User && resource.name like "system:*") ||
-  (resource is k8s::ServiceAccount && ["kube-system", "kube-auth-bridge"].contains(resource.namespace)) ||
-  (resource is k8s::Group &&
-   ["system:masters", "system:nodes", "kubeadm:cluster-admins", "break-glass"].contains(resource.name))
-}
+unless { principal in k8s::Group::"break-glass" };
+
+// Add any controller that mints tokens for other accounts.
+@id("no-minting-tokens")
+@reason("a service account could be exempt from policy, or outside the policies that bind you")
+forbid (principal, action, resource is k8s::Resource)
+when { resource.resource == "serviceaccounts" && resource has subresource && resource.subresource == "token" }
 unless { principal in k8s::Group::"break-glass" };
 
 // Constrained impersonation has verbs of its own, such as impersonate:user-info, on these resources.
@@ -23,7 +24,7 @@ when {
 }
 unless { principal in k8s::Group::"break-glass" };
 
-// Stops minting a token, running or changing a workload, and exec. Plain reads and logs stay open.
+// Stops running or changing a workload, and exec. Plain reads and logs stay open.
 @id("exempt-namespaces-read-only")
 @reason("this namespace's service accounts are exempt from policy, so it is read-only")
 forbid (principal, action, resource is k8s::Resource)

@@ -63,6 +63,13 @@ function* readDynamicFile({ name, text }: NamedText, byUserId: boolean, warn: Wa
   for (const key of LIST_KEYS) yield* readList(key, root.get(key), dialect, warn);
 }
 
+/** A repeated key is no error here, since refusing the edit would leave a removed role its access. */
+function readConfigMapList(key: ListKey, { name, text }: NamedText, warn: Warn): Generator<Listed> {
+  const onRepeatedKey = (line: number): void =>
+    warn(`${name}:${line}: the key on this line is given twice, and the last counts; remove the other`);
+  return readList(key, Field.fromYaml(name, text.trim() === '``' ? '' : text, { onRepeatedKey }), CONFIG_MAP, warn);
+}
+
 export const documentJob: ParseJob<Input, Listed | { summary: Summary }> = {
   name: 'aws-mappings',
   mayBeCostly: mayHaveAliases,
@@ -72,7 +79,7 @@ export const documentJob: ParseJob<Input, Listed | { summary: Summary }> = {
     if (kind === 'config') yield* readConfigFile(input, warnings.add);
     else if (kind === 'dynamic' || kind === 'dynamic by user id')
       yield* readDynamicFile(input, kind !== 'dynamic', warnings.add);
-    else yield* readList(kind, Field.fromYaml(name, text.trim() === '``' ? '' : text), CONFIG_MAP, warnings.add);
+    else yield* readConfigMapList(kind, input, warnings.add);
     for (const warning of warnings.kept) yield { warning };
     yield { leftOut: warnings.leftOut };
   },

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { messageOf, UserError } from '../../support/errors.js';
+import type { YamlOptions } from '../../files/yaml-document.js';
 import { YamlFile, type YamlPath } from '../../files/yaml-file.js';
 
 const ACCOUNT_DIGITS = 12;
@@ -12,8 +13,8 @@ export class Field {
     private readonly locate: (path: YamlPath, message: string) => string,
   ) {}
 
-  static fromYaml(name: string, text: string): Field {
-    const yaml = new YamlFile(name, text);
+  static fromYaml(name: string, text: string, options?: YamlOptions): Field {
+    const yaml = new YamlFile(name, text, options);
     return new Field(yaml.data, [], (path, message) => yaml.describe(path, message));
   }
 

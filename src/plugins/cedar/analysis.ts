@@ -1,9 +1,10 @@
 /** What one policy's text says, wherever it stands. */
 import type { DetailedError, PolicyJson } from '@cedar-policy/cedar-wasm/nodejs';
 import { LRUCache } from 'lru-cache';
-import { asUid, constraintsOf, dig, type Constraints } from './constraints.js';
+import { asUid, constraintsOf, dig, isPlain, type Constraints } from './constraints.js';
 import { withCedar } from './engine.js';
 import { GROUP, LIST_ATTRIBUTES } from './entities.js';
+import { findMisspellings } from './misspellings.js';
 import { fillShape, type Shape } from './shape.js';
 import type { Piece } from './split.js';
 
@@ -22,9 +23,12 @@ export interface Analysis {
   groups: readonly string[];
   /** Those of LIST_ATTRIBUTES that it reads or tests for. */
   lists: readonly string[];
+  readsTime: boolean;
+  /** Whether `constraints` say all that it asks of a request. */
+  isPlain: boolean;
   isAdmission: boolean;
-  /** Whether it permits a named resource and says nothing of subresources, which it therefore permits too. */
-  permitsSubresources: boolean;
+  /** What it does that its author is unlikely to mean. */
+  warnings: readonly string[];
 }
 
 export interface Finding {
@@ -49,6 +53,7 @@ interface Survey {
   depth: number;
   groups: Set<string>;
   attributes: Set<unknown>;
+  readsContext: boolean;
 }
 
 function survey(value: unknown, depth: number, found: Survey): Survey {
@@ -56,6 +61,7 @@ function survey(value: unknown, depth: number, found: Survey): Survey {
   found.depth = Math.max(found.depth, depth);
   // In `has a.b` it is a list.
   if ('attr' in value) for (const name of [value.attr].flat()) found.attributes.add(name);
+  if ('Var' in value && value.Var === 'context') found.readsContext = true;
   const uid = asUid(value);
   if (uid?.type === GROUP) found.groups.add(uid.id);
   // An operator takes two levels of JSON.
@@ -88,13 +94,18 @@ export function analyse({ text, depth }: Piece, shape?: Shape): Analysis | Findi
     return [{ message: `brackets nest over ${MAX_BRACKET_DEPTH} deep; flatten the policy` }];
   const json = parse(text, shape);
   if (Array.isArray(json)) return json;
-  const found = survey(json, 0, { depth: 0, groups: new Set(), attributes: new Set() });
+  const found = survey(json, 0, { depth: 0, groups: new Set(), attributes: new Set(), readsContext: false });
   // Cedar joins a policy's clauses with && too.
   if (found.depth + json.conditions.length > MAX_EXPRESSION_DEPTH) {
     const advice = 'write a chain of || as [...].contains(...), or split the policy';
     return [{ message: `operators nest or chain over ${MAX_EXPRESSION_DEPTH} deep; ${advice}` }];
   }
   const constraints = constraintsOf(json);
+  const warnings = [...findMisspellings(json.conditions)].map((advice) => `a comparison can never hold: ${advice}`);
+  if (json.effect === 'permit' && constraints.has('resource.resource') && !found.attributes.has('subresource'))
+    warnings.push(
+      'this permits subresources too, such as exec; to leave them out, add unless { resource has subresource }',
+    );
   return {
     text,
     effect: json.effect,
@@ -104,7 +115,8 @@ export function analyse({ text, depth }: Piece, shape?: Shape): Analysis | Findi
     groups: [...found.groups],
     lists: LIST_ATTRIBUTES.filter((name) => found.attributes.has(name)),
     isAdmission: isAdmission(json),
-    permitsSubresources:
-      json.effect === 'permit' && constraints.has('resource.resource') && !found.attributes.has('subresource'),
+    readsTime: found.readsContext,
+    isPlain: isPlain(json, constraints),
+    warnings,
   };
 }

@@ -98,11 +98,7 @@ function* checkPolicies({ name, text, known }: Input): Generator<Item> {
       findings.add('warnings', piece, { message: 'skipped an admission policy, which an authorizer cannot enforce' });
       continue;
     }
-    if (analysis.permitsSubresources) {
-      const message =
-        'this permits subresources too, such as exec; to leave them out, add unless { resource has subresource }';
-      findings.add('warnings', piece, { message });
-    }
+    for (const message of analysis.warnings) findings.add('warnings', piece, { message });
     yield { line: piece.line, policy: analysis };
     if (shape && cleanShapes.has(shape.text)) continue;
     batch.push({ ...piece, shape });

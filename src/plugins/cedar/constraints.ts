@@ -91,7 +91,7 @@ function typeTest(subject: string | undefined, type: unknown): Constraint | unde
 }
 
 /** The constraint that an expression is exactly equal to, if it is that simple. */
-function constraintOf(expression: unknown): Constraint | undefined {
+export function constraintOf(expression: unknown): Constraint | undefined {
   const [operator = ''] = Object.keys(expression ?? {});
   const [left, right] = [dig(expression, operator, 'left'), dig(expression, operator, 'right')];
   switch (operator) {
@@ -153,4 +153,17 @@ export function constraintsOf(policy: PolicyJson): Constraints {
     else if (constraint) add(constraint);
   }
   return constraints;
+}
+
+/** Whether its constraints say all that its conditions do, apart from leaving out subresources. */
+export function isPlain(policy: PolicyJson, constraints: Constraints): boolean {
+  const isStated = (condition: unknown): boolean => {
+    const [facet, values] = constraintOf(condition) ?? [];
+    const tested = `${String(dig(condition, 'has', 'left', 'Var'))}.${String(dig(condition, 'has', 'attr'))}`;
+    if (!facet) return FACETS.some((name) => name === tested && constraints.has(name));
+    return new Set(values).size === constraints.get(facet)?.filter((value) => values?.includes(value)).length;
+  };
+  return policy.conditions.every(({ kind, body }) =>
+    kind === 'when' ? conjunctsOf(body).every(isStated) : dig(body, 'has', 'attr') === 'subresource',
+  );
 }

@@ -5,7 +5,7 @@ import { accessOf, isAmbiguous, USER } from './entities.js';
 import { Evaluation, type Queues } from './evaluation.js';
 import type { Tier } from './tier.js';
 
-/** A verdict holds until the next revision. */
+/** A verdict that does not depend on the time holds until the next revision. */
 const CACHED = { cacheForMs: 3_600_000 };
 
 function reasonOf({ effect, name, reason }: Policy): string {
@@ -17,7 +17,7 @@ export async function decide(
   tiers: readonly Tier[],
   request: AuthorizeRequest,
   call: Pick<CallContext, 'signal'>,
-  { queues, onPermitError }: { queues: Queues; onPermitError: (message: string) => void },
+  { queues, clock, onPermitError }: { queues: Queues; clock: () => number; onPermitError: (message: string) => void },
 ): Promise<AuthorizeAnswer> {
   const access = accessOf(request);
   if (!access) return noOpinion('', CACHED);
@@ -26,12 +26,13 @@ export async function decide(
   }
   // So that an open permit never admits system:anonymous.
   const takesPermits = access.principal.uid.type !== USER || !request.user.username.startsWith('system:');
-  const evaluation = new Evaluation(access, queues, call);
+  const evaluation = new Evaluation(access, queues, call, clock());
+  const caching = (): typeof CACHED | undefined => (evaluation.dependsOnTime ? undefined : CACHED);
   for (const policies of tiers.map(({ current }) => current)) {
     const forbid = await policies.findForbid(evaluation);
-    if (forbid) return deny(reasonOf(forbid), CACHED);
+    if (forbid) return deny(reasonOf(forbid), caching());
     const permit = takesPermits && (await policies.findPermit(evaluation, onPermitError));
-    if (permit) return allow(reasonOf(permit), CACHED);
+    if (permit) return allow(reasonOf(permit), caching());
   }
-  return noOpinion('', CACHED);
+  return noOpinion('', caching());
 }

@@ -18,7 +18,7 @@ interface Snapshot {
 }
 
 /** Hidden names are editors' scratch files, and the kubelet's own entries in a ConfigMap mount. */
-async function listFiles(directory: string): Promise<string[]> {
+export async function listFiles(directory: string): Promise<string[]> {
   const names = await readdir(directory).catch((error: unknown) => {
     throw new UserError(`${directory}: cannot be listed (${messageOf(error)}); create it or correct the path`);
   });

@@ -55,7 +55,7 @@ function failure(errors: readonly Cedar.DetailedError[]): Error {
   return new Error(errors.map(({ message }) => message).join('; '));
 }
 
-export type Query = Pick<Cedar.StatefulAuthorizationCall, 'principal' | 'action' | 'resource' | 'entities'>;
+export type Query = Pick<Cedar.StatefulAuthorizationCall, 'principal' | 'action' | 'resource' | 'context' | 'entities'>;
 
 /** Policies, whose IDs are their positions. The library holds the sets in recent use, and parses another when needed. */
 export class ParsedSet {
@@ -78,7 +78,7 @@ export class ParsedSet {
 
   evaluate(query: Query): Cedar.Diagnostics {
     const preparsedPolicySetId = this.obtainId();
-    const answer = withCedar((cedar) => cedar.statefulIsAuthorized({ ...query, context: {}, preparsedPolicySetId }));
+    const answer = withCedar((cedar) => cedar.statefulIsAuthorized({ ...query, preparsedPolicySetId }));
     if (answer.type === 'failure') throw failure(answer.errors);
     return answer.response.diagnostics;
   }

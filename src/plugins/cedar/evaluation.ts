@@ -42,12 +42,15 @@ function outcomeOf(policies: readonly Policy[], { reason, errors }: Diagnostics)
 
 /** One request's calls to Cedar. They end when its call times out or is cancelled. */
 export class Evaluation {
+  /** Whether a policy that could apply reads `context.now`, so that the verdict may change by itself. */
+  dependsOnTime = false;
   private readonly pace: Pace;
 
   constructor(
     readonly access: Access,
     private readonly queues: Queues,
     private readonly call: Pick<CallContext, 'signal'>,
+    private readonly now: number,
   ) {
     const onResume = (): void => call.signal.throwIfAborted();
     this.pace = createPacer({ onResume, queue: queues.turns, firstSliceMs: FIRST_SLICE_MS });
@@ -56,14 +59,15 @@ export class Evaluation {
   /** Hands outcomes to `isFinal` until it returns true, or every bundle has been evaluated. */
   async evaluate(bundles: readonly Bundle[], isFinal: (outcome: Outcome) => boolean): Promise<void> {
     const wide: Policy[] = [];
+    this.dependsOnTime ||= bundles.some(({ mentions }) => mentions.readsTime);
     for (const { policies, mentions, set } of bundles) {
       await this.pace();
-      const query = queryOf(this.access, mentions);
+      const query = queryOf(this.access, mentions, this.now);
       if (weigh(query, MAX_INLINE_VALUES) > MAX_INLINE_VALUES) wide.push(...policies);
       else if (isFinal(outcomeOf(policies, set.evaluate(query)))) return;
     }
     if (wide.length === 0) return;
-    const input = { texts: wide.map(({ text }) => text), query: queryOf(this.access, mentionsOf(wide)) };
+    const input = { texts: wide.map(({ text }) => text), query: queryOf(this.access, mentionsOf(wide), this.now) };
     await this.queues.worker.run(requestJob, input, {
       subject: 'the request',
       cost: weigh(input, Infinity),

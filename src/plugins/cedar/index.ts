@@ -7,6 +7,7 @@ import { pathIn, strictObject } from '../../files/schema.js';
 import { decide } from './decide.js';
 import { followDirectory } from './directory-store.js';
 import { Queues } from './evaluation.js';
+import { summarizeDirectories } from './summary.js';
 import { Tier } from './tier.js';
 
 /** The latest permit that could not be evaluated stays a warning until the policies change. */
@@ -49,7 +50,7 @@ async function start(stores: readonly Store[], host: BuiltinHost): Promise<Handl
     authorize(request, call) {
       if (host.signal.aborted) throw new PluginError('UNAVAILABLE', 'the plugin has stopped');
       if (!host.state.ready) throw new PluginError('UNAVAILABLE', host.state.message);
-      return decide(tiers, request, call, { queues, onPermitError });
+      return decide(tiers, request, call, { queues, clock: host.clock ?? Date.now, onPermitError });
     },
   };
 }
@@ -69,6 +70,12 @@ export const builtin: Builtin = {
       );
     return strictObject({ stores }).transform((config): ConfiguredBuiltin => ({
       roles: ['authorize'],
+      isSelfContained: config.stores.every(({ directory }) => directory),
+      listRules: (maxFileBytes) =>
+        summarizeDirectories(
+          config.stores.flatMap(({ directory }) => directory ?? []),
+          maxFileBytes,
+        ),
       start: (host) => start(config.stores, host),
     }));
   },

@@ -1,5 +1,6 @@
 /** The part of a request that some policies can see, and what it costs Cedar to read. */
 import type { EntityJson } from '@cedar-policy/cedar-wasm/nodejs';
+import type { Analysis } from './analysis.js';
 import type { Query } from './engine.js';
 import { ACTION, GROUP, isSame, LIST_ATTRIBUTES, type Access, type Entity } from './entities.js';
 
@@ -9,15 +10,17 @@ const CHARACTERS_PER_VALUE = 32;
 export interface Mentions {
   groups: ReadonlySet<string>;
   lists: ReadonlySet<string>;
+  readsTime: boolean;
 }
 
 const NONE: ReadonlySet<string> = new Set();
 const setOf = (names: readonly string[]): ReadonlySet<string> => (names.length > 0 ? new Set(names) : NONE);
 
-export function mentionsOf(policies: readonly { groups: readonly string[]; lists: readonly string[] }[]): Mentions {
+export function mentionsOf(policies: readonly Pick<Analysis, 'groups' | 'lists' | 'readsTime'>[]): Mentions {
   return {
     groups: setOf(policies.flatMap(({ groups }) => groups)),
     lists: setOf(policies.flatMap(({ lists }) => lists)),
+    readsTime: policies.some(({ readsTime }) => readsTime),
   };
 }
 
@@ -27,7 +30,7 @@ function withLists({ uid, attrs }: Entity, lists: Mentions['lists']): Entity {
 }
 
 /** Its own cost does not grow with the parts of the request that it leaves out. */
-export function queryOf({ principal, groups, verb, resource }: Access, mentions: Mentions): Query {
+export function queryOf({ principal, groups, verb, resource }: Access, mentions: Mentions, now: number): Query {
   const [fewer, more] = groups.size < mentions.groups.size ? [groups, mentions.groups] : [mentions.groups, groups];
   const target = resource.uid.type === GROUP ? resource.uid.id : undefined;
   const named = [...fewer].filter((id) => more.has(id) && id !== target).map((id) => ({ type: GROUP, id }));
@@ -35,7 +38,10 @@ export function queryOf({ principal, groups, verb, resource }: Access, mentions:
   const entities: EntityJson[] = [{ ...withLists(principal, mentions.lists), parents }];
   if (!isSame(principal, resource)) entities.push({ ...withLists(resource, mentions.lists), parents: [] });
   for (const uid of named) entities.push({ uid, attrs: { name: uid.id }, parents: [] });
-  return { principal: principal.uid, action: { type: ACTION, id: verb }, resource: resource.uid, entities };
+  const context: Query['context'] = mentions.readsTime
+    ? { now: { __extn: { fn: 'datetime', arg: new Date(now).toISOString() } } }
+    : {};
+  return { principal: principal.uid, action: { type: ACTION, id: verb }, resource: resource.uid, context, entities };
 }
 
 /** The number of values in a query, with long text counting as several. It stops counting once it is past `limit`. */

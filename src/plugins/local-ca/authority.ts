@@ -33,13 +33,16 @@ export class Authority {
 
   constructor(pem: { cert: string; key: string }, paths: { cert: string; key: string }) {
     const chain = parseCertificates(pem.cert, paths.cert);
-    if (!chain[0].ca) throw new UserError(`${paths.cert}: may not sign certificates; put a CA's certificate first`);
+    this.certificate = new x509.X509Certificate(chain[0].raw);
+    // A version 1 certificate has no extensions with which to say that it is a CA. Go takes it for one if it is a root.
+    const isVersion1Root = this.certificate.extensions.length === 0 && chain[0].checkIssued(chain[0]);
+    if (!chain[0].ca && !isVersion1Root)
+      throw new UserError(`${paths.cert}: may not sign certificates; put a CA's certificate first`);
     const key = createPrivateKey(pem.key);
     const algorithm = algorithmOf(key);
     if (!algorithm) throw new UserError(`${paths.key}: is not supported; use RSA, or ECDSA on P-256, P-384 or P-521`);
     this.algorithm = algorithm;
     this.keyDer = key.export({ type: 'pkcs8', format: 'der' });
-    this.certificate = new x509.X509Certificate(chain[0].raw);
     this.intermediates = chain.filter(({ subject, issuer }) => subject !== issuer).join('');
   }
 
