@@ -6,6 +6,8 @@ import { compareThroughApiserver, measureDelays } from './apiserver.js';
 import { CONTENDERS, type ContenderName } from './contenders.js';
 import { measureMemory, measureStartUp } from './footprint.js';
 import { compareMetrics } from './metrics.js';
+import { measureDiff, measureNarrowing } from './policy-change.js';
+import { compareProxies } from './proxy.js';
 import { measureScaling } from './scaling.js';
 import { compareWebhooks } from './webhooks.js';
 import { createWorkbench, run, type Workbench } from './workbench.js';
@@ -38,6 +40,9 @@ const SECTIONS: Record<string, (bench: Workbench, flags: Flags) => Promise<strin
     return table;
   },
   apiserver: compareThroughApiserver,
+  diff: measureDiff,
+  narrowing: measureNarrowing,
+  proxy: compareProxies,
   'start-up': measureStartUp,
   memory: measureMemory,
   scaling: measureScaling,

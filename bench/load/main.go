@@ -26,6 +26,7 @@ var (
 	rate     = flag.Int("rate", 0, "requests a second; 0 is as many as possible")
 	duration = flag.Duration("for", 3*time.Second, "when to stop")
 	limit    = flag.Int64("count", 10_000_000, "or after how many")
+	secrets  = flag.Int64("secrets-every", 4, "of so many requests to an apiserver, one is for a secret")
 	repeat   = flag.Bool("repeat", false, "send the same 1,000 reviews over and over")
 )
 
@@ -60,7 +61,7 @@ func send(client *http.Client, request *http.Request) (int, []byte) {
 // An allowed request finds no such pod, and a denied one is forbidden.
 func askApiserver(client *http.Client, n int64) {
 	resource, want := "pods", http.StatusNotFound
-	if n%4 == 0 {
+	if n%*secrets == 0 {
 		resource, want = "secrets", http.StatusForbidden
 	}
 	request := must(http.NewRequest("GET", fmt.Sprintf("%s/api/v1/namespaces/default/%s/x%d", *url, resource, n), nil))

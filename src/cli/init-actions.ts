@@ -2,7 +2,7 @@
 import { join, resolve } from 'node:path';
 import { renew } from '../setup/certificates.js';
 import { init, initProxy } from '../setup/init.js';
-import { rotateCa } from '../setup/rotate-ca.js';
+import { rotateCa, type RotationOptions } from '../setup/rotate-ca.js';
 import { update } from '../setup/update.js';
 import { messageOf, UserError } from '../support/errors.js';
 
@@ -62,10 +62,10 @@ async function runUpdate(dir: string, flags: InitFlags): Promise<string> {
   ].join('\n');
 }
 
-async function readLastClient(dir: string): Promise<string> {
+async function readLastReview(dir: string): ReturnType<RotationOptions['readLastReview']> {
   const { callAdmin } = await import('./admin-client.js');
   try {
-    return (await callAdmin({ config: join(dir, 'bridge.yaml') }, (admin) => admin.status({}))).clientCertificate;
+    return await callAdmin({ config: join(dir, 'bridge.yaml') }, (admin) => admin.status({}));
   } catch (error) {
     throw new UserError(
       `cannot tell whether the apiserver uses its new certificate: ${messageOf(error)}; or pass --force`,
@@ -109,6 +109,6 @@ export async function runInit(flags: InitFlags): Promise<string> {
   const dir = resolve(flags.dir);
   if (flags.renew) return `Renewed the certificates in ${dir}/pki until ${await renew(dir, flags.host)}.`;
   if (flags.rotateCa)
-    return rotateCa(flags.rotateCa, { dir, force: flags.force ?? false, readLastClient: () => readLastClient(dir) });
+    return rotateCa(flags.rotateCa, { dir, force: flags.force ?? false, readLastReview: () => readLastReview(dir) });
   return flags.update ? runUpdate(dir, flags) : runFirst(dir, flags);
 }

@@ -65,7 +65,7 @@ export function addInit(program: Command): void {
     )
     .option('--no-narrow', 'with --update: have it send all again')
     .addOption(
-      new Option('--renew', 'only reissue the certificates, from the same CA; safe while all is running').conflicts([
+      new Option('--renew', 'only reissue the certificates, from the same CA; nothing needs a restart').conflicts([
         ...SETTINGS,
         'force',
         'rotateCa',

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { DeferredPlugin } from '../client/deferred.js';
 import { loadCases } from '../config/cases.js';
 import { loadConfig, type Config } from '../config/load.js';
@@ -102,6 +103,12 @@ async function checkPolicy(
   findings.leftOut.push(
     ...[...leftOut].map((name) => `plugin "${name}" and its files, since it needs a key, a network or an endpoint`),
   );
+  const absentTokens = new Map(
+    [...config.plugins].flatMap(([name, { configured }]) =>
+      options.offline && configured?.tokenFile && !existsSync(configured.tokenFile) ? [[name, configured.tokenFile]] : [],
+    ),
+  );
+  findings.leftOut.push(...[...absentTokens].map(([name, file]) => `plugin "${name}"'s tokens, since there is no ${file}`));
   const clock = new Clock();
   clock.at = options.at;
   const engine = await startEngine(config, options, leftOut, clock);
@@ -109,12 +116,13 @@ async function checkPolicy(
     const simulation = new Simulation(engine, front, rbac, clock);
     const waiting = cases || rbac ? await waitForPlugins(engine, leftOut) : [];
     findings.errors.push(...waiting.map((plugin) => `not ready, so its answers say little: ${plugin}`));
-    const results = cases ? await runCases(simulation, cases, leftOut, findings) : [];
+    const results = cases ? await runCases(simulation, cases, { authorize: leftOut, authenticate: new Set([...leftOut, ...absentTokens.keys()]) }, findings) : [];
     const problems = engine.plugins.all
       .filter(({ name }) => !leftOut.has(name))
       .flatMap(({ client }) => client.status().problems);
     findings.errors.push(...problems);
-    findings.warnings.push(...engine.plugins.warnings, ...(rbac?.warnings ?? []));
+    const isOfAbsentFile = (warning: string): boolean => [...absentTokens.values()].some((file) => warning.includes(file));
+    findings.warnings.push(...engine.plugins.warnings.filter((warning) => !isOfAbsentFile(warning)), ...(rbac?.warnings ?? []));
     if (problems.length > 0) return results;
 
     const chain = await readChainRules(config);
@@ -130,7 +138,9 @@ async function checkPolicy(
 }
 
 async function inspect(options: CheckOptions, findings: Findings): Promise<CaseResult[]> {
-  const { config: configFile, offline, at: now = Date.now() } = options;
+  const { config: configFile, offline } = options;
+  // --at is for a policy's time limits. Certificates will have been renewed by then.
+  const now = Date.now();
   const config = await loadConfig(configFile);
   const { server, proxy } = config;
   const front = await FrontModel.load(config, options);

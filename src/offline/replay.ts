@@ -96,7 +96,7 @@ export class Replay {
     if (!isObject(annotations) || annotations[DECISION] === undefined) return this.count(skipped('noDecision'), place);
     const code = isObject(responseStatus) ? responseStatus.code : undefined;
     const target = uri.includes('?') ? uri.replace(VOLATILE, '') : uri;
-    const outcome = `${String(annotations[DECISION])} ${code === 201 || code === 403 ? code : 0} ${String(annotations[REASON]).slice(0, 5)}`;
+    const outcome = `${annotations[DECISION] === 'allow'} ${code === 201 || code === 403 ? code : 0} ${String(annotations[REASON]).slice(0, 5)}`;
     const key = `${outcome} ${String(event.verb)} ${target} ${userKey(event.user)}${userKey(event.impersonatedUser)}`;
     const known = this.findings.get(key);
     if (known) return this.count(known, place);

@@ -38,14 +38,15 @@ async function observe(
 export async function runCases(
   simulation: Simulation,
   cases: readonly Case[],
-  leftOut: ReadonlySet<string>,
+  leftOut: Record<'authenticate' | 'authorize', ReadonlySet<string>>,
   findings: Findings,
 ): Promise<CaseResult[]> {
   const results: CaseResult[] = [];
   for (const testCase of cases) {
     const { name, place } = testCase;
     const [observed, decision] = await observe(simulation, testCase, findings);
-    const missing = decision?.steps.find(({ plugin, verdict }) => verdict && leftOut.has(plugin));
+    const role = 'authenticate' in testCase.question ? 'authenticate' : 'authorize';
+    const missing = decision?.steps.find(({ plugin, verdict }) => verdict && leftOut[role].has(plugin));
     const problem = missing ? `it needs plugin "${missing.plugin}"` : testCase.findMismatch(observed);
     results.push({ name, place, ok: problem === undefined, problem, ...(missing && { leftOut: true }) });
   }

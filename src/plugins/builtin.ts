@@ -36,6 +36,8 @@ export interface ConfiguredBuiltin {
   roles: readonly Role[];
   /** Whether it decides from its own files alone, with no key or network, so that `check --offline` can run it. */
   isSelfContained?: boolean;
+  /** A file that holds secrets, which a policy repository therefore lacks. `check --offline` does without it. */
+  tokenFile?: string | undefined;
   /** The authorization rules that its files hold. */
   listRules?(maxFileBytes: number): Promise<RuleSummary[]>;
   /** Resolves without waiting for the network. It throws a UserError for files that it cannot start with. */

@@ -1,8 +1,8 @@
 /** Replaces the CA in three steps. Each reads the state from the files, so it is safe to repeat and to stop after. */
 import { randomBytes } from 'node:crypto';
-import { rename } from 'node:fs/promises';
+import { rename, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { readText } from '../files/read.js';
+import { readOptionalText, readText } from '../files/read.js';
 import { parseCertificates } from '../net/tls-files.js';
 import { UserError } from '../support/errors.js';
 import {
@@ -15,15 +15,37 @@ import {
   readAuthority,
   reissueLeaves,
 } from './certificates.js';
+import { toYaml } from './kubeconfig.js';
 import { PRIVATE_FOLDER } from './manifests.js';
 import { createCa, type KeyPair } from './pki.js';
-import { writeFiles } from './write-files.js';
+import { writeFiles, type Files } from './write-files.js';
 
 export interface RotationOptions {
   dir: string;
   force: boolean;
-  /** The client certificate of the running bridge's last review, in PEM. Empty if there has been none. */
-  readLastClient(): Promise<string>;
+  /** The client certificate of the running bridge's last review, in PEM, and when that came. Both are empty if none has. */
+  readLastReview(): Promise<{ clientCertificate: string; lastReviewTime: string }>;
+}
+
+const CLIENT_FILE = 'pki/apiserver.crt';
+const CLIENT_LINE = /^( +)client-certificate(?:-data)?: .*$/m;
+
+/**
+ * When a certificate file changes, the apiserver cuts its connections and fails the requests on them. It reads an
+ * embedded certificate only when it starts, so during a rotation the kubeconfigs embed the new one.
+ */
+async function kubeconfigsWith(dir: string, embedded: string | undefined): Promise<Files> {
+  const line = embedded
+    ? `client-certificate-data: ${Buffer.from(embedded).toString('base64')}`
+    : toYaml({ 'client-certificate': join(dir, CLIENT_FILE) }).trim();
+  const files: Files = {};
+  for (const name of ['authn-webhook.kubeconfig', 'authz-webhook.kubeconfig']) {
+    const text = await readOptionalText(join(dir, name));
+    // One that was changed by hand to use another key is not ours to edit.
+    if (text?.includes(join(dir, 'pki/apiserver.key')))
+      files[name] = text.replace(CLIENT_LINE, (_, indent: string) => indent + line);
+  }
+  return files;
 }
 
 /** Whether each of the folder's certificates is from this CA. */
@@ -48,9 +70,10 @@ async function begin({ dir }: RotationOptions, known: KeyPair | undefined): Prom
     ...(isUndo && old && (await reissueLeaves(dir, old))),
     [CA_FILE]: [...(await othersThan(dir, next)), next.cert].join(''),
   });
+  await writeFiles(dir, await kubeconfigsWith(dir, (await reissueLeaves(dir, next))[CLIENT_FILE]));
   const who = isProxyFolder(dir)
     ? `Give every user the new ${CA_FILE}`
-    : `Restart kube-apiserver, which reads ${CA_FILE} only when it starts`;
+    : `Restart kube-apiserver, which reads ${CA_FILE} and the kubeconfigs only when it starts`;
   return `Both CAs are trusted, and the old one is in use${isUndo ? ' again' : ''}.\n${who}. Then run: init --rotate-ca switch`;
 }
 
@@ -72,18 +95,24 @@ async function finish({ dir, force, ...options }: RotationOptions, next: KeyPair
   if ((await issuedBy(dir, next)).includes(false))
     throw new UserError(`${dir}: the old CA is still in use; run init --rotate-ca switch first`);
   if (!force && !isProxyFolder(dir)) {
-    const client = await options.readLastClient();
-    if (!client || !isIssuedBy(client, next)) {
+    const { clientCertificate: client, lastReviewTime } = await options.readLastReview();
+    const switchedAt = (await stat(join(dir, leafFiles(dir)[0]))).mtimeMs;
+    if (!client || !isIssuedBy(client, next) || Date.parse(lastReviewTime) < switchedAt) {
       throw new UserError(
-        "the bridge has had no review with the apiserver's new certificate yet; make a request that is not exempt, wait up to five minutes or restart kube-apiserver, or pass --force",
+        "since the switch, the bridge has had no review with the apiserver's new certificate; make a request that is not exempt, restart kube-apiserver if that fails, or pass --force",
       );
     }
   }
   const old = await readAuthority(dir, 'pki/ca.key');
   // Without the old key, there is no telling its CA from one that someone added, so all of those go.
-  await writeFiles(dir, { [CA_FILE]: [next.cert, ...(old ? await othersThan(dir, next, old) : [])].join('') });
+  await writeFiles(dir, {
+    ...(await kubeconfigsWith(dir, undefined)),
+    [CA_FILE]: [next.cert, ...(old ? await othersThan(dir, next, old) : [])].join(''),
+  });
   await rename(join(dir, NEXT_KEY_FILE), join(dir, PRIVATE_FOLDER, 'ca.key'));
-  const who = isProxyFolder(dir) ? `Give every user the new ${CA_FILE}` : 'Restart kube-apiserver when it suits you';
+  const who = isProxyFolder(dir)
+    ? `Give every user the new ${CA_FILE}`
+    : 'Restart kube-apiserver before the next renewal';
   return `The old CA and its key are gone.\n${who}, so that the old CA is trusted there no longer.`;
 }
 

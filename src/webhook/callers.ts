@@ -1,6 +1,6 @@
 import { X509Certificate } from 'node:crypto';
 import type { Socket } from 'node:net';
-import { TLSSocket } from 'node:tls';
+import type { TLSSocket } from 'node:tls';
 import { defineCounter } from '../support/metrics.js';
 
 const handshakeFailures = defineCounter<'cause'>(
@@ -51,9 +51,9 @@ export class Callers {
   }
 
   /** Returns the function to call for each review on this connection. */
-  admit(socket: Socket): () => void {
+  admit(socket: Socket | TLSSocket): () => void {
     const known = this.certificates.get(socket);
-    const certificate = known ?? (socket instanceof TLSSocket ? socket.getPeerCertificate().raw : undefined);
+    const certificate = known ?? ('getPeerCertificate' in socket ? socket.getPeerCertificate().raw : undefined);
     if (certificate && !known) this.certificates.set(socket, certificate);
     return () => {
       if (certificate) this.last = { at: Date.now(), certificate };

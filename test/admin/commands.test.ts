@@ -79,7 +79,7 @@ test('explain shows what each entry said, and which decided', async () => {
 test('explain says when the apiserver would never ask', async () => {
   expect(
     (await bridge.command('explain', '--as', 'system:serviceaccount:kube-system:x', 'get', 'pods')).stdout,
-  ).toContain('authorization-config.yaml exempts it');
+  ).toContain('its authorization file exempts it');
 });
 
 test('explain takes a token, and answers in JSON', async () => {

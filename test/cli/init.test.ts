@@ -31,8 +31,12 @@ test('keys are private, the certificate names each host, and nothing is overwrit
 });
 
 test.each([
-  [[], 'v1', { authorizedTTL: '5s', unauthorizedTTL: '5s' }],
-  [['--cache-ttl', '0'], 'v1', { cacheAuthorizedRequests: false, cacheUnauthorizedRequests: false }],
+  [[], 'v1beta1', { authorizedTTL: '5s', unauthorizedTTL: '5s' }],
+  [
+    ['--cache-ttl', '0', '--kubernetes-version', '1.34'],
+    'v1',
+    { cacheAuthorizedRequests: false, cacheUnauthorizedRequests: false },
+  ],
   [
     ['--cache-ttl', '0', '--kubernetes-version', 'v1.31.2'],
     'v1beta1',

@@ -7,6 +7,7 @@ import { run } from '../support/processes.js';
 import { fromDebian, toolset } from '../support/toolsets.js';
 
 const promtool = fromDebian('/usr/bin/promtool', 'prometheus');
+const systemdAnalyze = fromDebian('/usr/bin/systemd-analyze', 'systemd');
 const clients = await toolset('clients');
 const read = (name) => readFileSync(packageFile(name), 'utf8');
 
@@ -36,6 +37,17 @@ test('the manual lists every metric of the bridge', () => {
   ).toEqual([]);
 });
 
-test.skipIf(!clients)('actionlint accepts the workflow', async () => {
-  expect(await run(clients('actionlint'), [packageFile('.github/workflows/ci.yaml')])).toMatchObject({ status: 0 });
+test.skipIf(!systemdAnalyze)('systemd accepts the units', async () => {
+  const units = ['service', 'socket'].map((kind) => packageFile(`deploy/systemd/kube-auth-bridge.${kind}`));
+  expect(await run(systemdAnalyze, ['verify', ...units])).toEqual({ status: 0, stdout: '', stderr: '' });
+});
+
+test.skipIf(!clients)('actionlint accepts the workflows', async () => {
+  const workflows = ['.github/workflows/ci.yaml', 'examples/policy-repository/.github/workflows/policy.yaml'];
+  expect(
+    await run(
+      clients('actionlint'),
+      workflows.map((file) => packageFile(file)),
+    ),
+  ).toMatchObject({ status: 0 });
 });

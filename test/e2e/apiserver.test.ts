@@ -7,9 +7,12 @@ import { tempDir } from '../support/cleanup.js';
 import { kubernetes, startCluster } from '../support/cluster.js';
 import { socketAddress, startPluginProcess } from '../support/plugins.js';
 import { runCli } from '../support/processes.js';
+import { toolset } from '../support/toolsets.js';
+
+const SERVERS = { '1.30': await toolset('oldestKubernetes'), '1.34': kubernetes };
 
 /** The files and flags of the real `init` command, and a cluster that uses them. */
-async function setUp(version) {
+async function setUp(version, release, initFlags) {
   const [dir, port, probePort] = [tempDir(), await freePort(), await freePort()];
   const { stdout } = await runCli([
     'init',
@@ -23,6 +26,7 @@ async function setUp(version) {
     '0',
     '--exempt-user',
     'o"dd\\name',
+    ...initFlags,
   ]);
   const flags = stdout
     .match(/(?<=^ +)--\S+=\S+/gm)
@@ -35,7 +39,8 @@ async function setUp(version) {
       ` subjectAccessReviewVersion: ${version}`,
     ),
   });
-  const cluster = await startCluster(flags);
+  const cluster = await startCluster(flags, SERVERS[release]);
+  expect(JSON.parse(await cluster.kubectl('get --raw /version')).gitVersion).toContain(release);
   await cluster.kubectl('create clusterrole reader --verb=get,list --resource=secrets,configmaps');
   await cluster.kubectl(
     'create clusterrolebinding reader --clusterrole=reader --group=dev --user=system:kube-auth-bridge',
@@ -43,9 +48,13 @@ async function setUp(version) {
   return { bridge, cluster };
 }
 
-describe.skipIf(!kubernetes).each(['v1', 'v1beta1'])('a real kube-apiserver that sends %s reviews', (version) => {
+describe.skipIf(!kubernetes || !SERVERS['1.30']).each([
+  ['1.34', 'v1', ['--kubernetes-version', '1.34']],
+  ['1.34', 'v1beta1', []],
+  ['1.30', 'v1', ['--kubernetes-version', '1.30']],
+])('a real kube-apiserver %s that sends %s reviews, after init %j', (release, version, initFlags) => {
   let bridge, cluster;
-  beforeAll(async () => ({ bridge, cluster } = await setUp(version)) && undefined);
+  beforeAll(async () => ({ bridge, cluster } = await setUp(version, release, initFlags)) && undefined);
 
   async function serve(plugin = {}, program = 'team') {
     const endpoint = socketAddress();
@@ -109,7 +118,14 @@ describe.skipIf(!kubernetes).each(['v1', 'v1beta1'])('a real kube-apiserver that
     expect((await get({ username: 'system:kube-auth-bridge' }, '/api/v1/configmaps')).status).toBe(0);
     expect((await get({ username: 'o"dd\\name' }, '/api')).status).toBe(0);
 
+    const kubeletClient = { username: 'kube-apiserver-kubelet-client' };
+    await cluster.kubectl(
+      `create clusterrolebinding kubelets --clusterrole=system:kubelet-api-admin --user=${kubeletClient.username}`,
+    );
+    await expect.poll(async () => (await get(kubeletClient, '/api/v1/nodes/a/proxy/logs')).stderr).toMatch(/NotFound/);
+
     for (const user of [
+      kubeletClient,
       { username: 'jane', groups: ['dev'] },
       { username: 'system:node:a' },
       { username: 'x', groups: ['system:nodes'] },

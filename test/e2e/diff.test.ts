@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { apiClient, inBatches } from '../support/api-client.js';
 import { TestBridge } from '../support/bridge.js';
 import { kubernetes, startCluster } from '../support/cluster.js';
@@ -20,8 +20,8 @@ function requestsIn(namespace) {
     ...['secrets', 'secrets/db', 'configmaps', 'configmaps/locked', 'configmaps/open', 'pods', 'pods/web/log'].map(
       (path) => ['GET', `${root}/${path}`],
     ),
-    ...['labelSelector=team%3Da', 'labelSelector=team+in+(a,b)', 'fieldSelector=metadata.name%3Dopen'].flatMap((query) =>
-      ['secrets', 'configmaps'].map((resource) => ['GET', `${root}/${resource}?${query}`]),
+    ...['labelSelector=team%3Da', 'labelSelector=team+in+(a,b)', 'fieldSelector=metadata.name%3Dopen'].flatMap(
+      (query) => ['secrets', 'configmaps'].map((resource) => ['GET', `${root}/${resource}?${query}`]),
     ),
     ['GET', `${root}/secrets?watch=1&timeoutSeconds=1`],
     ['POST', `${root}/configmaps?dryRun=All`, { body: configMap('fresh') }],
@@ -32,17 +32,28 @@ function requestsIn(namespace) {
 }
 
 /** Each has a user of its own, whose number tells which request a row of the report is about. */
-const REQUESTS = [...requestsIn('default'), ...requestsIn('prod'), ['GET', '/api/v1/secrets'], ['GET', '/metrics']].flatMap(
-  ([method, path, options]) =>
-    [{ group: 'dev' }, { group: 'ops' }, { group: 'dev', as: 'dev' }, { group: 'dev', as: 'ops' }].map((who) => ({
-      method,
-      path,
-      ...options,
-      ...who,
-    })),
+const REQUESTS = [
+  ...requestsIn('default'),
+  ...requestsIn('prod'),
+  ['GET', '/api/v1/secrets'],
+  ['GET', '/metrics'],
+].flatMap(([method, path, options]) =>
+  [{ group: 'dev' }, { group: 'ops' }, { group: 'dev', as: 'dev' }, { group: 'dev', as: 'ops' }].map((who) => ({
+    method,
+    path,
+    ...options,
+    ...who,
+  })),
 );
 
-const rule = (effect, group, verbs, resources, more) => ({ effect, groups: [group], verbs, apiGroups: [''], resources, ...more });
+const rule = (effect, group, verbs, resources, more) => ({
+  effect,
+  groups: [group],
+  verbs,
+  apiGroups: [''],
+  resources,
+  ...more,
+});
 const RULES = [
   rule('deny', 'dev', ['*'], ['secrets'], { namespaces: ['prod'] }),
   rule('deny', 'dev', ['create'], ['configmaps'], { namespaces: ['prod'] }),
@@ -70,7 +81,11 @@ describe.skipIf(!kubernetes)("diff, on a real apiserver's audit log", () => {
   const sendAll = () =>
     inBatches([...REQUESTS.entries()], async ([index, { method, path, headers, body, as }]) => {
       const impersonation = as && { 'impersonate-user': `other-${index}`, 'impersonate-group': as };
-      const { code, text } = await client.send(method, path, { token: `token-${index}`, body, headers: { ...headers, ...impersonation } });
+      const { code, text } = await client.send(method, path, {
+        token: `token-${index}`,
+        body,
+        headers: { ...headers, ...impersonation },
+      });
       expect(code, text).toBeOneOf([200, 201, 403, 404]);
       return code === 403 ? 'refused' : 'allowed';
     });
@@ -105,11 +120,15 @@ describe.skipIf(!kubernetes)("diff, on a real apiserver's audit log", () => {
     ])
       await cluster.kubectl(command);
     client = apiClient(cluster);
-    const opsLists = { user: 'x', groups: ['ops'], resourceAttributes: { verb: 'list', resource: 'configmaps', namespace: 'prod' } };
-    await expect.poll(async () => (await client.review(opsLists)).allowed).toBe(true);
+    const opsLists = {
+      user: 'x',
+      groups: ['ops'],
+      resourceAttributes: { verb: 'list', resource: 'configmaps', namespace: 'prod' },
+    };
+    await vi.waitUntil(async () => (await client.review(opsLists)).allowed, 30_000);
     before = await sendAll();
     const readLog = () => readFileSync(file('audit.log'), 'utf8');
-    await expect.poll(() => readLog().match(/"stage":"ResponseComplete"/g).length).toBe(REQUESTS.length);
+    await vi.waitUntil(() => readLog().match(/"stage":"ResponseComplete"/g).length === REQUESTS.length, 30_000);
     await bridge.write({
       'recorded.log': readLog(),
       'rbac.yaml': await cluster.kubectl('get clusterroles,clusterrolebindings,roles,rolebindings -A -o yaml'),
@@ -121,7 +140,17 @@ describe.skipIf(!kubernetes)("diff, on a real apiserver's audit log", () => {
     ['cedar', { stores: [{ directory: 'policies' }] }],
   ])('predicts exactly the requests that %s then changes', async (builtin, config) => {
     await useChain({ [builtin]: { builtin, config } });
-    const { status, stdout } = await runCli(['diff', '-c', bridge.configFile, '--log', file('recorded.log'), '--rbac', file('rbac.yaml'), '-o', 'json']);
+    const { status, stdout } = await runCli([
+      'diff',
+      '-c',
+      bridge.configFile,
+      '--log',
+      file('recorded.log'),
+      '--rbac',
+      file('rbac.yaml'),
+      '-o',
+      'json',
+    ]);
     const report = JSON.parse(stdout);
     expect({ status, ...report }).toMatchObject({ status: 1, requests: REQUESTS.length, unjudged: {} });
 
@@ -129,10 +158,15 @@ describe.skipIf(!kubernetes)("diff, on a real apiserver's audit log", () => {
     const after = await sendAll();
     const describeRequest = (index, result) => `${index} ${JSON.stringify(REQUESTS[index])} is now ${result}`;
     const observed = after.flatMap((result, index) => (result === before[index] ? [] : describeRequest(index, result)));
-    const predicted = report.changes.map(({ user, after }) => describeRequest(user.split('-')[1], after === 'allow' ? 'allowed' : 'refused'));
+    const predicted = report.changes.map(({ user, after }) =>
+      describeRequest(user.split('-')[1], after === 'allow' ? 'allowed' : 'refused'),
+    );
     expect(predicted.sort()).toEqual(observed.sort());
     expect(report.changed).toBe(observed.length);
     for (const kind of [/now allowed/, /now refused/, /"as":.*now refused/, /PATCH.*fresh/, /POST/, /Selector/])
-      expect(observed.some((line) => kind.test(line)), `${kind}`).toBe(true);
+      expect(
+        observed.some((line) => kind.test(line)),
+        `${kind}`,
+      ).toBe(true);
   });
 });

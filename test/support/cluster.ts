@@ -9,8 +9,8 @@ import { toolset } from './toolsets.js';
 export const kubernetes = await toolset('kubernetes');
 
 /** A cluster that is not started yet, with real kubectl beside it. */
-export async function prepareCluster() {
-  const cluster = await Cluster.prepare(tempDir(), kubernetes);
+export async function prepareCluster(server = kubernetes) {
+  const cluster = await Cluster.prepare(tempDir(), (name) => (name === 'kube-apiserver' ? server : kubernetes)(name));
   onCleanup(() => cluster.stop());
 
   /** A function that runs kubectl as this user. */
@@ -40,8 +40,8 @@ export async function prepareCluster() {
   return Object.assign(cluster, { as, kubectl, apply });
 }
 
-export async function startCluster(flags = ['--authorization-mode=Node,RBAC']) {
-  const cluster = await prepareCluster();
+export async function startCluster(flags = ['--authorization-mode=Node,RBAC'], server = kubernetes) {
+  const cluster = await prepareCluster(server);
   await cluster.start(flags);
   return cluster;
 }

@@ -3,6 +3,8 @@ import { findPrograms, KUBERNETES } from '../../src/dev/programs.js';
 
 export const TOOLSETS = {
   kubernetes: { ...KUBERNETES, programs: [...KUBERNETES.programs, 'kubeadm', 'kube-controller-manager'] },
+  // Named by its package, so that a newer one on PATH is never taken for it.
+  oldestKubernetes: { programs: ['kube-apiserver-1.30'], packages: ['kubernetes-server=1.30.3'] },
   go: { programs: ['go'], packages: ['go-nocgo=1.26.3'] },
   python: { programs: ['python-grpc-tools-protoc', 'python3'], packages: ['grpcio-tools=1.78.1'] },
   helm: { programs: ['helm'], packages: ['kubernetes-helm=3.15.1'] },

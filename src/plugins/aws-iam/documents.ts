@@ -74,7 +74,7 @@ export const documentJob: ParseJob<Input, Listed | { summary: Summary }> = {
   name: 'aws-mappings',
   mayBeCostly: mayHaveAliases,
   *run(input) {
-    const { name, text, kind } = input;
+    const { name, kind } = input;
     const warnings = new Warnings(name);
     if (kind === 'config') yield* readConfigFile(input, warnings.add);
     else if (kind === 'dynamic' || kind === 'dynamic by user id')

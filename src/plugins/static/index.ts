@@ -90,6 +90,7 @@ export const builtin: Builtin = {
         return {
           roles,
           isSelfContained: true,
+          tokenFile: tokens,
           start: (host: BuiltinHost) => start(tokens, rules, host),
           listRules: async (maxFileBytes: number) =>
             rules ? summarizeRules({ name: rules, text: await readText(rules, maxFileBytes) }) : [],

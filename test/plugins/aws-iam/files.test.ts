@@ -1,6 +1,7 @@
 import { readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
+import { loadDocument } from '../../../src/plugins/aws-iam/documents.js';
 import { userToJson } from '../../../src/wire/review-json.js';
 import { packageFile } from '../../../src/support/package-files.js';
 import { onCleanup } from '../../support/cleanup.js';
@@ -146,4 +147,10 @@ test('an empty mode file keeps the last good mode, so a back end that it turned 
   await aws.write({ 'mode.json': ' \r\n' });
   await expect.poll(() => aws.warnings()).toContain('mode.json: is empty');
   expect(await aws.nameOf(ANN)).toBe('rejected');
+});
+
+test('in aws-auth, the last of a repeated key counts, with a warning', async () => {
+  const text = '- rolearn: arn:aws:iam::111122223333:role/dev\n  username: first\n  username: last\n';
+  const { listed } = await loadDocument({ name: 'mapRoles', text, kind: 'mapRoles' }, new AbortController().signal);
+  expect(JSON.stringify(listed)).toMatch(/"last".*mapRoles:3: the key on this line is given twice/);
 });

@@ -9,7 +9,7 @@ import { socketAddress } from '../../support/plugins.js';
 import { CLI, runCli, startNode } from '../../support/processes.js';
 
 test('the cookbook passes its cases, which cover each policy; check fails on a broken file', async () => {
-  const bridge = await TestBridge.prepare();
+  const bridge = await TestBridge.prepare({ port: 9443 });
   cpSync(packageFile('examples/cedar'), bridge.dir, { recursive: true });
   const read = (...path) => readFileSync(join(bridge.dir, ...path), 'utf8');
   const passed = await bridge.command('check', '--cases', join(bridge.dir, 'cases.yaml'));
@@ -22,7 +22,7 @@ test('the cookbook passes its cases, which cover each policy; check fails on a b
   await bridge.write({ 'policies/typo.cedar': 'forbid (' });
   expect(await bridge.command('check')).toMatchObject({
     status: 1,
-    stdout: expect.stringMatching(/^error: .*typo.cedar:1:9.*\nFAILED\n$/),
+    stdout: expect.stringMatching(/^error: .*typo.cedar:1:9.*\nFAILED: 1 error\n$/),
   });
 });
 

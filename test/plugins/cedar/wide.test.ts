@@ -67,7 +67,7 @@ test('a request that meets many policies lets a later one pass it', async () => 
 
 test('a set that was released under a request still gives its own answer', () => {
   const uid = { type: 'k8s::User', id: 'u' };
-  const query = { principal: uid, action: uid, resource: uid, entities: [] };
+  const query = { principal: uid, action: uid, resource: uid, context: {}, entities: [] };
   const set = new ParsedSet([PERMIT_ALL]);
   set.prepare();
   set.release();

@@ -173,3 +173,11 @@ test('a certificate that is no CA, and an Ed25519 CA, are refused at the start',
   await expect(runCa(makeCa({ extensions: ['basicConstraints=CA:FALSE'] }))).rejects.toThrow(/ca.crt: may not sign/);
   await expect(runCa(makeCa({ key: 'ed25519' }))).rejects.toThrow(/ca.key: is not supported/);
 });
+
+test('a version 1 root, which has no extensions, signs', async () => {
+  const { pem, key, keyFile } = makeRequest('/CN=old-ca');
+  const cert = openssl(['x509', '-req', '-signkey', keyFile, '-days', '30'], pem);
+  expect(openssl(['x509', '-noout', '-text'], cert)).toContain('Version: 1 ');
+  const issued = new X509Certificate(await (await runCa({ cert, key })).issue(makeRequest('/CN=ann').pem));
+  expect(issued.verify(new X509Certificate(cert).publicKey)).toBe(true);
+});
