@@ -45,7 +45,7 @@ export class Subject {
   static async start(main: string, config: object, files: Record<string, string>): Promise<Subject> {
     const [dir, port] = [mkdtempSync(join(tmpdir(), 'kab-stalls-')), await freePort()];
     const exempt = { namespaces: [], users: [] };
-    const hosts = ['127.0.0.1'];
+    const hosts = ['127.0.0.1'] as const;
     await init({ dir, port, probePort: port + 1, hosts, cacheTtlMs: 0, kubernetesMinor: 34, exempt, force: false });
     const tls = { cert: 'pki/server.crt', key: 'pki/server.key', clientCA: 'pki/ca.crt' };
     const server = { listen: `127.0.0.1:${port}`, tls };

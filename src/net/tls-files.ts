@@ -1,4 +1,5 @@
 import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
+import { createSecureContext } from 'node:tls';
 import { UserError } from '../support/errors.js';
 import { readText } from '../files/read.js';
 import type { Reloader } from '../files/reloader.js';
@@ -66,4 +67,9 @@ export async function loadTls(paths: TlsPaths): Promise<TlsMaterial> {
 export function watchTls(reloader: Reloader, paths: TlsPaths, apply: (material: TlsMaterial) => void): Promise<void> {
   const files = [paths.cert, paths.key, paths.ca].filter((path) => path !== undefined);
   return reloader.watch({ kind: 'tls', paths: files, load: () => loadTls(paths), apply });
+}
+
+/** Throws for files that OpenSSL refuses to serve with, such as a key that is too short. */
+export function assertServable(pem: TlsPaths): void {
+  createSecureContext(pem);
 }

@@ -1,10 +1,9 @@
 import { setTimeout } from 'node:timers/promises';
-import { createSecureContext } from 'node:tls';
 import type { Config } from '../config/load.js';
 import type { Reloader } from '../files/reloader.js';
 import { formatAddress } from '../net/address.js';
 import { systemdSocket } from '../net/listen.js';
-import { watchTls, type TlsMaterial } from '../net/tls-files.js';
+import { assertServable, watchTls, type TlsMaterial } from '../net/tls-files.js';
 import type { RouteOptions } from '../webhook/route.js';
 import { WebhookServer } from '../webhook/server.js';
 
@@ -41,9 +40,8 @@ export class WebhookFront {
     let isOpen = false;
     await watchTls(reloader, { ...tls, ca: tls.clientCA }, ({ pem, expiry }) => {
       [latest, this.expiry] = [pem, expiry];
-      // This throws now for files that OpenSSL refuses, which must stop the start.
       if (isOpen) this.server.setTls(pem);
-      else createSecureContext(pem);
+      else assertServable(pem);
     });
     const end = performance.now() + READY_WAIT_MS[this.inherited ? 'systemd' : 'own'];
     const openWhenReady = async (): Promise<void> => {

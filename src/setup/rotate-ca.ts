@@ -55,8 +55,10 @@ async function issuedBy(dir: string, ca: KeyPair): Promise<boolean[]> {
 
 /** The CAs in the file, but for these. */
 async function othersThan(dir: string, ...known: (KeyPair | undefined)[]): Promise<string[]> {
-  const all = parseCertificates(await readText(join(dir, CA_FILE)), CA_FILE).map(String);
-  return all.filter((cert) => !known.some((ca) => ca?.cert.trim() === cert.trim()));
+  const all = parseCertificates(await readText(join(dir, CA_FILE)), CA_FILE);
+  // By key, since a CA that was issued again has two certificates.
+  const keys = known.flatMap((ca) => (ca ? parseCertificates(ca.cert, CA_FILE)[0].publicKey : []));
+  return all.filter(({ publicKey }) => !keys.some((key) => key.equals(publicKey))).map(String);
 }
 
 async function begin({ dir }: RotationOptions, known: KeyPair | undefined): Promise<string> {

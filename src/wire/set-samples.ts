@@ -1,6 +1,7 @@
 /** Compares sets of requests by trying one request for each combination of a set's values. */
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import { resourceAttributes, type Attributes } from './api-target.js';
+import { withImplicitGroups } from './impersonation.js';
 import { fitsAny, hasResources, hasUrls, type covers, type RequestSet } from './request-set.js';
 
 /** Stands for every value that no set names. */
@@ -29,13 +30,13 @@ function* attributeSamples(set: RequestSet): Generator<Attributes> {
 
 function* samplesOf(set: RequestSet): Generator<AuthorizeRequest> {
   const people = [
-    ...(set.users ?? (set.groups ? [] : [OTHER])).map((username) => ({ username, groups: ['system:authenticated'] })),
-    ...(set.groups ?? []).map((group) => ({ username: OTHER, groups: [group, 'system:authenticated'] })),
+    ...(set.users ?? (set.groups ? [] : [OTHER])).map((username) => ({ username, groups: [] })),
+    ...(set.groups ?? []).map((group) => ({ username: OTHER, groups: [group] })),
   ];
   for (const person of people) {
     // A set that names nobody also holds for those who have not logged in.
-    const groups = set.users || set.groups ? person.groups : [];
-    const user = { ...person, groups, uid: '', extra: new Map() };
+    const bare = { ...person, uid: '', extra: new Map() };
+    const user = set.users || set.groups ? withImplicitGroups(bare) : bare;
     for (const attributes of attributeSamples(set)) yield { requestId: '', user, ...attributes };
   }
 }

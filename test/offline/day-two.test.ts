@@ -1,9 +1,11 @@
 import { chmodSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
+import { findNarrowedOut } from '../../src/setup/narrowing.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { startBridge, TestBridge } from '../support/bridge.js';
 import { tempDir } from '../support/cleanup.js';
+import { openssl } from '../support/csr.js';
 import { run, runCli } from '../support/processes.js';
 import { buildRelease } from '../support/released.js';
 import { apiserverTls, WebhookClient } from '../support/webhook-client.js';
@@ -196,3 +198,26 @@ test(
     expect(await runCli(['check', '-c', join(folder.dir, 'bridge.yaml')])).toMatchObject({ status: 0 });
   },
 );
+
+test('a file narrowed to those who have logged in is seen to keep out those who have not', () => {
+  const problems = (set) =>
+    findNarrowedOut('f', [{ groups: ['system:authenticated'] }], [{ plugin: 'p', mode: 'enforce', match: [set] }])
+      .length;
+  const sets = [
+    { users: ['system:anonymous'] },
+    { groups: ['system:unauthenticated'] },
+    { users: ['ann'] },
+    { groups: ['dev'] },
+  ];
+  expect(sets.map(problems)).toEqual([1, 1, 0, 0]);
+});
+
+test('a rotation drops every certificate of the old key', async () => {
+  const bridge = await TestBridge.prepare();
+  const again = openssl(['req', '-x509', '-key', join(bridge.dir, 'pki/ca.key'), '-subj', '/CN=issued again']);
+  await bridge.write({ 'pki/ca.crt': read(bridge, 'pki/ca.crt') + again });
+  for (const step of ['begin', 'switch', 'finish'])
+    await runCli(['init', '--dir', bridge.dir, '--rotate-ca', step, '--force']);
+  expect(read(bridge, 'pki/ca.crt').match(/BEGIN/g)).toHaveLength(1);
+  expect((await bridge.command('check')).status).toBe(0);
+});
