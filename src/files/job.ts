@@ -4,7 +4,7 @@
 export interface Job<Input, Item> {
   name: string;
   /** It changes nothing, and its input and items are plain data. It throws a UserError for a user's mistake. */
-  run(input: Input): Iterable<Item>;
+  run(input: Input): Iterable<Item> | Promise<Iterable<Item>>;
 }
 
 /** Starts a job, or asks for more of its items. */

@@ -52,9 +52,17 @@ export async function parseText<Input extends NamedText, Item>(
       await pace();
     }
   };
-  if (text.length <= QUICK_CHARACTERS && !job.mayBeCostly?.(text)) return takeAll(job.run(input));
+  if (text.length <= QUICK_CHARACTERS && !job.mayBeCostly?.(text)) return takeAll(await job.run(input));
   // Whoever raises limits.file gets a heap to match.
   const heapMib = Math.ceil(DEFAULT_HEAP_MIB * Math.max(1, text.length / DEFAULT_FILE_BYTES));
   const worker = text.length > LARGE_CHARACTERS ? workers.large : workers.small;
   await worker.run(job, input, { subject: name, cost: text.length, heapMib, signal, take: takeAll });
+}
+
+/** For a job that gives exactly one item. */
+export async function parseOne<Input extends NamedText, Item>(job: ParseJob<Input, Item>, input: Input): Promise<Item> {
+  const items: Item[] = [];
+  await parseText(job, input, (item) => items.push(item));
+  if (items[0] === undefined) throw new Error(`the job ${job.name} gave no result`);
+  return items[0];
 }

@@ -30,7 +30,7 @@ export function serveJobs(jobs: JobTable): void {
       if (request !== 'next') {
         const job = await jobs[request.job]?.();
         if (!job) throw new Error(`the worker has no job named ${request.job}`);
-        source = job.run(request.input)[Symbol.iterator]();
+        source = (await job.run(request.input))[Symbol.iterator]();
       }
       return nextBatch(source);
     } catch (error) {

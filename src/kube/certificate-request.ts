@@ -5,8 +5,10 @@ import { Name } from '@peculiar/asn1-x509';
 import { Pkcs10CertificateRequest } from '@peculiar/x509';
 import { UserError } from '../support/errors.js';
 
-/** Parsing holds up the event loop, so it gets little to parse. A request with 500 names fits. */
+/** A request with 500 names fits. */
 const MAX_REQUEST_BYTES = 32 * 1024;
+/** A request for an RSA key of 4,096 bits and a few names is shorter. */
+const QUICK_CHARACTERS = 2048;
 const PEM_BLOCK = /^-----BEGIN CERTIFICATE REQUEST-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE REQUEST-----/m;
 const COMMON_NAME = '2.5.4.3';
 const ORGANIZATION = '2.5.4.10';
@@ -20,6 +22,11 @@ export interface Subject {
 
 export interface ParsedRequest extends Subject {
   request: Pkcs10CertificateRequest;
+}
+
+/** Whether decoding this PEM text could hold up reviews. */
+export function mayBeCostly(pem: string): boolean {
+  return pem.length > QUICK_CHARACTERS;
 }
 
 /** Reads a subject in DER. */

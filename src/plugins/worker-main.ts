@@ -8,4 +8,6 @@ serveJobs({
   'aws-mappings': async () => (await import('./aws-iam/documents.js')).documentJob,
   'cedar-policies': async () => (await import('./cedar/check-policies.js')).policiesJob,
   'cedar-request': async () => (await import('./cedar/engine.js')).requestJob,
+  'x509-subject': async () => (await import('../kube/subject-job.js')).subjectJob,
+  'local-ca': async () => (await import('./local-ca/sign-job.js')).signJob,
 });

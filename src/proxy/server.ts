@@ -35,8 +35,14 @@ const HEADER_BYTES_PER_REQUEST = 16 * 1024;
 /** What HTTP/2 reckons for a header besides its text, halved for a name or a value. */
 const HEADER_OVERHEAD_BYTES = 16;
 const UNREAD_REFUSALS_PER_SOURCE = 1024;
+const REQUESTS_WHEN_CROWDED = 16;
 const DRAIN_POLL_MS = 25;
 const CLOSE_GRACE_MS = 1000;
+
+/** A few sources at their limits would fill the memory, so once they hold twice the limit, each gets only a little. */
+function takeShare(counts: SourceCounts, source: string, limit: number, weight: number): boolean {
+  return counts.take(source, counts.total < 2 * limit ? limit : Math.min(limit, REQUESTS_WHEN_CROWDED), weight);
+}
 
 export type ProxyServerOptions = Omit<RequestOptions, 'logins' | 'warn'> & { log: Log };
 
@@ -159,9 +165,9 @@ export class ProxyServer {
     // V8 does not see the memory of HTTP/2's header strings, and would let hundreds of MB of dead ones pile up. It does
     // see a buffer of the same size, and collects both.
     if (weight > 1) Buffer.allocUnsafeSlow(headerBytes);
-    if (!this.streams.take(source, this.options.settings().limits.requestsPerSource, weight)) {
+    if (!takeShare(this.streams, source, this.options.settings().limits.requestsPerSource, weight)) {
       // A refusal takes memory too, until the client has read it.
-      if (!this.refusals.take(source, UNREAD_REFUSALS_PER_SOURCE, weight)) return exchange.abort();
+      if (!takeShare(this.refusals, source, UNREAD_REFUSALS_PER_SOURCE, weight)) return exchange.abort();
       request.closed.onCancel(() => this.refusals.release(source, weight));
       return request.refuse(
         new Refusal(429, 'too many requests from this address are open (proxy.limits.requestsPerSource)'),

@@ -1,10 +1,11 @@
-import 'reflect-metadata';
 import { createPublicKey } from 'node:crypto';
-import { X509Certificate } from '@peculiar/x509';
 import { SignOutcome, type SignRequest, type SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
 import type { Answer } from '../client/timed-call.js';
 import { findReservedName } from '../engine/identity-guard.js';
-import { parseRequest, readSubject, type ParsedRequest, type Subject } from '../kube/certificate-request.js';
+import { parseOne } from '../files/parse.js';
+import { TemporaryError } from '../files/worker.js';
+import type { Subject } from '../kube/certificate-request.js';
+import { subjectJob, type KeyHolder } from '../kube/subject-job.js';
 import { messageOf } from '../support/errors.js';
 import { cleanText } from '../support/text.js';
 import { parseCertificates } from '../net/tls-files.js';
@@ -24,7 +25,11 @@ function guard(what: string, subject: Subject, allowReserved: readonly string[])
   return { reason: 'ReservedName', message };
 }
 
-function checkChain(pem: string, { request }: ParsedRequest, allowReserved: readonly string[]): Settlement {
+async function checkChain(
+  pem: string,
+  { publicKey }: KeyHolder,
+  allowReserved: readonly string[],
+): Promise<Settlement> {
   const source = "the signer's reply";
   if (pem.split('-----BEGIN').length - 1 > MAX_CHAIN_LENGTH) {
     throw new Error(`${source} has more than ${MAX_CHAIN_LENGTH} PEM blocks`);
@@ -32,13 +37,13 @@ function checkChain(pem: string, { request }: ParsedRequest, allowReserved: read
   const chain = parseCertificates(pem, source);
   const [leaf] = chain;
   if (leaf.raw.length > MAX_LEAF_BYTES) throw new Error(`${source} has a leaf of over ${MAX_LEAF_BYTES} bytes`);
-  const key = createPublicKey({ key: Buffer.from(request.publicKey.rawData), format: 'der', type: 'spki' });
+  const key = createPublicKey({ key: Buffer.from(publicKey, 'base64'), format: 'der', type: 'spki' });
   if (!leaf.publicKey.equals(key)) throw new Error(`${source} does not start with a certificate for the request's key`);
   if (leaf.ca && !allowReserved.includes('*')) {
     const message = 'the signer issued a CA certificate, which can give out any name; that needs allowReserved: ["*"]';
     return { reason: 'ReservedName', message };
   }
-  const subject = readSubject(new X509Certificate(leaf.raw).subjectName.toArrayBuffer());
+  const subject = await parseOne(subjectJob, { name: source, text: leaf.toString(), kind: 'certificate' });
   // Written anew, so that nothing else in the reply, such as a key, is published.
   return guard('certificate', subject, allowReserved) ?? { certificate: chain.map(String).join('') };
 }
@@ -49,10 +54,11 @@ export async function decide(
   allowReserved: readonly string[],
   ask: (request: SignRequest) => Promise<Answer<SignResponse>>,
 ): Promise<Settlement> {
-  let parsed: ParsedRequest;
+  let parsed: KeyHolder;
   try {
-    parsed = parseRequest(request.request);
+    parsed = await parseOne(subjectJob, { name: 'the request', text: request.request, kind: 'request' });
   } catch (error) {
+    if (error instanceof TemporaryError) throw error;
     return { reason: 'InvalidRequest', message: messageOf(error) };
   }
   const refusal = guard('request', parsed, allowReserved);

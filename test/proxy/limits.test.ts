@@ -72,8 +72,8 @@ test.each([
 });
 
 /** Sends requests with no token from a client that takes no reply's body, so each stays open. Resolves with the statuses. */
-async function sendUnread(proxy, count, headers) {
-  const options = { ...proxy.tls, settings: { initialWindowSize: 0 }, maxSendHeaderBlockLength: 1 << 20 };
+async function sendUnread(proxy, count, headers, localAddress = '127.0.0.1') {
+  const options = { ...proxy.tls, localAddress, settings: { initialWindowSize: 0 }, maxSendHeaderBlockLength: 1 << 20 };
   const session = connect(proxy.url, options).on('error', () => undefined);
   onCleanup(() => session.destroy());
   await once(session, 'localSettings');
@@ -92,6 +92,12 @@ async function sendUnread(proxy, count, headers) {
 test('a request with large headers counts as several open requests', async () => {
   const { proxy } = await startProxyBeforeMock({ config: { proxy: { limits: { requestsPerSource: 8 } } } });
   expect(await sendUnread(proxy, 3, { 'x-large': 'x'.repeat(60_000) })).toEqual([401, 401, 429]);
+});
+
+test('while a few sources hold twice the limit, another gets a small share, and is not locked out', async () => {
+  const { proxy } = await startProxyBeforeMock({ config: { proxy: { limits: { requestsPerSource: 20 } } } });
+  for (const source of ['127.0.0.2', '127.0.0.3']) expect(await sendUnread(proxy, 20, {}, source)).not.toContain(429);
+  expect(await sendUnread(proxy, 17, {})).toEqual([...Array(16).fill(401), 429]);
 });
 
 test('refusals that a source leaves unread are limited too', async () => {

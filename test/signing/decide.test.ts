@@ -60,3 +60,11 @@ test("the requester's extra keeps every key", () => {
   const spec = JSON.parse('{"request": "", "signerName": "a/b", "extra": {"__proto__": ["x"]}}');
   expect([...toSignRequest({ metadata: {}, spec }, 'id').requester.extra]).toEqual([['__proto__', { values: ['x'] }]]);
 });
+
+test('a large request holds up no other, and is guarded all the same', async () => {
+  const extensions = [`subjectAltName=${Array.from({ length: 500 }, (_, index) => `DNS:host-${index}.example.com`)}`];
+  const [large, small] = [makeRequest('/CN=system:admin', { extensions }), makeRequest('/CN=ann')];
+  const order = [];
+  await Promise.all([large, small].map(async ({ pem }) => order.push((await decideWith(pem, refuse('no'))).reason)));
+  expect(order).toEqual(['SignerRefused', 'ReservedName']);
+});

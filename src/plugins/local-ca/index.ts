@@ -1,16 +1,14 @@
-import { parseRequest } from '../../kube/certificate-request.js';
+import { parseOne } from '../../files/parse.js';
+import { TemporaryError } from '../../files/worker.js';
 import { issued, refuse } from '../../sdk/answers.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
-import type { SignRequest } from '../../sdk/plugin.js';
 import { durationToMs } from '../../support/duration.js';
 import { UserError } from '../../support/errors.js';
 import { revisionOf } from '../../files/revision.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';
 import { watchTls } from '../../net/tls-files.js';
-import { altNameExtensions, readAltNames } from './alt-names.js';
 import { Authority } from './authority.js';
-import { checkRules } from './signer-rules.js';
-import { usageExtensions } from './usages.js';
+import { signJob } from './sign-job.js';
 
 /** The shortest that Kubernetes lets a request ask for. */
 const MIN_DURATION_MS = 600_000;
@@ -22,34 +20,23 @@ interface Settings {
   maxDuration: number;
 }
 
-/** Throws a UserError for a request that is to be refused. */
-async function sign(authority: Authority, maxDurationMs: number, asked: SignRequest): Promise<string> {
-  const { signerName, usages, duration } = asked;
-  const parsed = parseRequest(asked.request);
-  const { request } = parsed;
-  if (!(await request.verify().catch(() => false))) {
-    throw new UserError("the request's signature is wrong, or its key is not RSA, Ed25519, P-256, P-384 or P-521");
-  }
-  const altNames = readAltNames(request);
-  checkRules(signerName, { ...parsed, usages, altNames });
-  const lifeMs = Math.min(maxDurationMs, duration ? Math.max(MIN_DURATION_MS, durationToMs(duration)) : Infinity);
-  return authority.issue(request, [...usageExtensions(usages), ...altNameExtensions(altNames, request)], lifeMs);
-}
-
 async function start({ maxDuration, ...paths }: Settings, host: BuiltinHost): Promise<Handlers> {
-  let authority: Authority;
+  let authority: ConstructorParameters<typeof Authority>;
   await watchTls(host.reloader, paths, ({ pem: { cert = '', key = '' } }) => {
-    authority = new Authority({ cert, key }, paths);
-    const problem = authority.findProblem(Date.now());
+    const problem = new Authority({ cert, key }, paths).findProblem(Date.now());
+    authority = [{ cert, key }, paths];
     host.reloader.setWarnings('authority', problem ? [`${paths.cert}: ${problem}`] : []);
     host.state.announce(revisionOf(cert));
   });
   return {
-    async sign(request) {
+    async sign({ request, signerName, usages, duration }) {
+      const lifeMs = Math.min(maxDuration, duration ? Math.max(MIN_DURATION_MS, durationToMs(duration)) : Infinity);
       try {
-        return issued(await sign(authority, maxDuration, request));
+        return issued(
+          await parseOne(signJob, { name: 'the request', text: request, signerName, usages, lifeMs, authority }),
+        );
       } catch (error) {
-        if (error instanceof UserError) return refuse(error.message);
+        if (error instanceof UserError && !(error instanceof TemporaryError)) return refuse(error.message);
         throw error;
       }
     },

@@ -181,3 +181,14 @@ test('a version 1 root, which has no extensions, signs', async () => {
   const issued = new X509Certificate(await (await runCa({ cert, key })).issue(makeRequest('/CN=ann').pem));
   expect(issued.verify(new X509Certificate(cert).publicKey)).toBe(true);
 });
+
+test('a large request is signed or refused like a small one, and holds up no other', async () => {
+  const { issue, ask } = await runCa();
+  const extensions = [`subjectAltName=${Array.from({ length: 500 }, (_, index) => `DNS:host-${index}.example.com`)}`];
+  const order = [];
+  const requests = [makeRequest('/CN=large', { extensions }), makeRequest('/CN=small')];
+  await Promise.all(requests.map(async ({ pem }) => order.push(new X509Certificate(await issue(pem)))));
+  expect(order.map(({ subject }) => subject)).toEqual(['CN=small', 'CN=large']);
+  expect(order[1].subjectAltName.split(',')).toHaveLength(500);
+  expect((await ask(makeRequest('/CN=a/CN=b', { extensions }).pem)).reason).toContain('only one common name');
+});
