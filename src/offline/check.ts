@@ -105,10 +105,14 @@ async function checkPolicy(
   );
   const absentTokens = new Map(
     [...config.plugins].flatMap(([name, { configured }]) =>
-      options.offline && configured?.tokenFile && !existsSync(configured.tokenFile) ? [[name, configured.tokenFile]] : [],
+      options.offline && configured?.tokenFile && !existsSync(configured.tokenFile)
+        ? [[name, configured.tokenFile]]
+        : [],
     ),
   );
-  findings.leftOut.push(...[...absentTokens].map(([name, file]) => `plugin "${name}"'s tokens, since there is no ${file}`));
+  findings.leftOut.push(
+    ...[...absentTokens].map(([name, file]) => `plugin "${name}"'s tokens, since there is no ${file}`),
+  );
   const clock = new Clock();
   clock.at = options.at;
   const engine = await startEngine(config, options, leftOut, clock);
@@ -116,13 +120,24 @@ async function checkPolicy(
     const simulation = new Simulation(engine, front, rbac, clock);
     const waiting = cases || rbac ? await waitForPlugins(engine, leftOut) : [];
     findings.errors.push(...waiting.map((plugin) => `not ready, so its answers say little: ${plugin}`));
-    const results = cases ? await runCases(simulation, cases, { authorize: leftOut, authenticate: new Set([...leftOut, ...absentTokens.keys()]) }, findings) : [];
+    const results = cases
+      ? await runCases(
+          simulation,
+          cases,
+          { authorize: leftOut, authenticate: new Set([...leftOut, ...absentTokens.keys()]) },
+          findings,
+        )
+      : [];
     const problems = engine.plugins.all
       .filter(({ name }) => !leftOut.has(name))
       .flatMap(({ client }) => client.status().problems);
     findings.errors.push(...problems);
-    const isOfAbsentFile = (warning: string): boolean => [...absentTokens.values()].some((file) => warning.includes(file));
-    findings.warnings.push(...engine.plugins.warnings.filter((warning) => !isOfAbsentFile(warning)), ...(rbac?.warnings ?? []));
+    const isOfAbsentFile = (warning: string): boolean =>
+      [...absentTokens.values()].some((file) => warning.includes(file));
+    findings.warnings.push(
+      ...engine.plugins.warnings.filter((warning) => !isOfAbsentFile(warning)),
+      ...(rbac?.warnings ?? []),
+    );
     if (problems.length > 0) return results;
 
     const chain = await readChainRules(config);

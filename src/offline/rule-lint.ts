@@ -10,7 +10,7 @@ import { describeSubject, subjectOfUsername, userOf, type Subject } from './rbac
 
 const MAX_WARNINGS = 100;
 /** Words that people write for verbs, and that no request to the apiserver has. */
-const FALSE_VERBS = ['read', 'write', 'exec', 'edit', 'apply', 'describe', 'view', 'logs', 'post', 'put'];
+export const FALSE_VERBS = ['read', 'write', 'exec', 'edit', 'apply', 'describe', 'view', 'logs', 'post', 'put'];
 
 export function subjectsOf({ users = [], groups = [] }: RuleSummary): Subject[] {
   return [...users.map(subjectOfUsername), ...groups.map((name): Subject => ({ kind: 'Group', name, namespace: '' }))];

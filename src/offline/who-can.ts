@@ -5,6 +5,7 @@ import { describeAttributes, hintOnSubresource, toAttributes, type TargetOptions
 import { readChainRules } from './chain-rules.js';
 import { MASTERS, type FrontOptions } from './front-model.js';
 import { findAmong, keyOf, Rbac, subjectOfUsername, userOf, type Subject } from './rbac.js';
+import { FALSE_VERBS } from './rule-lint.js';
 import { Simulation, type Outcome } from './simulation.js';
 
 export interface WhoCanOptions extends FrontOptions, TargetOptions {
@@ -72,6 +73,11 @@ export async function whoCan(verb: string, target: string, options: WhoCanOption
     simulation.engine.close();
   }
   const { resource } = attributes;
+  if (resource && FALSE_VERBS.includes(verb)) {
+    notes.add(
+      `no request for a resource has the verb "${verb}"; ask about get, list, watch, create, update, patch or delete`,
+    );
+  }
   if (resource && !resource.name && ['get', 'update', 'patch', 'delete'].includes(verb)) {
     notes.add(`rules for single objects are left out; ask about ${resource.resource}/NAME to include them`);
   }

@@ -185,6 +185,7 @@ test('who-can lists subjects with their final results, and says what it cannot l
     'system:masters allow',
   ]);
   expect(notes.filter((note) => note.includes('has conditions'))).toEqual([expect.stringContaining('by-extra')]);
+  expect((await command('who-can read secrets --rbac rbac.yaml')).stdout).toContain('has the verb "read"');
 });
 
 describe.each([
