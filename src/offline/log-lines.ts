@@ -1,5 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { Readable } from 'node:stream';
+import { StringDecoder } from 'node:string_decoder';
 import { createGunzip } from 'node:zlib';
 import { codeOf, messageOf, UserError } from '../support/errors.js';
 
@@ -27,11 +28,11 @@ async function* bytesOf(file: string): AsyncGenerator<Buffer> {
 
 /** A file's lines, a batch at a time, whether or not it is gzipped. `-` is standard input. A line over the limit comes as undefined. */
 export async function* readLines(file: string): AsyncGenerator<(string | undefined)[]> {
-  const decoder = new TextDecoder();
+  const decoder = new StringDecoder();
   let rest: string | undefined = '';
   try {
     for await (const chunk of bytesOf(file)) {
-      const [first = '', ...others] = decoder.decode(chunk, { stream: true }).split('\n');
+      const [first = '', ...others] = decoder.write(chunk).split('\n');
       rest = rest === undefined || rest.length + first.length > MAX_LINE_CHARACTERS ? undefined : rest + first;
       if (others.length === 0) continue;
       const last = others.pop();

@@ -66,8 +66,10 @@ export class Replay {
 
   /** `place` names the line. It returns a promise only for a question that is new, which keeps repeats cheap. */
   take(line: string | undefined, place: () => string): Promise<void> | undefined {
-    if (line !== undefined && line.length < 8 && line.trim() === '') return undefined;
-    return this.takeObject(line === undefined ? undefined : parseJson(line), place);
+    // This also drops a byte-order mark, which files that were joined can have on any line.
+    const text = line?.trim();
+    if (text === '') return undefined;
+    return this.takeObject(text === undefined ? undefined : parseJson(text), place);
   }
 
   private takeObject(json: unknown, place: () => string): Promise<void> | undefined {

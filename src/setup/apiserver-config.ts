@@ -29,9 +29,10 @@ function cacheSettings({ cacheTtlMs, kubernetesMinor = OLDEST_MINOR }: Apiserver
 /** `kept` is the file that this one replaces. What a person changed in it, and `init` has no flag for, stays. */
 export function renderAuthorizationConfig(options: ApiserverOptions, narrowing?: string, kept?: ApiserverFile): string {
   const conditions = [
+    // The apiserver stops at the first that is false, and for most requests that is this one.
+    ...(narrowing ? [narrowing] : []),
     ...matchConditions(options.exempt),
     ...(kept?.handWritten ?? []),
-    ...(narrowing ? [narrowing] : []),
   ];
   const webhook = {
     timeout: kept?.webhook.timeout ?? '10s',
