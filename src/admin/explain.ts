@@ -1,6 +1,6 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { ExplainResponseSchema, VerdictSchema } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
-import type { Decision, Verdict } from '../engine/decision.js';
+import type { Decision, Enrichment, Verdict } from '../engine/decision.js';
 
 export type Explanation = MessageInitShape<typeof ExplainResponseSchema>;
 
@@ -12,7 +12,7 @@ function toMessage({
   cause,
   user,
   durationMs,
-}: Verdict): MessageInitShape<typeof VerdictSchema> {
+}: Pick<Verdict, 'user'> & (Verdict | Enrichment)): MessageInitShape<typeof VerdictSchema> {
   return {
     result,
     plugin,
@@ -29,6 +29,13 @@ export async function toExplanation({ verdict, steps, shadows }: Decision): Prom
   await shadows;
   return {
     verdict: toMessage(verdict),
-    steps: steps.map(({ plugin, effect, verdict: said }) => ({ plugin, effect, verdict: said && toMessage(said) })),
+    steps: steps.flatMap(({ plugin, effect, verdict: said }) => [
+      { plugin, effect, verdict: said && toMessage(said) },
+      ...(said?.enrichments ?? []).map((added) => ({
+        plugin: added.plugin,
+        effect: `enriches ${plugin}`,
+        verdict: toMessage(added),
+      })),
+    ]),
   };
 }

@@ -7,6 +7,7 @@ interface Flags {
   junit?: string;
   only?: string[];
   timeout: number;
+  lookup?: string[];
   signerName?: string;
   tlsCa?: string;
   tlsCert?: string;
@@ -29,6 +30,7 @@ export function addPluginTest(plugin: Command): void {
         .default(5000, '5s'),
     )
     .option('--signer-name <name>', 'the signerName to send to a signer (default: example.com/conformance)')
+    .option('--lookup <user>', 'a user whom an enricher knows; repeatable', repeatable())
     .option('--tls-ca <file>', "the CA of the plugin's certificate")
     .option('--tls-cert <file>', 'a client certificate')
     .option('--tls-key <file>', 'its private key')

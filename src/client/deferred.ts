@@ -32,6 +32,7 @@ export class DeferredPlugin implements PluginClient {
   }
 
   readonly authenticate: Calls['authenticate'] = (request, options) => this.client.authenticate(request, options);
+  readonly enrich: Calls['enrich'] = (request, options) => this.client.enrich(request, options);
   readonly authorize: Calls['authorize'] = (request, options) => this.client.authorize(request, options);
   readonly sign: Calls['sign'] = (request, options) => this.client.sign(request, options);
 

@@ -64,6 +64,7 @@ export class RemotePlugin implements PluginClient {
 
   readonly authenticate: Calls['authenticate'] = (request, options) =>
     this.ask((replica) => replica.authenticate.call(request, options));
+  readonly enrich: Calls['enrich'] = (request, options) => this.ask((replica) => replica.enrich.call(request, options));
   readonly authorize: Calls['authorize'] = (request, options) =>
     this.ask((replica) => replica.authorize.call(request, options));
   readonly sign: Calls['sign'] = (request, options) => this.ask((replica) => replica.sign(request, options));
@@ -96,7 +97,7 @@ export class RemotePlugin implements PluginClient {
         ),
       ),
       transport: distinct(
-        live.map((replica) => (replica.authenticate.streams || replica.authorize.streams ? 'stream' : 'unary')),
+        live.map((replica) => (replica.transports.some(({ streams }) => streams) ? 'stream' : 'unary')),
         ',',
       ),
       description: cleanText(

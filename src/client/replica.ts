@@ -1,6 +1,7 @@
 import { connectivityState, type Client } from '@grpc/grpc-js';
 import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest, AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { EnrichRequest, EnrichResponse } from '../../gen/kubeauth/plugin/v1/enricher.js';
 import type { DescribeResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
 import type { Calls } from '../wire/calls.js';
 import { PluginError } from '../wire/status.js';
@@ -34,6 +35,7 @@ export class Replica {
   answeredSinceProbe = false;
   readonly watch: RevisionWatch;
   readonly authenticate: RoleTransport<AuthenticateRequest, AuthenticateResponse>;
+  readonly enrich: RoleTransport<EnrichRequest, EnrichResponse>;
   readonly authorize: RoleTransport<AuthorizeRequest, AuthorizeResponse>;
   readonly sign: Calls['sign'];
   private readonly client: Client;
@@ -62,10 +64,15 @@ export class Replica {
       methods.authenticateStream,
       this.openCalls,
     );
+    this.enrich = new RoleTransport(this.client, methods.enrich, methods.enrichStream, this.openCalls);
     this.authorize = new RoleTransport(this.client, methods.authorize, methods.authorizeStream, this.openCalls);
     this.sign = unaryCall(this.client, methods.sign, this.openCalls);
     this.followConnection(connectivityState.IDLE);
     void this.probe();
+  }
+
+  get transports(): Pick<RoleTransport<unknown, unknown>, 'streams' | 'reset' | 'abort'>[] {
+    return [this.authenticate, this.enrich, this.authorize];
   }
 
   get up(): boolean {
@@ -118,8 +125,7 @@ export class Replica {
 
   private forgetProcess(): void {
     this.description = undefined;
-    this.authenticate.reset(false);
-    this.authorize.reset(false);
+    for (const transport of this.transports) transport.reset(false);
     this.watch.reset();
   }
 
@@ -148,10 +154,7 @@ export class Replica {
       [this.state, this.problem] = ['not serving', `health check failed: ${cleanText(health.details)}`];
     else [this.state, this.problem] = ['down', cleanText(health.details.replace(/\.? ?Resolution note:.*/s, ''))];
     if (this.state === before) return;
-    if (this.state === 'frozen') {
-      this.authenticate.abort();
-      this.authorize.abort();
-    }
+    if (this.state === 'frozen') for (const transport of this.transports) transport.abort();
     if (!this.up) this.forgetProcess();
     this.options.onStateChange(this);
   }
@@ -164,6 +167,7 @@ export class Replica {
       this.description = await unaryCall(this.client, methods.describe)({}, options);
       const { capabilities } = this.description;
       this.authenticate.reset(this.options.streams && (capabilities?.authenticateStream ?? false));
+      this.enrich.reset(this.options.streams && (capabilities?.enrichStream ?? false));
       this.authorize.reset(this.options.streams && (capabilities?.authorizeStream ?? false));
     } catch (error) {
       // After any other failure, the next probe asks again.

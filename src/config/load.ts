@@ -7,6 +7,7 @@ import { loadSettings } from '../files/settings-file.js';
 import type { YamlFile } from '../files/yaml-file.js';
 import { loadBuiltin, type BuiltinName } from '../plugins/catalog.js';
 import { configSchema, type ConfigFile } from './schema.js';
+import type { Role } from '../wire/calls.js';
 import { SECTIONS } from '../wire/results.js';
 import { revisionOf } from '../files/revision.js';
 
@@ -23,22 +24,25 @@ const sources = new WeakMap<Config, YamlFile>();
 function findBadReferences(config: Config, yaml: YamlFile): string[] {
   const problems: string[] = [];
   const names = [...config.plugins.keys()];
+  const checkReference = (name: string, role: Role, path: (string | number)[]): void => {
+    const plugin = config.plugins.get(name);
+    const report = (message: string): void => void problems.push(yaml.describe([...path, 'plugin'], message));
+    if (!plugin) {
+      report(
+        `"${name}" is not under plugins; ${names.length ? `the nearest name is "${closest(name, names)}"` : 'add it there'}`,
+      );
+    } else if (plugin.configured?.roles.includes(role) === false) {
+      report(
+        `"${name}" can only ${plugin.configured.roles.join(' and ')} with this config; remove the entry or extend the config`,
+      );
+    }
+  };
   for (const role of ['authenticate', 'authorize', 'sign'] as const) {
-    const section = SECTIONS[role];
-    config[section]?.forEach(({ plugin: name }, index) => {
-      const plugin = config.plugins.get(name);
-      const report = (message: string): void => void problems.push(yaml.describe([section, index, 'plugin'], message));
-      if (!plugin) {
-        report(
-          `"${name}" is not under plugins; ${names.length ? `the nearest name is "${closest(name, names)}"` : 'add it there'}`,
-        );
-      } else if (plugin.configured?.roles.includes(role) === false) {
-        report(
-          `"${name}" can only ${plugin.configured.roles.join(' and ')} with this config; remove the entry or extend the config`,
-        );
-      }
-    });
+    config[SECTIONS[role]]?.forEach(({ plugin }, index) => checkReference(plugin, role, [SECTIONS[role], index]));
   }
+  config.authentication?.forEach(({ enrich }, index) =>
+    enrich.forEach(({ plugin }, at) => checkReference(plugin, 'enrich', ['authentication', index, 'enrich', at])),
+  );
   const signerNames = config.signing.map(({ signerName }) => signerName);
   signerNames.forEach((signerName, index) => {
     if (signerNames.indexOf(signerName) < index)

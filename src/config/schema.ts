@@ -10,6 +10,7 @@ import { requestSetKeys } from '../plugins/request-set-schema.js';
 
 const MIB = 1024 * 1024;
 const MAX_PLUGINS = 256;
+const MAX_ENRICHERS = 16;
 const MAX_MATCH_SETS = 4096;
 
 /** Turns a parser that throws into a transform that reports. */
@@ -55,6 +56,21 @@ const entryKeys = {
     .describe("On a shadow entry: it disagrees whenever the chain's result would differ with it in that entry's place"),
 };
 
+const enricher = strictObject({
+  plugin: pluginName,
+  by: z
+    .string()
+    .regex(/^(username|uid|extra:.+)$/, 'write username, uid or extra:KEY')
+    .default('username')
+    .describe('The value of the login that is looked up: username, uid or extra:KEY'),
+  stripPrefix: z.string().default('').describe('Removed from that value, which must start with it'),
+  groupPrefix: z.string().default('').describe('Put before the groups that this plugin adds'),
+  completesGroups: z
+    .boolean()
+    .default(false)
+    .describe('Lets the authenticator leave the groups to this plugin, as with a group overage in Entra'),
+});
+
 const authenticationEntry = strictObject({
   ...entryKeys,
   match: strictObject({ tokenPrefix: someOf.optional(), jwtIssuer: someOf.optional() })
@@ -66,6 +82,7 @@ const authenticationEntry = strictObject({
     .describe('The tokens that this plugin may see; absent means all'),
   usernamePrefix: z.string().default(''),
   groupPrefix: z.string().default(''),
+  enrich: z.array(enricher).max(MAX_ENRICHERS).default([]).describe('Plugins that add groups to each login, in order'),
   allowReserved,
 });
 
@@ -237,6 +254,7 @@ export function configSchema(baseDir: string) {
 
 export type ConfigFile = z.output<ReturnType<typeof configSchema>>;
 export type AuthenticationEntry = z.output<typeof authenticationEntry>;
+export type EnricherSettings = z.output<typeof enricher>;
 export type AuthorizationEntry = z.output<typeof authorizationEntry>;
 export type SigningEntry = z.output<typeof signingEntry>;
 export type Limits = z.output<typeof limits>;

@@ -15,6 +15,8 @@ export const verdictSchema = z.object({
   decision: z.number().optional(),
   user: user.nullish(),
   audiences: z.array(z.string()).optional(),
+  groupsIncomplete: z.boolean().nullish(),
+  groups: z.array(z.string()).optional(),
   certificate: z.string().optional(),
   reason: z.string(),
   cacheFor: duration,
@@ -36,13 +38,18 @@ export const describeSchema = z.object({
   name: z.string(),
   version: z.string(),
   capabilities: z
-    .object({ authenticateStream: z.boolean(), authorizeStream: z.boolean(), cacheable: z.boolean() })
+    .object({
+      authenticateStream: z.boolean(),
+      enrichStream: z.boolean(),
+      authorizeStream: z.boolean(),
+      cacheable: z.boolean(),
+    })
     .nullish(),
 });
 export const watchSchema = z.object({ revision: z.string(), message: z.string() });
 export const healthSchema = z.object({ status: z.number() });
 
-export type Role = 'authenticate' | 'authorize' | 'sign';
+export type Role = 'authenticate' | 'enrich' | 'authorize' | 'sign';
 
 export const ROLES: Record<Role, { service: string; method: string; verdicts: readonly string[] }> = {
   authenticate: {
@@ -50,6 +57,7 @@ export const ROLES: Record<Role, { service: string; method: string; verdicts: re
     method: 'Authenticate',
     verdicts: ['authenticated', 'abstain', 'rejected'],
   },
+  enrich: { service: 'EnricherService', method: 'Enrich', verdicts: ['enriched', 'rejected'] },
   authorize: { service: 'AuthorizerService', method: 'Authorize', verdicts: ['allow', 'deny', 'no_opinion'] },
   sign: { service: 'SignerService', method: 'Sign', verdicts: ['issued', 'refused'] },
 };

@@ -6,6 +6,7 @@ import { demand, forRole, Skip, Violation, type Check, type Subject } from './ch
 import { authenticateChecks } from './checks/authenticate.js';
 import { authorizeChecks } from './checks/authorize.js';
 import { callChecks } from './checks/calls.js';
+import { enrichChecks } from './checks/enrich.js';
 import { signChecks } from './checks/sign.js';
 import { describe, statusChecks } from './checks/status.js';
 import { streamChecks } from './checks/streams.js';
@@ -24,6 +25,8 @@ export interface ConformanceOptions {
   timeoutMs?: number;
   /** Sent to a signer. Default `example.com/conformance`. */
   signerName?: string;
+  /** Users whom an enricher knows. They give its checks more to work with. */
+  lookup?: readonly string[];
   /** Paths of PEM files. */
   tls?: { ca?: string; cert?: string; key?: string; serverName?: string };
 }
@@ -33,6 +36,7 @@ const CONNECT_MS = 3000;
 export const CHECKS: readonly Check[] = [
   ...statusChecks,
   ...forRole('authenticate', [...authenticateChecks, ...callChecks('authenticate'), ...streamChecks('authenticate')]),
+  ...forRole('enrich', [...enrichChecks, ...callChecks('enrich'), ...streamChecks('enrich')]),
   ...forRole('authorize', [...authorizeChecks, ...callChecks('authorize'), ...streamChecks('authorize')]),
   ...forRole('sign', [...signChecks, ...callChecks('sign')]),
 ];
@@ -60,6 +64,7 @@ async function discover(connection: Connection, address: string, samples: Subjec
   await new Promise((resolve) => connection.client.waitForReady(Date.now() + CONNECT_MS, resolve));
   const probes: [Role, object][] = [
     ['authenticate', samples.authenticate[0]],
+    ['enrich', samples.enrich[0]],
     ['authorize', samples.authorize[0]],
     ['sign', {}],
   ];
@@ -75,7 +80,7 @@ async function discover(connection: Connection, address: string, samples: Subjec
     .filter((_, index) => answers[index]?.failure?.code !== Status.UNIMPLEMENTED);
   if (roles.length === 0) {
     throw new UserError(
-      `the server at ${address} has none of the services of kubeauth.plugin.v1; register AuthenticatorService, AuthorizerService or SignerService`,
+      `the server at ${address} has none of the services of kubeauth.plugin.v1; register AuthenticatorService, EnricherService, AuthorizerService or SignerService`,
     );
   }
   return { connection, roles, samples, capabilities: (await describe(connection)).response?.capabilities };
@@ -122,7 +127,7 @@ export async function runConformance(address: string, options: ConformanceOption
 
   const connection = await Connection.open(address, timeoutMs, options.tls);
   try {
-    const subject = await discover(connection, address, await createSamples(authors, signerName));
+    const subject = await discover(connection, address, await createSamples(authors, signerName, options.lookup ?? []));
     const cases: CaseResult[] = [];
     for (const check of checks) cases.push(await runCheck(check, subject));
     const ok = cases.every(({ status }) => status !== 'failed');

@@ -11,6 +11,10 @@ export function access(resource: object, user: object = USER): object {
   return { requestId: 'conformance', user, resource };
 }
 
+export function lookUp(lookup: string): object {
+  return { requestId: 'conformance', user: { ...USER, username: lookup }, lookup };
+}
+
 export function randomToken(): string {
   return randomBytes(24).toString('base64url');
 }
@@ -42,7 +46,11 @@ async function signRequest(signerName: string): Promise<object> {
   };
 }
 
-export async function createSamples(cases: readonly Case[], signerName: string): Promise<Subject['samples']> {
+export async function createSamples(
+  cases: readonly Case[],
+  signerName: string,
+  lookups: readonly string[],
+): Promise<Subject['samples']> {
   const own = (role: string): object[] =>
     cases.filter(({ question, expect }) => role in question && expect !== 'failure').map(caseRequest);
   return {
@@ -50,6 +58,7 @@ export async function createSamples(cases: readonly Case[], signerName: string):
       { requestId: 'conformance', token: randomToken(), audiences: ['https://kubernetes.default.svc'] },
       ...own('authenticate'),
     ],
+    enrich: [lookUp(USER.username), ...lookups.map(lookUp)],
     authorize: [
       access(GET_PODS),
       access({

@@ -3,58 +3,94 @@ import {
   type AuthenticateRequest,
   type AuthenticateResponse,
 } from '../../gen/kubeauth/plugin/v1/authenticator.js';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { AuthenticationEntry } from '../config/schema.js';
 import { cleanText, DEFAULT_REASON_BYTES } from '../support/text.js';
 import type { Entry } from './chain.js';
+import { addTo, enrich, type Enriched, type Enricher } from './enrichment.js';
 import type { PluginCaller } from './plugin-caller.js';
 import { findReservedName } from './identity-guard.js';
 import { failure, type Verdict } from './decision.js';
 import { matchesToken } from './token-match.js';
 
+function rejected(
+  { plugin, usernamePrefix }: AuthenticationEntry,
+  { token }: AuthenticateRequest,
+  { user, revision }: Pick<Verdict, 'user' | 'revision'>,
+  reason: string,
+): Verdict {
+  const owner = user?.username;
+  const refusedUsername = owner ? cleanText(usernamePrefix + owner, DEFAULT_REASON_BYTES, token) : undefined;
+  return { result: 'rejected', plugin, reason, revision, refusedUsername };
+}
+
+/** A login still has the plugin's own names here. */
 function toVerdict(
   settings: AuthenticationEntry,
   request: AuthenticateRequest,
   response: AuthenticateResponse,
 ): Verdict {
-  const { plugin, usernamePrefix, groupPrefix } = settings;
-  const { outcome, reason, revision } = response;
+  const { plugin } = settings;
+  const { outcome, reason, revision, user } = response;
   if (outcome === Outcome.OUTCOME_ABSTAIN) return { result: 'abstain', plugin, reason, revision };
-  const rejected = (why: string): Verdict => {
-    const owner = response.user?.username;
-    const refusedUsername = owner ? cleanText(usernamePrefix + owner, DEFAULT_REASON_BYTES, request.token) : undefined;
-    return { result: 'rejected', plugin, reason: why, revision, refusedUsername };
-  };
-  if (outcome !== Outcome.OUTCOME_AUTHENTICATED || !response.user) return rejected(reason);
-
-  const username = usernamePrefix + response.user.username;
-  const groups = groupPrefix ? response.user.groups.map((group) => groupPrefix + group) : response.user.groups;
-  const reserved = findReservedName([username, ...groups], settings.allowReserved);
-  if (reserved !== undefined) {
-    const name = JSON.stringify(cleanText(reserved, DEFAULT_REASON_BYTES, request.token));
-    const advice = `the login has the reserved name ${name}; if that is meant, add it to the entry's allowReserved`;
-    return { ...rejected(advice), guarded: true };
-  }
+  if (outcome !== Outcome.OUTCOME_AUTHENTICATED || !user) return rejected(settings, request, response, reason);
 
   const confirmed = new Set(response.audiences);
   const audiences = request.audiences.filter((audience) => confirmed.has(audience));
   if (audiences.length === 0 && confirmed.size > 0 && request.audiences.length > 0) {
-    return rejected('the token is for none of the audiences asked for');
+    return rejected(settings, request, response, 'the token is for none of the audiences asked for');
   }
-  return { result: 'authenticated', plugin, reason, revision, user: { ...response.user, username, groups }, audiences };
+  return { result: 'authenticated', plugin, reason, revision, user, audiences };
+}
+
+/** Applies the entry's prefixes, what the enrichers said, and last the identity guard. */
+function finishLogin(
+  settings: AuthenticationEntry,
+  request: AuthenticateRequest,
+  login: Verdict,
+  own: UserInfo,
+  enriched: Enriched | undefined,
+): Verdict {
+  const refusal = enriched?.said.find(({ result }) => result !== 'enriched');
+  if (refusal?.cause) return { ...failure(refusal.cause, refusal.reason, refusal.plugin), endsChain: true };
+  if (refusal) {
+    const { plugin, reason, revision } = refusal;
+    return { ...rejected(settings, request, login, reason), plugin, revision };
+  }
+
+  const { usernamePrefix, groupPrefix } = settings;
+  const groups = groupPrefix ? own.groups.map((group) => groupPrefix + group) : own.groups;
+  const prefixed = { ...own, username: usernamePrefix + own.username, groups };
+  const user = enriched ? addTo(prefixed, enriched) : prefixed;
+  const reserved = findReservedName([user.username, ...user.groups], settings.allowReserved);
+  if (reserved === undefined) return { ...login, user };
+  const name = JSON.stringify(cleanText(reserved, DEFAULT_REASON_BYTES, request.token));
+  const advice = `the login has the reserved name ${name}; if that is meant, add it to the entry's allowReserved`;
+  return { ...rejected(settings, request, login, advice), guarded: true };
 }
 
 export function authenticationEntry(
   settings: AuthenticationEntry,
   caller: PluginCaller<AuthenticateRequest, AuthenticateResponse>,
+  enrichers: readonly Enricher[],
 ): Entry<AuthenticateRequest> {
+  // Only the entry sets these, whatever a front passed on.
+  const acceptsIncompleteGroups = settings.enrich.some(({ completesGroups }) => completesGroups) || undefined;
+  const routed = settings.match ? true : undefined;
   return {
     settings,
     matches: (request) => matchesToken(settings.match, request),
     async judge(request, context) {
-      const answer = await caller.ask(request, context);
-      const verdict = answer.cause
+      const answer = await caller.ask({ ...request, acceptsIncompleteGroups, routed }, context);
+      let verdict = answer.cause
         ? failure(answer.cause, answer.detail, settings.plugin)
         : toVerdict(settings, request, answer.response);
+      const { user } = verdict;
+      if (user) {
+        const enriched = enrichers.length > 0 ? await enrich(enrichers, request.requestId, user, context) : undefined;
+        verdict = finishLogin(settings, request, verdict, user, enriched);
+        verdict.enrichments = enriched?.said;
+      }
       verdict.durationMs = answer.durationMs;
       verdict.cached = answer.cached;
       return verdict;

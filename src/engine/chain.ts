@@ -72,9 +72,10 @@ export class Chain<Request> {
       if (entry.settings.replaces === undefined && !entry.matches(request)) step.effect = 'not matched';
       else if (step.isShadow) step.effect = 'pending';
       else if (!decider) {
-        const { result } = (step.verdict = await entry.judge(request, context));
+        const { result, endsChain } = (step.verdict = await entry.judge(request, context));
         step.effect = result === 'failure' ? 'skipped' : 'passed';
-        if (result === 'failure' ? entry.settings.onFailure === 'error' : result !== undecided) decider = step;
+        if (result === 'failure' ? endsChain || entry.settings.onFailure === 'error' : result !== undecided)
+          decider = step;
       }
     }
     // The apiserver would cache a refusal, though the skipped plugin might have known the token.

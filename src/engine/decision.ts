@@ -21,7 +21,16 @@ export interface Verdict {
   guarded?: boolean;
   cached?: boolean | undefined;
   durationMs?: number | undefined;
+  /** What the entry's enrichers said, up to the first that did not enrich. */
+  enrichments?: readonly Enrichment[] | undefined;
+  /** Set for an enricher's failure, which ends the chain even with `onFailure: skip`. */
+  endsChain?: boolean;
 }
+
+/** What one enricher said. */
+export type Enrichment = Pick<Verdict, 'plugin' | 'reason' | 'revision' | 'cause' | 'durationMs'> & {
+  result: 'enriched' | 'rejected' | 'failure';
+};
 
 /** What became of an entry's answer. "pending" and "dropped" are for a shadow entry that has not answered, or never will. */
 export type Effect =

@@ -15,7 +15,7 @@ import { buildEntries, Chain, type ChainResult } from './chain.js';
 import { failure, type Decision, type Questions } from './decision.js';
 import type { PluginCaller } from './plugin-caller.js';
 import { PluginSet } from './plugin-set.js';
-import { AUTHENTICATE, AUTHORIZE, SIGN } from './responses.js';
+import { AUTHENTICATE, AUTHORIZE, ENRICH, SIGN } from './responses.js';
 import { VerdictCache } from './verdict-cache.js';
 
 export interface EngineOptions {
@@ -37,7 +37,7 @@ export interface EngineOptions {
 export class Engine {
   readonly plugins: PluginSet;
   readonly budgets: ReviewBudgets;
-  readonly caches: Record<ReviewRole, Pick<VerdictCache<unknown>, 'usage'>>;
+  readonly caches: Record<ReviewRole | 'enrich', Pick<VerdictCache<unknown>, 'usage'>>;
   private readonly chains: { [Role in ReviewRole]: Chain<Questions[Role]> };
   private readonly signerOf: (entry: { plugin: string }) => PluginCaller<SignRequest, SignResponse>;
   /** The engine's owner until `close`, and each question in flight. */
@@ -52,16 +52,22 @@ export class Engine {
     this.budgets = options.budgets ?? createReviewBudgets();
     const caches = (this.caches = {
       authenticate: new VerdictCache(config.cache, methods.authenticate.response),
+      enrich: new VerdictCache(config.cache, methods.enrich.response),
       authorize: new VerdictCache(config.cache, methods.authorize.response),
     });
     const authenticatorOf = this.plugins.callersFor(AUTHENTICATE, caches.authenticate);
+    const enricherOf = this.plugins.callersFor(ENRICH, caches.enrich);
     const authorizerOf = this.plugins.callersFor(AUTHORIZE, caches.authorize);
     this.signerOf = this.plugins.callersFor(SIGN);
     this.chains = {
       authenticate: new Chain({
         role: 'authenticate',
         ...buildEntries(config.authentication, (entry, mode) =>
-          authenticationEntry(entry, authenticatorOf({ ...entry, mode })),
+          authenticationEntry(
+            entry,
+            authenticatorOf({ ...entry, mode }),
+            entry.enrich.map((settings) => ({ settings, caller: enricherOf({ ...settings, mode }) })),
+          ),
         ),
         screen: (request) => screenToken(request, config.limits.token),
       }),

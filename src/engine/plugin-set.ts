@@ -1,5 +1,6 @@
 import type { PluginClient } from '../client/plugin-client.js';
 import type { Config } from '../config/load.js';
+import type { Entry } from './chain.js';
 import { PluginCaller } from './plugin-caller.js';
 import type { RoleRequest, RoleResponse, RoleRules } from './responses.js';
 import type { VerdictCache } from './verdict-cache.js';
@@ -14,6 +15,14 @@ export interface ActivePlugin {
   callers: Pick<PluginCaller<RoleRequest, RoleResponse>, 'role' | 'isShadow' | 'budget' | 'metrics'>[];
 }
 
+/** Each place where a review chain names a plugin. An enricher counts as its entry does. */
+export function listPluginUses({ authentication = [], authorization = [] }: Config): Entry<unknown>['settings'][] {
+  const enrichers = authentication.flatMap(({ enrich, mode, onFailure }) =>
+    enrich.map(({ plugin }) => ({ plugin, mode, onFailure })),
+  );
+  return [...authentication, ...enrichers, ...authorization];
+}
+
 /** The plugins of one configuration, with their state. */
 export class PluginSet {
   readonly all: readonly ActivePlugin[];
@@ -22,7 +31,7 @@ export class PluginSet {
     private readonly config: Config,
     clients: ReadonlyMap<string, PluginClient>,
   ) {
-    const entries = [...(config.authentication ?? []), ...(config.authorization ?? [])];
+    const entries = listPluginUses(config);
     this.all = [...clients].map(([name, client]) => {
       const own = entries.filter(({ plugin, mode }) => plugin === name && mode === 'enforce');
       const required = own.some(({ onFailure }) => onFailure === 'error');

@@ -6,6 +6,7 @@ import {
   type AuthenticateResponse,
 } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import { Decision, type AuthorizeRequest, type AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import { EnrichOutcome, type EnrichRequest, type EnrichResponse } from '../../gen/kubeauth/plugin/v1/enricher.js';
 import { SignOutcome, type SignRequest, type SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
 import type { Answer } from '../client/timed-call.js';
 import { cleanText } from '../support/text.js';
@@ -30,20 +31,29 @@ export interface RoleRules<Request extends RoleRequest, Response extends RoleRes
 }
 
 const MAX_REVISION_BYTES = 128;
-const MAX_NAME_BYTES = 4096;
+export const MAX_NAME_BYTES = 4096;
 const MAX_CERTIFICATE_BYTES = 256 * 1024;
 
 export const AUTHENTICATE: RoleRules<AuthenticateRequest, AuthenticateResponse> = {
   role: 'authenticate',
   callOf: (client) => client.authenticate,
-  findFault({ outcome, user }) {
+  findFault({ outcome, user, groupsIncomplete }, { acceptsIncompleteGroups }) {
     if (outcome === Outcome.OUTCOME_ABSTAIN || outcome === Outcome.OUTCOME_REJECTED) return undefined;
     if (outcome !== Outcome.OUTCOME_AUTHENTICATED) return `outcome ${outcome} is not a verdict`;
+    if (groupsIncomplete && !acceptsIncompleteGroups) return 'the login lacks groups, and no enricher completes them';
     // Checked before any prefix, which would otherwise make one shared user of all such logins.
     if (!user?.username) return 'the login has no username';
     const longest = Math.max(Buffer.byteLength(user.username), Buffer.byteLength(user.uid));
     return longest > MAX_NAME_BYTES ? `the username or uid is over ${MAX_NAME_BYTES} bytes` : undefined;
   },
+};
+
+const ENRICH_OUTCOMES = [EnrichOutcome.ENRICH_OUTCOME_ENRICHED, EnrichOutcome.ENRICH_OUTCOME_REJECTED];
+
+export const ENRICH: RoleRules<EnrichRequest, EnrichResponse> = {
+  role: 'enrich',
+  callOf: (client) => client.enrich,
+  findFault: ({ outcome }) => (ENRICH_OUTCOMES.includes(outcome) ? undefined : `outcome ${outcome} is not a verdict`),
 };
 
 const DECISIONS = [Decision.DECISION_ALLOW, Decision.DECISION_DENY, Decision.DECISION_NO_OPINION];

@@ -61,7 +61,9 @@ export async function auditExemptions(
   );
 
   const entries = [
-    ...(config.authentication ?? []).filter(({ mode }) => mode === 'enforce'),
+    ...(config.authentication ?? [])
+      .filter(({ mode }) => mode === 'enforce')
+      .flatMap((entry) => [entry, ...entry.enrich.map((enricher) => ({ ...entry, ...enricher }))]),
     ...config.signing.filter(({ signerName }) => signerName.startsWith('kubernetes.io/kube-apiserver-client')),
   ];
   const warnings = entries.flatMap((entry) => {

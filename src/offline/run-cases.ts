@@ -46,7 +46,9 @@ export async function runCases(
     const { name, place } = testCase;
     const [observed, decision] = await observe(simulation, testCase, findings);
     const role = 'authenticate' in testCase.question ? 'authenticate' : 'authorize';
-    const missing = decision?.steps.find(({ plugin, verdict }) => verdict && leftOut[role].has(plugin));
+    const missing = decision?.steps
+      .flatMap((step) => (step.verdict ? [step, ...(step.verdict.enrichments ?? [])] : []))
+      .find(({ plugin }) => leftOut[role].has(plugin));
     const problem = missing ? `it needs plugin "${missing.plugin}"` : testCase.findMismatch(observed);
     results.push({ name, place, ok: problem === undefined, problem, ...(missing && { leftOut: true }) });
   }

@@ -28,7 +28,7 @@ export interface BuiltinHost {
   refusedNames?: ((username: string, groups: readonly string[]) => string[]) | undefined;
 }
 
-export type Handlers = Pick<Plugin, 'authenticate' | 'authorize' | 'sign' | 'cacheable'>;
+export type Handlers = Pick<Plugin, 'authenticate' | 'enrich' | 'authorize' | 'sign' | 'cacheable'>;
 
 /** A built-in with a valid `config`. */
 export interface ConfiguredBuiltin {

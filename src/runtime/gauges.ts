@@ -66,11 +66,11 @@ export function setGauges({ ready, engine, problems, policyHash, webhook, proxy,
   }
   for (const role of REVIEW_ROLES) {
     const kind = SECTIONS[role];
-    const { entries, bytes } = engine.caches[role].usage;
+    const caches = role === 'authenticate' ? [engine.caches[role], engine.caches.enrich] : [engine.caches[role]];
     gauges.reviews.with({ kind }).value = engine.budgets[role].reviews.used;
     gauges.bodies.with({ kind }).value = bodyBytes(role);
-    gauges.cacheEntries.with({ kind }).value = entries;
-    gauges.cacheBytes.with({ kind }).value = bytes;
+    gauges.cacheEntries.with({ kind }).value = caches.reduce((sum, { usage }) => sum + usage.entries, 0);
+    gauges.cacheBytes.with({ kind }).value = caches.reduce((sum, { usage }) => sum + usage.bytes, 0);
   }
   for (const { name: plugin, client, callers } of engine.plugins.all) {
     const status = client.status();

@@ -1,5 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { findRefusedNames } from '../engine/authentication.js';
+import { listPluginUses } from '../engine/plugin-set.js';
 import { connectInProcess } from '../client/in-process.js';
 import { startBuiltin } from '../plugins/host.js';
 import type { PluginClient } from '../client/plugin-client.js';
@@ -56,7 +57,7 @@ export class PluginPool {
   /** A plugin whose answers change nothing, such as a shadow, must not keep the others from serving. */
   private async startOrDefer(name: string, plugin: PluginConfig, config: Config): Promise<PluginClient> {
     const start = (): Promise<PluginClient> => this.start(name, plugin, config);
-    const entries = [...(config.authentication ?? []), ...(config.authorization ?? [])];
+    const entries = listPluginUses(config);
     const actedOn = [...entries.filter(({ mode }) => mode === 'enforce'), ...config.signing];
     if (actedOn.some((entry) => entry.plugin === name)) return start();
 

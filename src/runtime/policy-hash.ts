@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import type { Engine } from '../engine/engine.js';
+import { listPluginUses } from '../engine/plugin-set.js';
 import { revisionOf } from '../files/revision.js';
 
 /**
@@ -9,7 +10,7 @@ import { revisionOf } from '../files/revision.js';
 export function policyHashOf({ config, plugins }: Engine, configFile: string): string {
   const { authentication, authorization, signing, proxy } = config;
   const home = `${dirname(resolve(configFile))}/`;
-  const used = new Set([...(authentication ?? []), ...(authorization ?? []), ...signing].map(({ plugin }) => plugin));
+  const used = new Set([...listPluginUses(config), ...signing].map(({ plugin }) => plugin));
   const states = [...used].sort().map((name) => {
     const { builtin, config: settings, timeout } = config.plugins.get(name) ?? {};
     return [name, builtin, settings, timeout, plugins.get(name)?.client.status().revision.split(',').sort()];

@@ -1,10 +1,11 @@
 import type { Duration } from '../../gen/google/protobuf/duration.js';
 import { Outcome } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import { Decision } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import { EnrichOutcome } from '../../gen/kubeauth/plugin/v1/enricher.js';
 import { SignOutcome } from '../../gen/kubeauth/plugin/v1/signer.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import { toDuration } from '../support/duration.js';
-import type { AuthenticateAnswer, AuthorizeAnswer, SignAnswer } from './plugin.js';
+import type { AuthenticateAnswer, AuthorizeAnswer, EnrichAnswer, SignAnswer } from './plugin.js';
 
 export interface AnswerOptions {
   /** How long the bridge may reuse the verdict. By default, not at all. */
@@ -16,6 +17,8 @@ export interface LoginOptions extends AnswerOptions {
   audiences?: readonly string[];
   /** For the decision log. */
   reason?: string;
+  /** The user has more groups than these. Only for a request with `acceptsIncompleteGroups`. */
+  groupsIncomplete?: boolean;
 }
 
 export interface RejectOptions extends AnswerOptions {
@@ -49,6 +52,7 @@ export function authenticated(identity: Identity, options: LoginOptions = {}): A
     audiences: options.audiences?.slice(),
     reason: options.reason,
     cacheFor: cacheFor(options),
+    ...(options.groupsIncomplete && { groupsIncomplete: true }),
   };
 }
 
@@ -61,6 +65,17 @@ export function abstain(reason?: string, options?: AnswerOptions): AuthenticateA
 export function reject(reason: string, options?: RejectOptions): AuthenticateAnswer {
   const answer = { outcome: Outcome.OUTCOME_REJECTED, reason, cacheFor: cacheFor(options) };
   return options?.username ? { ...answer, user: toUserInfo({ username: options.username }) } : answer;
+}
+
+/** All that this plugin adds to the login. If some of it cannot be had just now, throw a PluginError instead. */
+export function enriched(additions: Pick<Identity, 'groups' | 'extra'> = {}, options?: AnswerOptions): EnrichAnswer {
+  const { groups, extra } = toUserInfo({ ...additions, username: '' });
+  return { outcome: EnrichOutcome.ENRICH_OUTCOME_ENRICHED, groups, extra, cacheFor: cacheFor(options) };
+}
+
+/** An enricher's refusal of the login, as for an account that is unknown or disabled. */
+export function rejectUser(reason: string, options?: AnswerOptions): EnrichAnswer {
+  return { outcome: EnrichOutcome.ENRICH_OUTCOME_REJECTED, reason, cacheFor: cacheFor(options) };
 }
 
 /** Allowed. The reason goes to the audit log. */

@@ -1,5 +1,5 @@
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
-import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import type { ExtraValue, UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { Cancellation } from '../wire/cancellation.js';
 import { messageOf } from '../support/errors.js';
 import { cleanText, DEFAULT_REASON_BYTES, redact } from '../support/text.js';
@@ -56,9 +56,28 @@ export function callsOf(plugin: Plugin): Calls {
           reason: redact(answer.reason ?? '', request.token),
           cacheFor: answer.cacheFor,
           revision: answer.revision ?? revision,
+          groupsIncomplete: answer.groupsIncomplete,
         };
       } catch (error) {
         throw toPluginError(error, request.token);
+      }
+    },
+    async enrich(request, options) {
+      try {
+        if (!plugin.enrich) throw unimplemented('enrich');
+        const revision = plugin.state?.revision ?? '';
+        const user = request.user ?? toUserInfo({ username: '' });
+        const answer = await plugin.enrich({ ...request, user }, new Context(options));
+        return {
+          outcome: answer.outcome,
+          groups: answer.groups ?? [],
+          extra: answer.extra ?? new Map<string, ExtraValue>(),
+          reason: answer.reason ?? '',
+          cacheFor: answer.cacheFor,
+          revision: answer.revision ?? revision,
+        };
+      } catch (error) {
+        throw toPluginError(error);
       }
     },
     async authorize(request, options) {

@@ -4,7 +4,18 @@ export type {
   SelectorRequirement,
 } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 export type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
-export { abstain, allow, authenticated, deny, issued, noOpinion, refuse, reject } from './answers.js';
+export {
+  abstain,
+  allow,
+  authenticated,
+  deny,
+  enriched,
+  issued,
+  noOpinion,
+  refuse,
+  reject,
+  rejectUser,
+} from './answers.js';
 export type { AnswerOptions, Identity, LoginOptions, RejectOptions } from './answers.js';
 export { PluginError, type FailureCode } from '../wire/status.js';
 export type {
@@ -13,6 +24,8 @@ export type {
   AuthorizeAnswer,
   AuthorizeRequest,
   CallContext,
+  EnrichAnswer,
+  EnrichRequest,
   Plugin,
   SignAnswer,
   SignRequest,

@@ -1,15 +1,19 @@
 import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type * as authorizer from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type * as enricher from '../../gen/kubeauth/plugin/v1/enricher.js';
 import type * as signer from '../../gen/kubeauth/plugin/v1/signer.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { PluginState } from './state.js';
 
 export type { AuthenticateRequest };
 export type AuthorizeRequest = authorizer.AuthorizeRequest & { user: UserInfo };
+export type EnrichRequest = enricher.EnrichRequest & { user: UserInfo };
 export type SignRequest = signer.SignRequest & { requester: UserInfo };
 
 /** Made by `authenticated`, `abstain` or `reject`. */
 export type AuthenticateAnswer = Partial<AuthenticateResponse> & Pick<AuthenticateResponse, 'outcome'>;
+/** Made by `enriched` or `rejectUser`. */
+export type EnrichAnswer = Partial<enricher.EnrichResponse> & Pick<enricher.EnrichResponse, 'outcome'>;
 /** Made by `allow`, `deny` or `noOpinion`. */
 export type AuthorizeAnswer = Partial<authorizer.AuthorizeResponse> & Pick<authorizer.AuthorizeResponse, 'decision'>;
 /** Made by `issued` or `refuse`. */
@@ -35,6 +39,7 @@ export interface Plugin {
   /** Needed only to report readiness or to announce revisions. */
   state?: PluginState;
   authenticate?: Handler<AuthenticateRequest, AuthenticateAnswer>;
+  enrich?: Handler<EnrichRequest, EnrichAnswer>;
   authorize?: Handler<AuthorizeRequest, AuthorizeAnswer>;
   sign?: Handler<SignRequest, SignAnswer>;
 }

@@ -12,6 +12,7 @@ import { deserializer, methods, serializer } from '../wire/methods.js';
 function serveReflection(server: Server, plugin: Plugin): void {
   const services = [
     plugin.authenticate && 'kubeauth.plugin.v1.AuthenticatorService',
+    plugin.enrich && 'kubeauth.plugin.v1.EnricherService',
     plugin.authorize && 'kubeauth.plugin.v1.AuthorizerService',
     plugin.sign && 'kubeauth.plugin.v1.SignerService',
     'kubeauth.plugin.v1.PluginService',
@@ -58,6 +59,7 @@ export function serveStatus(server: Server, plugin: Plugin): () => void {
       capabilities: {
         authenticateStream: plugin.authenticate !== undefined,
         authorizeStream: plugin.authorize !== undefined,
+        enrichStream: plugin.enrich !== undefined,
         cacheable: plugin.cacheable ?? false,
       },
     }),

@@ -40,6 +40,10 @@ function createGrpcServer(plugin: Plugin): Server {
     serveUnary(server, methods.authenticate, calls.authenticate);
     serveStream(server, methods.authenticateStream, calls.authenticate);
   }
+  if (plugin.enrich) {
+    serveUnary(server, methods.enrich, calls.enrich);
+    serveStream(server, methods.enrichStream, calls.enrich);
+  }
   if (plugin.authorize) {
     serveUnary(server, methods.authorize, calls.authorize);
     serveStream(server, methods.authorizeStream, calls.authorize);
@@ -71,8 +75,8 @@ async function createListener(
  * );
  */
 export async function servePlugin(plugin: Plugin, options: ServeOptions): Promise<PluginServer> {
-  if (!plugin.authenticate && !plugin.authorize && !plugin.sign) {
-    throw new UserError('the plugin has no handler; give it an authenticate, authorize or sign function');
+  if (!plugin.authenticate && !plugin.enrich && !plugin.authorize && !plugin.sign) {
+    throw new UserError('the plugin has no handler; give it an authenticate, enrich, authorize or sign function');
   }
   const address = parseAddress(options.listen);
   if (!options.tls && !isLocal(address)) {

@@ -1,5 +1,6 @@
 import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest, AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { EnrichRequest, EnrichResponse } from '../../gen/kubeauth/plugin/v1/enricher.js';
 import type { SignRequest, SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
 import type { Cancellation } from './cancellation.js';
 import type { TraceHeaders } from './trace.js';
@@ -17,6 +18,7 @@ export type Call<Request, Response> = (request: Request, options: CallOptions) =
 
 export interface Calls {
   authenticate: Call<AuthenticateRequest, AuthenticateResponse>;
+  enrich: Call<EnrichRequest, EnrichResponse>;
   authorize: Call<AuthorizeRequest, AuthorizeResponse>;
   sign: Call<SignRequest, SignResponse>;
 }

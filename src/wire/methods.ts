@@ -2,6 +2,7 @@
 import { BinaryWriter } from '@bufbuild/protobuf/wire';
 import * as authenticator from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import * as authorizer from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import * as enricher from '../../gen/kubeauth/plugin/v1/enricher.js';
 import * as plugin from '../../gen/kubeauth/plugin/v1/plugin.js';
 import * as signer from '../../gen/kubeauth/plugin/v1/signer.js';
 import type { CallFailure, CallHeader } from '../../gen/kubeauth/plugin/v1/stream.js';
@@ -52,6 +53,8 @@ export const methods = {
     authenticator.AuthenticateStreamRequest,
     authenticator.AuthenticateStreamResponse,
   ),
+  enrich: method('EnricherService/Enrich', enricher.EnrichRequest, enricher.EnrichResponse),
+  enrichStream: method('EnricherService/EnrichStream', enricher.EnrichStreamRequest, enricher.EnrichStreamResponse),
   authorize: method('AuthorizerService/Authorize', authorizer.AuthorizeRequest, authorizer.AuthorizeResponse),
   authorizeStream: method(
     'AuthorizerService/AuthorizeStream',

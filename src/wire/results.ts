@@ -17,7 +17,7 @@ export const SECTIONS = {
   authenticate: 'authentication',
   authorize: 'authorization',
   sign: 'signing',
-} as const satisfies Record<Role, string>;
+} as const satisfies Record<Exclude<Role, 'enrich'>, string>;
 
 export type FailureCause =
   'timeout' | 'unavailable' | 'overloaded' | 'cancelled' | 'invalid_response' | 'plugin_error' | 'not_configured';

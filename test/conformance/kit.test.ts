@@ -69,6 +69,10 @@ const FLAWS = {
   'authenticate.identity': login(() => ({ user: {} })),
   'authenticate.audiences': login(({ audiences }) => ({ audiences })),
   'authenticate.expiry': login(() => ({ cacheFor: { seconds: 7200 } })),
+  'authenticate.complete-groups': login(() => ({ groupsIncomplete: true })),
+  'enrich.unknown-user': { enrich: ({ lookup }) => lookup.includes('(') && NO_VERDICT },
+  'enrich.large': { enrich: ({ user }) => user.groups.length > 1000 && NO_VERDICT },
+  'enrich.literal-lookup': { enrich: ({ lookup }) => lookup === '*' && { outcome: 1, groups: ['dev'] } },
   'authorize.absent-fields': confusedBy(({ user }) => !user.username),
   'authorize.wildcards': confusedBy(({ resource }) => resource?.verb === '*'),
   'authorize.selectors': confusedBy(({ resource }) => resource?.labelSelector[0]?.operator === 'GreaterThan'),
@@ -84,7 +88,7 @@ const FLAWS = {
   'sign.bad-request': { sign: ({ request }, response) => request.includes('BEGIN') && { ...response, outcome: 1 } },
   'cases.1': login(() => ({ user: { username: 'bob' } })),
 };
-for (const role of ['authenticate', 'authorize', 'sign']) {
+for (const role of ['authenticate', 'enrich', 'authorize', 'sign']) {
   for (const [id, flaw] of Object.entries(CALL_FLAWS)) FLAWS[`${role}.${id}`] = flaw(role);
   for (const [id, flaw] of Object.entries(role === 'sign' ? {} : STREAM_FLAWS)) FLAWS[`${role}.stream.${id}`] = flaw;
 }
@@ -108,6 +112,8 @@ test('a plugin that keeps the contract passes every case, and each case has a fl
   expect(report.latency.map(({ call }) => call)).toEqual([
     'authenticate unary',
     'authenticate stream',
+    'enrich unary',
+    'enrich stream',
     'authorize unary',
     'authorize stream',
   ]);

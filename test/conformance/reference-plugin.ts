@@ -34,10 +34,16 @@ export async function signPem(pem) {
 
 const DECIDE = {
   authenticate: ({ token }) => (token === GOOD_TOKEN ? { outcome: 1, user: { username: 'ann' } } : { outcome: 2 }),
+  enrich: ({ lookup }) => (lookup === 'conformance-user' ? { outcome: 1, groups: ['dev'] } : { outcome: 2 }),
   authorize: ({ resource }) => ({ decision: resource?.labelSelector[0]?.operator === 'In' ? 1 : 3 }),
   sign: ({ request }) => signPem(request),
 };
-const SERVICES = { authenticate: 'AuthenticatorService', authorize: 'AuthorizerService', sign: 'SignerService' };
+const SERVICES = {
+  authenticate: 'AuthenticatorService',
+  enrich: 'EnricherService',
+  authorize: 'AuthorizerService',
+  sign: 'SignerService',
+};
 
 /**
  * A plugin on bare grpc-js that keeps the whole contract, but for its flaws. A flaw named for a role replaces a
@@ -48,7 +54,10 @@ export async function startReferencePlugin(flaws = {}) {
     Describe: (_, reply) =>
       reply(
         null,
-        flaws.describe?.() ?? { name: 'reference', capabilities: { authenticateStream: true, authorizeStream: true } },
+        flaws.describe?.() ?? {
+          name: 'reference',
+          capabilities: { authenticateStream: true, enrichStream: true, authorizeStream: true },
+        },
       ),
     Watch: flaws.watch ?? ((stream) => stream.write({ revision: '1' })),
   };

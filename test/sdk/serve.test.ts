@@ -15,10 +15,12 @@ test('the released exports are all there', () => {
     'allow',
     'authenticated',
     'deny',
+    'enriched',
     'issued',
     'noOpinion',
     'refuse',
     'reject',
+    'rejectUser',
     'servePlugin',
   ]);
 });

@@ -118,6 +118,15 @@ export const authenticateChecks: Check[] = [
     },
   },
   {
+    id: 'complete-groups',
+    rule: 'authenticator.proto: groups_incomplete is set only for a request that invites it',
+    advice: 'Without accepts_incomplete_groups, list every group or reject the token.',
+    async run(subject) {
+      for (const { request, answer } of await logins(subject))
+        demand(!answer.response?.groupsIncomplete, request, answer);
+    },
+  },
+  {
     id: 'expiry',
     rule: "authenticator.proto: cache_for does not pass the token's expiry",
     advice: 'Cap cache_for at the time left until exp.',

@@ -5,7 +5,12 @@ import type { Answer, Role } from '../messages.js';
 /** Field 1000 as a string, and field 1001 as a number. */
 const UNKNOWN_FIELDS = Buffer.from([0xc2, 0x3e, 0x01, 0x78, 0xc8, 0x3e, 0x01]);
 const MAX_REVISION_BYTES = 128;
-const ROLE_FILES = { authenticate: 'authenticator.proto', authorize: 'authorizer.proto', sign: 'signer.proto' };
+const ROLE_FILES = {
+  authenticate: 'authenticator.proto',
+  enrich: 'enricher.proto',
+  authorize: 'authorizer.proto',
+  sign: 'signer.proto',
+};
 
 async function demandSame(
   subject: Subject,

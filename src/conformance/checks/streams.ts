@@ -1,7 +1,7 @@
 import { BatchStream } from '../batch-stream.js';
 import { demand, gist, Skip, verdictOf, type Check, type Subject } from '../check.js';
 
-export type StreamRole = 'authenticate' | 'authorize';
+export type StreamRole = 'authenticate' | 'enrich' | 'authorize';
 type StreamCheck = Omit<Check, 'run'> & {
   run(stream: BatchStream, samples: [object, ...object[]], subject: Subject): Promise<void>;
 };

@@ -37,6 +37,18 @@ export interface AuthenticateRequest {
   token: string;
   /** The audiences that the caller accepts. Absent: it checks none. */
   audiences: string[];
+  /**
+   * Invites a login with groups_incomplete, because an enricher will supply the
+   * groups. Absent: not invited.
+   */
+  acceptsIncompleteGroups?:
+    | boolean
+    | undefined;
+  /**
+   * The operator's "match" chose this plugin for this token, so it may be passed to
+   * the plugin's back end whatever its form. Absent: the plugin sees every token.
+   */
+  routed?: boolean | undefined;
 }
 
 /** A verdict on a token. */
@@ -72,6 +84,11 @@ export interface AuthenticateResponse {
    * only if that is the current one. Absent: the empty revision. At most 128 bytes.
    */
   revision: string;
+  /**
+   * The user has groups that the login does not list. MUST NOT be set unless the
+   * request has accepts_incomplete_groups; the call would fail. Absent: it lists all.
+   */
+  groupsIncomplete?: boolean | undefined;
 }
 
 /** A batch from the bridge. stream.proto has the rules. */
@@ -114,7 +131,7 @@ export interface AuthenticateResult {
 }
 
 function createBaseAuthenticateRequest(): AuthenticateRequest {
-  return { requestId: "", token: "", audiences: [] };
+  return { requestId: "", token: "", audiences: [], acceptsIncompleteGroups: undefined, routed: undefined };
 }
 
 export const AuthenticateRequest: MessageFns<AuthenticateRequest> = {
@@ -127,6 +144,12 @@ export const AuthenticateRequest: MessageFns<AuthenticateRequest> = {
     }
     for (const v of message.audiences) {
       writer.uint32(26).string(v!);
+    }
+    if (message.acceptsIncompleteGroups !== undefined) {
+      writer.uint32(32).bool(message.acceptsIncompleteGroups);
+    }
+    if (message.routed !== undefined) {
+      writer.uint32(40).bool(message.routed);
     }
     return writer;
   },
@@ -168,6 +191,22 @@ export const AuthenticateRequest: MessageFns<AuthenticateRequest> = {
             message.audiences.push(reader.string());
             continue;
           }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.acceptsIncompleteGroups = reader.bool();
+            continue;
+          }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.routed = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -182,7 +221,15 @@ export const AuthenticateRequest: MessageFns<AuthenticateRequest> = {
 };
 
 function createBaseAuthenticateResponse(): AuthenticateResponse {
-  return { outcome: 0, user: undefined, audiences: [], reason: "", cacheFor: undefined, revision: "" };
+  return {
+    outcome: 0,
+    user: undefined,
+    audiences: [],
+    reason: "",
+    cacheFor: undefined,
+    revision: "",
+    groupsIncomplete: undefined,
+  };
 }
 
 export const AuthenticateResponse: MessageFns<AuthenticateResponse> = {
@@ -204,6 +251,9 @@ export const AuthenticateResponse: MessageFns<AuthenticateResponse> = {
     }
     if (message.revision !== "") {
       writer.uint32(50).string(message.revision);
+    }
+    if (message.groupsIncomplete !== undefined) {
+      writer.uint32(56).bool(message.groupsIncomplete);
     }
     return writer;
   },
@@ -267,6 +317,14 @@ export const AuthenticateResponse: MessageFns<AuthenticateResponse> = {
             }
 
             message.revision = reader.string();
+            continue;
+          }
+          case 7: {
+            if (tag !== 56) {
+              break;
+            }
+
+            message.groupsIncomplete = reader.bool();
             continue;
           }
         }

@@ -7,8 +7,8 @@ import { BinaryReader, BinaryWriter } from "@bufbuild/protobuf/wire";
 /**
  * The contract between kube-auth-bridge and its plugins. Read this file first.
  *
- * A plugin implements one of Authenticate, Authorize and Sign. All else is
- * optional, grpc.health.v1.Health included. These rules hold for every call.
+ * A plugin implements one of Authenticate, Enrich, Authorize and Sign. All else
+ * is optional, grpc.health.v1.Health included. These rules hold for every call.
  *
  * Verdicts and failures. A verdict is a value in a response. A plugin that
  * cannot decide MUST return a gRPC status, and never guess. The bridge treats an
@@ -68,6 +68,8 @@ export interface Capabilities {
    * verdict, so the bridge may answer concurrent ones from one call.
    */
   cacheable: boolean;
+  /** EnrichStream is served. */
+  enrichStream: boolean;
 }
 
 /** Empty for now. */
@@ -194,7 +196,7 @@ export const DescribeResponse: MessageFns<DescribeResponse> = {
 };
 
 function createBaseCapabilities(): Capabilities {
-  return { authenticateStream: false, authorizeStream: false, cacheable: false };
+  return { authenticateStream: false, authorizeStream: false, cacheable: false, enrichStream: false };
 }
 
 export const Capabilities: MessageFns<Capabilities> = {
@@ -207,6 +209,9 @@ export const Capabilities: MessageFns<Capabilities> = {
     }
     if (message.cacheable !== false) {
       writer.uint32(24).bool(message.cacheable);
+    }
+    if (message.enrichStream !== false) {
+      writer.uint32(32).bool(message.enrichStream);
     }
     return writer;
   },
@@ -246,6 +251,14 @@ export const Capabilities: MessageFns<Capabilities> = {
             }
 
             message.cacheable = reader.bool();
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.enrichStream = reader.bool();
             continue;
           }
         }

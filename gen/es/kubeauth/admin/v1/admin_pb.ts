@@ -295,7 +295,7 @@ export type ExplainResponse = Message<"kubeauth.admin.v1.ExplainResponse"> & {
   verdict?: Verdict | undefined;
 
   /**
-   * Every entry of the chain, in order.
+   * Every entry of the chain, in order, each followed by its enrichers.
    *
    * @generated from field: repeated kubeauth.admin.v1.Step steps = 2;
    */
@@ -317,6 +317,7 @@ export const ExplainResponseSchema: GenMessage<ExplainResponse> = /*@__PURE__*/
 export type Verdict = Message<"kubeauth.admin.v1.Verdict"> & {
   /**
    * "allow", "deny", "no_opinion", "authenticated", "rejected", "abstain" or "failure".
+   * An enricher's step may also have "enriched".
    *
    * @generated from field: string result = 1;
    */
@@ -388,7 +389,8 @@ export type Step = Message<"kubeauth.admin.v1.Step"> & {
   /**
    * "decided", "passed", "skipped" (it failed, with onFailure: skip), "not reached",
    * "not matched", "shadow", "shadow disagrees", or "dropped" (a shadow entry that
-   * was not asked, because too many were in flight).
+   * was not asked, because too many were in flight). The entry's enrichers that
+   * were asked follow it, with "enriches" and the name of its plugin.
    *
    * @generated from field: string effect = 2;
    */

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file kubeauth/plugin/v1/authenticator.proto.
  */
 export const file_kubeauth_plugin_v1_authenticator: GenFile = /*@__PURE__*/
-  fileDesc("CiZrdWJlYXV0aC9wbHVnaW4vdjEvYXV0aGVudGljYXRvci5wcm90bxISa3ViZWF1dGgucGx1Z2luLnYxIlAKE0F1dGhlbnRpY2F0ZVJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRISCgV0b2tlbhgCIAEoCUIDgAEBEhEKCWF1ZGllbmNlcxgDIAMoCUKOAQoSa3ViZWF1dGgucGx1Z2luLnYxQhJBdXRoZW50aWNhdG9yUHJvdG9QAVoba3ViZWF1dGgvcGx1Z2luL3YxO3BsdWdpbnYxogIDS0FQqgISS3ViZUF1dGguUGx1Z2luLlYxygISS3ViZUF1dGhcUGx1Z2luXFYx6gIUS3ViZUF1dGg6OlBsdWdpbjo6VjFiBnByb3RvMw");
+  fileDesc("CiZrdWJlYXV0aC9wbHVnaW4vdjEvYXV0aGVudGljYXRvci5wcm90bxISa3ViZWF1dGgucGx1Z2luLnYxIrYBChNBdXRoZW50aWNhdGVSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEgoFdG9rZW4YAiABKAlCA4ABARIRCglhdWRpZW5jZXMYAyADKAkSJgoZYWNjZXB0c19pbmNvbXBsZXRlX2dyb3VwcxgEIAEoCEgAiAEBEhMKBnJvdXRlZBgFIAEoCEgBiAEBQhwKGl9hY2NlcHRzX2luY29tcGxldGVfZ3JvdXBzQgkKB19yb3V0ZWRCjgEKEmt1YmVhdXRoLnBsdWdpbi52MUISQXV0aGVudGljYXRvclByb3RvUAFaG2t1YmVhdXRoL3BsdWdpbi92MTtwbHVnaW52MaICA0tBUKoCEkt1YmVBdXRoLlBsdWdpbi5WMcoCEkt1YmVBdXRoXFBsdWdpblxWMeoCFEt1YmVBdXRoOjpQbHVnaW46OlYxYgZwcm90bzM");
 
 /**
  * A token to judge.
@@ -41,6 +41,22 @@ export type AuthenticateRequest = Message<"kubeauth.plugin.v1.AuthenticateReques
    * @generated from field: repeated string audiences = 3;
    */
   audiences: string[];
+
+  /**
+   * Invites a login with groups_incomplete, because an enricher will supply the
+   * groups. Absent: not invited.
+   *
+   * @generated from field: optional bool accepts_incomplete_groups = 4;
+   */
+  acceptsIncompleteGroups?: boolean | undefined;
+
+  /**
+   * The operator's "match" chose this plugin for this token, so it may be passed to
+   * the plugin's back end whatever its form. Absent: the plugin sees every token.
+   *
+   * @generated from field: optional bool routed = 5;
+   */
+  routed?: boolean | undefined;
 };
 
 /**

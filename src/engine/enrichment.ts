@@ -1,0 +1,71 @@
+import { EnrichOutcome, type EnrichRequest, type EnrichResponse } from '../../gen/kubeauth/plugin/v1/enricher.js';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import type { EnricherSettings } from '../config/schema.js';
+import { counted } from '../support/text.js';
+import type { ReviewContext } from '../wire/review-context.js';
+import type { Enrichment } from './decision.js';
+import type { CallerAnswer, PluginCaller } from './plugin-caller.js';
+import { MAX_NAME_BYTES } from './responses.js';
+
+export interface Enricher {
+  settings: EnricherSettings;
+  caller: PluginCaller<EnrichRequest, EnrichResponse>;
+}
+
+export interface Enriched {
+  said: Enrichment[];
+  /** The groups already have their enricher's prefix. */
+  additions: Pick<UserInfo, 'groups' | 'extra'>[];
+}
+
+function findLookup({ by, stripPrefix }: EnricherSettings, user: UserInfo): { lookup: string } | { problem: string } {
+  const isExtra = by !== 'username' && by !== 'uid';
+  const [value, ...others] = isExtra ? (user.extra.get(by.slice('extra:'.length))?.values ?? []) : [user[by]];
+  if (!value || value === stripPrefix) return { problem: `the login has no ${by} to look up` };
+  if (others.length > 0) return { problem: `the login has several values of ${by}, and a look-up needs one` };
+  // A name without the prefix comes from another issuer, and must not get the groups of a namesake.
+  if (!value.startsWith(stripPrefix)) return { problem: `the login's ${by} does not start with the stripPrefix` };
+  if (Buffer.byteLength(value) > MAX_NAME_BYTES)
+    return { problem: `the login's ${by} is over ${MAX_NAME_BYTES} bytes` };
+  return { lookup: value.slice(stripPrefix.length) };
+}
+
+function describe(plugin: string, answer: CallerAnswer<EnrichResponse>): Enrichment {
+  const { durationMs } = answer;
+  if (answer.cause) return { result: 'failure', plugin, reason: answer.detail, cause: answer.cause, durationMs };
+  const { outcome, reason, revision, groups } = answer.response;
+  return outcome === EnrichOutcome.ENRICH_OUTCOME_ENRICHED
+    ? { result: 'enriched', plugin, reason: reason || `adds ${counted(groups.length, 'group')}`, revision, durationMs }
+    : { result: 'rejected', plugin, reason, revision, durationMs };
+}
+
+/** Asks the enrichers in order, until one rejects or fails. Each sees only what the authenticator said. */
+export async function enrich(
+  enrichers: readonly Enricher[],
+  requestId: string,
+  user: UserInfo,
+  context: ReviewContext,
+): Promise<Enriched> {
+  const { said, additions }: Enriched = { said: [], additions: [] };
+  for (const { settings, caller } of enrichers) {
+    const found = findLookup(settings, user);
+    const answer: CallerAnswer<EnrichResponse> =
+      'lookup' in found
+        ? await caller.ask({ requestId, user, lookup: found.lookup }, context)
+        : { cause: 'invalid_response', detail: found.problem };
+    said.push(describe(settings.plugin, answer));
+    if (answer.response?.outcome !== EnrichOutcome.ENRICH_OUTCOME_ENRICHED) break;
+    const { groups, extra } = answer.response;
+    additions.push({ groups: groups.map((group) => settings.groupPrefix + group), extra });
+  }
+  return { said, additions };
+}
+
+/** Returns a new user, since responses are shared between reviews. */
+export function addTo(user: UserInfo, { additions }: Enriched): UserInfo {
+  const extra = new Map(user.extra);
+  for (const [key, { values }] of additions.flatMap((added) => [...added.extra])) {
+    extra.set(key, { values: [...new Set([...(extra.get(key)?.values ?? []), ...values])] });
+  }
+  return { ...user, groups: [...new Set([user, ...additions].flatMap(({ groups }) => groups))], extra };
+}
