@@ -42,6 +42,7 @@ const SECTIONS: Record<string, (bench: Workbench, flags: Flags) => Promise<strin
   apiserver: compareThroughApiserver,
   diff: measureDiff,
   narrowing: measureNarrowing,
+  logins: () => runAlone('logins.ts'),
   proxy: compareProxies,
   'start-up': measureStartUp,
   memory: measureMemory,

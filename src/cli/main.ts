@@ -8,11 +8,13 @@ import { addDiff } from './diff.js';
 import { addWhoCan } from './who-can.js';
 import { addExplain } from './explain.js';
 import { addInit } from './init.js';
+import { addKubeconfig } from './kubeconfig.js';
 import { addPluginNew } from './plugin-new.js';
 import { addPluginServe } from './plugin-serve.js';
 import { addPluginTest } from './plugin-test.js';
 import { addServe } from './serve.js';
 import { addStatus } from './status.js';
+import { addToken } from './token.js';
 
 const WRONG_USAGE = 2;
 
@@ -22,7 +24,19 @@ const program = new Command('kube-auth-bridge')
   .version(packageVersion())
   .showHelpAfterError('(add --help for usage)')
   .exitOverride();
-for (const add of [addInit, addServe, addDev, addCheck, addDiff, addWhoCan, addStatus, addExplain]) add(program);
+for (const add of [
+  addInit,
+  addServe,
+  addDev,
+  addCheck,
+  addDiff,
+  addWhoCan,
+  addStatus,
+  addExplain,
+  addToken,
+  addKubeconfig,
+])
+  add(program);
 const plugin = program.command('plugin').description('serve, test and create plugins');
 for (const add of [addPluginServe, addPluginTest, addPluginNew]) add(plugin);
 

@@ -20,6 +20,7 @@ import { Rbac } from './rbac.js';
 import { lintRules } from './rule-lint.js';
 import { runCases, type CaseResult } from './run-cases.js';
 import { Clock, Simulation, waitForPlugins } from './simulation.js';
+import { findTokenLeaks } from './token-routing.js';
 
 export interface CheckOptions extends FrontOptions {
   cases?: string;
@@ -160,6 +161,7 @@ async function inspect(options: CheckOptions, findings: Findings): Promise<CaseR
   const { server, proxy } = config;
   const front = await FrontModel.load(config, options);
   await checkFront(config, front, options, findings);
+  findings.warnings.push(...findTokenLeaks(config));
 
   // From here until the link is checked, every file that is read is one that the bridge reads too.
   const reads = recordReads();

@@ -30,6 +30,20 @@ export interface BuiltinHost {
 
 export type Handlers = Pick<Plugin, 'authenticate' | 'enrich' | 'authorize' | 'sign' | 'cacheable'>;
 
+/** What the operator chose for a user's kubeconfig. */
+export interface ClientChoices {
+  issuer?: string;
+  clientId?: string;
+  scope?: string[];
+}
+
+/** A kubeconfig's exec plugin. */
+export interface ClientCommand {
+  command: string;
+  args: string[];
+  installHint: string;
+}
+
 /** A built-in with a valid `config`. */
 export interface ConfiguredBuiltin {
   /** The roles that this `config` lets it play. */
@@ -38,6 +52,12 @@ export interface ConfiguredBuiltin {
   isSelfContained?: boolean;
   /** A file that holds secrets, which a policy repository therefore lacks. `check --offline` does without it. */
   tokenFile?: string | undefined;
+  /** The third party that it sends tokens to, and how the tokens that it sends unasked start. No prefix means any token. */
+  tokenRecipient?: { url: string; prefixes: readonly string[] };
+  /** The file that `token` edits. */
+  issuedTokens?: string | undefined;
+  /** The command that gets users a token. Without it, they keep one in a file. */
+  describeClient?(choices: ClientChoices, maxFileBytes: number): Promise<ClientCommand>;
   /** The authorization rules that its files hold. */
   listRules?(maxFileBytes: number): Promise<RuleSummary[]>;
   /** Resolves without waiting for the network. It throws a UserError for files that it cannot start with. */

@@ -1,6 +1,18 @@
 import type { Builtin } from './builtin.js';
 
-export const BUILTIN_NAMES = ['static', 'oidc', 'aws-iam', 'cedar', 'local-ca', 'webhook'] as const;
+export const BUILTIN_NAMES = [
+  'static',
+  'oidc',
+  'aws-iam',
+  'cedar',
+  'local-ca',
+  'webhook',
+  'ldap',
+  'entra',
+  'introspection',
+  'github',
+  'gitlab',
+] as const;
 
 export type BuiltinName = (typeof BUILTIN_NAMES)[number];
 
@@ -11,6 +23,11 @@ const LOADERS: Record<BuiltinName, () => Promise<{ builtin: Builtin }>> = {
   cedar: () => import('./cedar/index.js'),
   'local-ca': () => import('./local-ca/index.js'),
   webhook: () => import('./webhook/index.js'),
+  ldap: () => import('./ldap/index.js'),
+  entra: () => import('./entra/index.js'),
+  introspection: () => import('./introspection/index.js'),
+  github: () => import('./github/index.js'),
+  gitlab: () => import('./gitlab/index.js'),
 };
 
 /** Each is loaded only when a configuration uses it. */

@@ -6,9 +6,19 @@ import { createCa } from '../../src/setup/pki.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { tempDir } from '../support/cleanup.js';
 import { CLUSTER_ID, iam, startSts } from '../support/fake-aws.js';
+import {
+  GITHUB_TOKEN,
+  GITLAB_TOKEN,
+  OID,
+  startEntra,
+  startGitHub,
+  startGitLab,
+  startOAuthProvider,
+} from '../support/fake-logins.js';
 import { startHttpServer } from '../support/http-server.js';
 import { authenticationConfig, startProvider } from '../support/oidc-provider.js';
 import { CLI, startNode } from '../support/processes.js';
+import { group, ldapToken, person, personDn, slapd, startSlapd } from '../support/slapd.js';
 import { signPem } from './reference-plugin.js';
 
 const login = (token) => ({ token, expect: 'authenticated', user: 'ann' });
@@ -70,10 +80,23 @@ const SET_UPS = {
     });
     return { config: { kubeconfig: 'kubeconfig' }, files: { kubeconfig }, cases: [login('rest-token'), ALLOWED] };
   },
+  ...(slapd && {
+    async ldap() {
+      const { config, files } = await startSlapd([person('ann'), group('dev', personDn('ann'))]);
+      return { config: config(), files, cases: [login(ldapToken('ann:pw'))], lookup: ['ann'] };
+    },
+  }),
+  entra: async () => ({ ...(await startEntra()), lookup: [OID] }),
+  async introspection() {
+    const provider = await startOAuthProvider();
+    return { ...provider, cases: [login(await provider.issue('AccessToken', { expiresIn: 600 }))] };
+  },
+  github: async () => ({ ...(await startGitHub()), cases: [{ ...login(GITHUB_TOKEN), user: 'Ann' }] }),
+  gitlab: async () => ({ ...(await startGitLab()), cases: [{ ...login(GITLAB_TOKEN), user: 'Ann' }] }),
 };
 
 test.each(Object.keys(SET_UPS))('under plugin serve, %s passes the kit', async (name) => {
-  const { config, files, cases } = await SET_UPS[name]();
+  const { config, files, cases, lookup } = await SET_UPS[name]();
   const dir = tempDir();
   const texts = Object.entries({ ...files, 'config.yaml': config, 'cases.yaml': { cases } });
   await writeFiles(
@@ -89,6 +112,7 @@ test.each(Object.keys(SET_UPS))('under plugin serve, %s passes the kit', async (
 
   const report = await runConformance(`unix://${dir}/plugin.sock`, {
     cases: cases && join(dir, 'cases.yaml'),
+    lookup,
     timeoutMs: 30_000,
   });
   expect(report.ok, formatReport(report)).toBe(true);

@@ -62,7 +62,9 @@ export async function runBuiltin(name, config, { files = {}, dir = tempDir(), ku
     write,
     logs,
     state: running.plugin.state,
-    authenticate: (token, audiences = []) => calls.authenticate({ requestId: 'test', token, audiences }, options()),
+    authenticate: (token, audiences = [], more = {}) =>
+      calls.authenticate({ requestId: 'test', token, audiences, ...more }, options()),
+    enrich: (lookup) => calls.enrich({ requestId: 'test', user: toUserInfo({ username: lookup }), lookup }, options()),
     authorize: (identity, attributes) => calls.authorize(authorizeRequest(identity, attributes), options()),
     sign: (request) => calls.sign(request, options()),
   };

@@ -1,8 +1,11 @@
 import { z } from 'zod';
 import { abstain, authenticated, reject } from '../../sdk/answers.js';
-import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
+import type { Builtin, BuiltinHost, ClientCommand, Handlers } from '../builtin.js';
 import { isSafeUrl } from '../../net/address.js';
 import { pathIn, strictObject } from '../../files/schema.js';
+import { readText } from '../../files/read.js';
+import { UserError } from '../../support/errors.js';
+import { loadDocument } from './documents.js';
 import { mapCaller } from './login.js';
 import { Rejection } from '../rejection.js';
 import { LiveSetup, type AwsSettings } from './setup.js';
@@ -37,6 +40,14 @@ async function start(settings: AwsSettings, host: BuiltinHost): Promise<Handlers
   };
 }
 
+async function awsCliCommand(file: string, maxFileBytes: number): Promise<ClientCommand> {
+  const text = await readText(file, maxFileBytes);
+  const { config } = await loadDocument({ name: file, text, kind: 'config' }, new AbortController().signal);
+  if (!config) throw new UserError(`${file}: is empty; write its clusterID first`);
+  const args = ['eks', 'get-token', '--cluster-name', config.clusterId, '--output', 'json'];
+  return { command: 'aws', args, installHint: 'Install the AWS CLI, version 2' };
+}
+
 function isEndpoint(text: string): boolean {
   if (!URL.canParse(text)) return false;
   const url = new URL(text);
@@ -61,5 +72,9 @@ export const builtin: Builtin = {
       extraStsHosts: z.array(stsHost).default([]),
       matchRolePaths: z.boolean().default(false),
       rolePatterns: z.boolean().default(false),
-    }).transform((settings) => ({ roles: ['authenticate'], start: (host: BuiltinHost) => start(settings, host) })),
+    }).transform((settings) => ({
+      roles: ['authenticate'],
+      start: (host: BuiltinHost) => start(settings, host),
+      describeClient: (_: unknown, maxFileBytes: number) => awsCliCommand(settings.file, maxFileBytes),
+    })),
 };

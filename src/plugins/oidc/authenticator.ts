@@ -1,6 +1,6 @@
 import { abstain } from '../../sdk/answers.js';
 import type { BuiltinHost } from '../builtin.js';
-import type { AuthenticateAnswer, CallContext } from '../../sdk/plugin.js';
+import type { AuthenticateAnswer, AuthenticateRequest, CallContext } from '../../sdk/plugin.js';
 import { revisionOf } from '../../files/revision.js';
 import { Issuer, type IssuerOptions } from './issuer.js';
 import { quote } from './jwt.js';
@@ -39,12 +39,15 @@ export class Authenticator {
     this.publish();
   }
 
-  async authenticate(token: string, context: CallContext): Promise<AuthenticateAnswer> {
+  async authenticate(
+    { token, acceptsIncompleteGroups = false }: AuthenticateRequest,
+    context: CallContext,
+  ): Promise<AuthenticateAnswer> {
     const jwt = decodeJwt(token);
     if (!jwt) return abstain('not a JWT with an issuer');
     const issuer = this.issuers.get(jwt.issuer);
     if (!issuer) return abstain(`the issuer ${quote(jwt.issuer)} is not configured`);
-    return issuer.authenticate(jwt, context);
+    return issuer.authenticate(jwt, context, acceptsIncompleteGroups);
   }
 
   private publish(): void {

@@ -4,6 +4,7 @@ import { readText } from '../../files/read.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';
 import { Authenticator } from './authenticator.js';
 import { flagsSchema, loadFlags, type Flags } from './flags.js';
+import { kubeloginCommand } from './kubelogin.js';
 import { loadFile } from './load-file.js';
 import type { Settings } from './settings.js';
 
@@ -13,7 +14,11 @@ const MAX_KEY_REFRESH_MS = 24 * 3_600_000;
 
 interface Source {
   paths: string[];
-  load(host: BuiltinHost, warn: (warning: string) => void, doneReading: () => Promise<void>): Promise<Settings>;
+  load(
+    host: Pick<BuiltinHost, 'maxFileBytes' | 'signal'>,
+    warn: (warning: string) => void,
+    doneReading: () => Promise<void>,
+  ): Promise<Settings>;
 }
 
 function fromFile(file: string): Source {
@@ -41,7 +46,7 @@ async function start(source: Source, keyRefreshMs: number, host: BuiltinHost): P
     load: (warn, doneReading) => source.load(host, warn, doneReading),
     apply: (settings) => authenticator.apply(settings),
   });
-  return { cacheable: true, authenticate: ({ token }, context) => authenticator.authenticate(token, context) };
+  return { cacheable: true, authenticate: (request, context) => authenticator.authenticate(request, context) };
 }
 
 export const builtin: Builtin = {
@@ -55,7 +60,21 @@ export const builtin: Builtin = {
     }).transform(({ file, flags, keyRefresh }, context): ConfiguredBuiltin => {
       const source = file ?? flags;
       if (source && !(file && flags))
-        return { roles: ['authenticate'], start: (host) => start(source, keyRefresh, host) };
+        return {
+          roles: ['authenticate'],
+          start: (host) => start(source, keyRefresh, host),
+          async describeClient(choices, maxFileBytes) {
+            const host = { maxFileBytes, signal: new AbortController().signal };
+            return kubeloginCommand(
+              await source.load(
+                host,
+                () => undefined,
+                () => Promise.resolve(),
+              ),
+              choices,
+            );
+          },
+        };
       context.addIssue('needs either file or flags, and not both');
       return z.NEVER;
     }),

@@ -7,6 +7,7 @@ import { checkHeader, checkRegisteredClaims, type Claims } from './jwt.js';
 import type { Jwt } from '../../wire/jwt.js';
 import { followKeys, type RefreshOptions } from './key-refresh.js';
 import { KeySet } from './key-set.js';
+import { hasGroupOverage } from './overage.js';
 import type { IssuerSettings, KeySource } from './settings.js';
 import { withdrawsTrust } from '../../net/trust.js';
 import { Rejection } from '../rejection.js';
@@ -54,12 +55,12 @@ export class Issuer {
   }
 
   /** Throws a PluginError for a token that cannot be verified now. */
-  async authenticate(jwt: Jwt, context: CallContext): Promise<AuthenticateAnswer> {
+  async authenticate(jwt: Jwt, context: CallContext, acceptsIncompleteGroups: boolean): Promise<AuthenticateAnswer> {
     if (this.keys.fetchedAt === undefined) await this.replacing;
     const { settings, keys } = this;
     keys.assertLoaded();
     try {
-      return await this.logIn(jwt, context);
+      return await this.logIn(jwt, context, acceptsIncompleteGroups);
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;
       // Only a signed name is logged: anyone can write any name into a token.
@@ -68,15 +69,19 @@ export class Issuer {
     }
   }
 
-  private async logIn(jwt: Jwt, context: CallContext): Promise<AuthenticateAnswer> {
+  private async logIn(jwt: Jwt, context: CallContext, acceptsIncompleteGroups: boolean): Promise<AuthenticateAnswer> {
     const { settings, keys } = this;
     const registered = checkRegisteredClaims(jwt, settings);
     await keys.verify(jwt.text, checkHeader(jwt, settings.algorithms));
     const claims: Claims = new Map(Object.entries(jwt.payload));
-    const isDistributed = await this.distributed.resolve({ claims, registered, settings, keys: this.keys, context });
+    const groupsIncomplete = acceptsIncompleteGroups && hasGroupOverage(claims, registered);
+    const isLeftToEnricher =
+      groupsIncomplete && settings.groups && 'claim' in settings.groups && settings.groups.claim === 'groups';
+    const isDistributed =
+      !isLeftToEnricher && (await this.distributed.resolve({ claims, registered, settings, keys: this.keys, context }));
     // Groups that were fetched can change at any time, and Kubernetes does not cache them either.
     const cacheForMs = isDistributed ? 0 : registered.exp - Date.now() - EXPIRY_MARGIN_MS;
-    return authenticated(mapIdentity(claims, settings), { cacheForMs });
+    return authenticated(mapIdentity(claims, settings), { cacheForMs, groupsIncomplete });
   }
 
   close(): void {

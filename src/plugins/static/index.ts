@@ -4,6 +4,8 @@ import type { Role } from '../../wire/calls.js';
 import { readOptionalText, readText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { pathIn, strictObject } from '../../files/schema.js';
+import type { AuthenticateAnswer } from '../../sdk/plugin.js';
+import { serveIssuedTokens } from './issued-tokens.js';
 import { loadRules, loadTokens, summarizeRules, type LoadedRules, type LoadedTokens } from './load.js';
 import { findIdentity } from './tokens.js';
 import { Moment } from './rule-set.js';
@@ -13,9 +15,12 @@ function caching({ inProcess }: BuiltinHost): AnswerOptions {
   return { cacheForMs: inProcess ? 0 : 3_600_000 };
 }
 
-type Announce = (part: 'tokens' | 'rules', revision: string) => void;
+type Announce = (part: 'tokens' | 'issuedTokens' | 'rules', revision: string) => void;
 
-async function serveTokens(file: string, host: BuiltinHost, announce: Announce): Promise<Handlers['authenticate']> {
+/** Gives undefined for a token that its file does not list. */
+type TokenSource = (token: string) => AuthenticateAnswer | undefined;
+
+async function serveTokens(file: string, host: BuiltinHost, announce: Announce): Promise<TokenSource> {
   let current: LoadedTokens;
   await host.reloader.watch({
     kind: 'tokens',
@@ -34,10 +39,9 @@ async function serveTokens(file: string, host: BuiltinHost, announce: Announce):
     },
   });
   const cached = caching(host);
-  // Abstentions are not cached, so that junk tokens evict nothing.
-  return ({ token }) => {
+  return (token) => {
     const identity = findIdentity(current.table, token);
-    return identity ? authenticated(identity, cached) : abstain();
+    return identity && authenticated(identity, cached);
   };
 }
 
@@ -66,32 +70,52 @@ async function serveRules(file: string, host: BuiltinHost, announce: Announce): 
   };
 }
 
-async function start(tokens: string | undefined, rules: string | undefined, host: BuiltinHost): Promise<Handlers> {
-  const revisions = { tokens: '', rules: '' };
+interface Files {
+  tokens?: string | undefined;
+  issuedTokens?: string | undefined;
+  rules?: string | undefined;
+}
+
+async function start({ tokens, issuedTokens, rules }: Files, host: BuiltinHost): Promise<Handlers> {
+  const revisions = { tokens: '', issuedTokens: '', rules: '' };
   const announce: Announce = (part, revision) => {
     revisions[part] = revision;
-    host.state.announce(revisionOf(revisions.tokens, revisions.rules));
+    host.state.announce(revisionOf(revisions.tokens + revisions.issuedTokens, revisions.rules));
   };
+  const { cacheForMs = 0 } = caching(host);
+  const listed = tokens ? await serveTokens(tokens, host, announce) : undefined;
+  const issued = issuedTokens
+    ? await serveIssuedTokens(issuedTokens, host, cacheForMs, (revision) => announce('issuedTokens', revision))
+    : undefined;
   return {
     cacheable: !host.inProcess,
-    authenticate: tokens ? await serveTokens(tokens, host, announce) : undefined,
+    // Abstentions are not cached, so that junk tokens evict nothing.
+    authenticate: (listed ?? issued) && (({ token }) => issued?.(token) ?? listed?.(token) ?? abstain()),
     authorize: rules ? await serveRules(rules, host, announce) : undefined,
   };
 }
 
 export const builtin: Builtin = {
   schema: (baseDir) =>
-    strictObject({ tokens: pathIn(baseDir).optional(), rules: pathIn(baseDir).optional() })
-      .refine(({ tokens, rules }) => tokens ?? rules, 'names no file; add tokens, rules or both')
-      .transform(({ tokens, rules }) => {
+    strictObject({
+      tokens: pathIn(baseDir).optional(),
+      issuedTokens: pathIn(baseDir).optional(),
+      rules: pathIn(baseDir).optional(),
+    })
+      .refine(
+        ({ tokens, issuedTokens, rules }) => tokens ?? issuedTokens ?? rules,
+        'names no file; add tokens, issuedTokens or rules',
+      )
+      .transform(({ tokens, issuedTokens, rules }) => {
         const roles: Role[] = [];
-        if (tokens) roles.push('authenticate');
+        if (tokens ?? issuedTokens) roles.push('authenticate');
         if (rules) roles.push('authorize');
         return {
           roles,
+          issuedTokens,
           isSelfContained: true,
-          tokenFile: tokens,
-          start: (host: BuiltinHost) => start(tokens, rules, host),
+          tokenFile: tokens ?? issuedTokens,
+          start: (host: BuiltinHost) => start({ tokens, issuedTokens, rules }, host),
           listRules: async (maxFileBytes: number) =>
             rules ? summarizeRules({ name: rules, text: await readText(rules, maxFileBytes) }) : [],
         };

@@ -1,0 +1,33 @@
+import { z } from 'zod';
+import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
+import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
+import { toEnrichAnswer } from '../shared/login/answers.js';
+import { BackendGate } from '../shared/login/backend-gate.js';
+import { backendKeys, baseUrl } from '../shared/login/settings.js';
+import { Graph, type EntraSettings } from './graph.js';
+
+async function start(settings: EntraSettings, host: BuiltinHost): Promise<Handlers> {
+  const graph = await Graph.start(settings, host);
+  const gate = new BackendGate<string[]>();
+  return {
+    cacheable: true,
+    enrich: ({ lookup }) =>
+      toEnrichAnswer(
+        gate.ask(lookup, (signal) => graph.groupsOf(lookup, signal)),
+        settings,
+      ),
+  };
+}
+
+export const builtin: Builtin = {
+  schema: (baseDir) =>
+    strictObject({
+      tenantId: z.string().regex(/^\w[\w.-]*$/, "write the tenant's id or its domain"),
+      clientId: nonEmpty,
+      clientSecretFile: pathIn(baseDir),
+      loginUrl: baseUrl.prefault('https://login.microsoftonline.com'),
+      graphUrl: baseUrl.transform((url) => url.replace(/\/v1\.0$/, '')).prefault('https://graph.microsoft.com'),
+      securityEnabledOnly: z.boolean().default(false).describe('Leave out Microsoft 365 groups and distribution lists'),
+      ...backendKeys(baseDir),
+    }).transform((settings) => ({ roles: ['enrich'], start: (host: BuiltinHost) => start(settings, host) })),
+};

@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
+import { abstain } from '../../sdk/answers.js';
+import { decodeJwt } from '../../wire/jwt.js';
+import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
+import { toLoginAnswer, type Login } from '../shared/login/answers.js';
+import { BackendGate } from '../shared/login/backend-gate.js';
+import { backendKeys, backendUrl } from '../shared/login/settings.js';
+import { hasPrefix, TOKEN_PREFIXES } from '../token-forms.js';
+import { toLogin, type ClaimSettings } from './claims.js';
+import { connectEndpoint, type EndpointSettings } from './endpoint.js';
+
+type Settings = ClaimSettings & EndpointSettings;
+
+const KNOWN_PREFIXES = Object.values(TOKEN_PREFIXES).flat();
+
+/** Opaque tokens have no form of their own, so this can only rule out those that show whose they are. */
+function isAnotherSystems(token: string, { issuer, endpoint }: Settings): boolean {
+  const claimed = decodeJwt(token)?.issuer;
+  if (claimed === undefined) return hasPrefix(token, KNOWN_PREFIXES);
+  return issuer ? claimed !== issuer : !URL.canParse(claimed) || new URL(claimed).origin !== new URL(endpoint).origin;
+}
+
+async function start(settings: Settings, host: BuiltinHost): Promise<Handlers> {
+  const introspect = await connectEndpoint(settings, host);
+  const gate = new BackendGate<Login>();
+  return {
+    cacheable: true,
+    authenticate({ token, routed }) {
+      if (token === '' || (!routed && isAnotherSystems(token, settings))) return abstain();
+      const login = gate.ask(token, async (signal) => toLogin(await introspect(token, signal), settings));
+      return toLoginAnswer(login, settings);
+    },
+  };
+}
+
+export const builtin: Builtin = {
+  schema: (baseDir) =>
+    strictObject({
+      endpoint: backendUrl,
+      clientId: nonEmpty,
+      clientSecretFile: pathIn(baseDir),
+      clientAuth: z
+        .enum(['basic', 'post'])
+        .default('basic')
+        .describe('Where the secret is sent: a header, or the form'),
+      audiences: z.array(nonEmpty).default([]).describe("The token's aud must hold one of these"),
+      tokenClientIds: z
+        .array(nonEmpty)
+        .default([])
+        .describe('Or the token must have been issued to one of these clients'),
+      issuer: nonEmpty.optional(),
+      usernameClaim: nonEmpty.default('sub'),
+      groupsClaim: nonEmpty.optional(),
+      ...backendKeys(baseDir),
+    })
+      .refine(
+        ({ audiences, tokenClientIds }) => audiences.length + tokenClientIds.length > 0,
+        "would accept the provider's tokens for any application; add audiences or tokenClientIds",
+      )
+      .transform((settings) => ({
+        roles: ['authenticate'],
+        tokenRecipient: { url: settings.endpoint, prefixes: [] },
+        start: (host: BuiltinHost) => start(settings, host),
+      })),
+};

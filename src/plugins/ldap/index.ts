@@ -1,0 +1,69 @@
+import { abstain, reject } from '../../sdk/answers.js';
+import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
+import { toEnrichAnswer, toLoginAnswer, type Login } from '../shared/login/answers.js';
+import { BackendGate } from '../shared/login/backend-gate.js';
+import { Rejection } from '../rejection.js';
+import { Directory } from './directory.js';
+import { findGroups } from './groups.js';
+import { LockoutGuard } from './lockout-guard.js';
+import { settingsSchema, type LdapSettings } from './settings.js';
+import { parseToken, TOKEN_PREFIX, type Credentials } from './token.js';
+import { assertEnabled, findUser, hasName, namesOf } from './users.js';
+
+async function start(settings: LdapSettings, host: BuiltinHost): Promise<Handlers> {
+  const directory = await Directory.start(settings, host);
+  const lockout = new LockoutGuard(settings.wrongPasswords);
+  // Separate, so that junk tokens cannot hold up the enrichment of other plugins' logins.
+  const gates = { logins: new BackendGate<Login>(), enrichments: new BackendGate<string[]>() };
+
+  const logIn = async ({ name, password }: Credentials, signal: AbortSignal): Promise<Login> => {
+    const find = directory.finder(signal);
+    const user = await findUser(find, settings, name);
+    // The name is left out, since people paste passwords into the wrong place.
+    if (!user) throw new Rejection('the directory has no such user');
+    assertEnabled(user);
+    await lockout.verify(user, password, () => directory.bind(user.dn, password, signal));
+    return { ...namesOf(user, settings), groups: await findGroups(find, settings.groupSearch, user) };
+  };
+
+  const listGroups = async (name: string, signal: AbortSignal): Promise<string[]> => {
+    const find = directory.finder(signal);
+    const user = await findUser(find, settings, name);
+    if (!user && settings.allowUnknownUsers) return [];
+    if (!user) throw new Rejection(`the directory has no user ${JSON.stringify(name)}`);
+    if (!hasName(user, settings, name))
+      throw new Rejection(`${JSON.stringify(name)} only resembles the name of ${user.dn}`);
+    assertEnabled(user);
+    return findGroups(find, settings.groupSearch, user);
+  };
+
+  return {
+    cacheable: true,
+    authenticate({ token }) {
+      const credentials = parseToken(token);
+      if (!credentials)
+        return token.startsWith(TOKEN_PREFIX) ? reject('the token is not the base64 of user:password') : abstain();
+      // A bind with no password is anonymous, and succeeds. Some servers end a password at its first NUL.
+      if (/^(\0|$)/.test(credentials.password)) return reject('the password is empty');
+      if (credentials.password.endsWith('\n'))
+        return reject('the password ends in a line break; encode it with printf, not echo');
+      return toLoginAnswer(
+        gates.logins.ask(token, (signal) => logIn(credentials, signal)),
+        settings,
+      );
+    },
+    enrich: ({ lookup }) =>
+      toEnrichAnswer(
+        gates.enrichments.ask(lookup, (signal) => listGroups(lookup, signal)),
+        settings,
+      ),
+  };
+}
+
+export const builtin: Builtin = {
+  schema: (baseDir) =>
+    settingsSchema(baseDir).transform((settings) => ({
+      roles: ['authenticate', 'enrich'],
+      start: (host: BuiltinHost) => start(settings, host),
+    })),
+};

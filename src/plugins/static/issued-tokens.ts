@@ -1,0 +1,84 @@
+/** The tokens of `token new`. Their file holds only hashes, so reading it logs nobody in. */
+import { hash, randomBytes } from 'node:crypto';
+import { z } from 'zod';
+import { readOptionalText } from '../../files/read.js';
+import { revisionOf } from '../../files/revision.js';
+import { nonEmpty, strictObject } from '../../files/schema.js';
+import { authenticated, reject } from '../../sdk/answers.js';
+import type { AuthenticateAnswer } from '../../sdk/plugin.js';
+import { UserError } from '../../support/errors.js';
+import { parseJson } from '../../support/json.js';
+import type { BuiltinHost } from '../builtin.js';
+import { TOKEN_PREFIXES } from '../token-forms.js';
+
+export const [ISSUED_PREFIX] = TOKEN_PREFIXES.static;
+/** The file is parsed on the bridge's own thread. */
+export const MAX_ISSUED_TOKENS = 5000;
+export const MAX_ISSUED_BYTES = 2 * 1024 * 1024;
+const SECRET_BYTES = 32;
+const ID_LENGTH = 12;
+const CREDENTIAL_ID = 'authentication.kubernetes.io/credential-id';
+
+const recordSchema = strictObject({
+  sha256: z.string().regex(/^[\da-f]{64}$/),
+  user: nonEmpty,
+  uid: z.string(),
+  groups: z.array(z.string()),
+  expires: z.iso.datetime(),
+});
+const fileSchema = strictObject({ version: z.literal(1), tokens: z.array(recordSchema).max(MAX_ISSUED_TOKENS) });
+
+export type IssuedToken = z.output<typeof recordSchema>;
+
+export function createToken(): { token: string; sha256: string } {
+  const token = ISSUED_PREFIX + randomBytes(SECRET_BYTES).toString('base64url');
+  return { token, sha256: hash('sha256', token) };
+}
+
+export function idOf({ sha256 }: Pick<IssuedToken, 'sha256'>): string {
+  return sha256.slice(0, ID_LENGTH);
+}
+
+/** A file that is missing or empty lists none. */
+export async function readIssuedTokens(file: string): Promise<IssuedToken[]> {
+  const text = await readOptionalText(file, MAX_ISSUED_BYTES);
+  if (!text?.trim()) return [];
+  const { data, error } = fileSchema.safeParse(parseJson(text));
+  if (data) return data.tokens;
+  const place = z.core.toDotPath(error.issues[0]?.path ?? []) || 'its top level';
+  throw new UserError(
+    `${file}: is not as "token new" writes it, at ${place}; restore it, or delete it to revoke every token`,
+  );
+}
+
+export function renderIssuedTokens(tokens: readonly IssuedToken[]): string {
+  return `{"version":1,"tokens":[\n${tokens.map((token) => JSON.stringify(token)).join(',\n')}\n]}\n`;
+}
+
+/** The returned function gives undefined for a token that the file does not list. */
+export async function serveIssuedTokens(
+  file: string,
+  host: BuiltinHost,
+  maxCacheMs: number,
+  announce: (revision: string) => void,
+): Promise<(token: string) => AuthenticateAnswer | undefined> {
+  let byHash = new Map<string, IssuedToken>();
+  await host.reloader.watch({
+    kind: 'tokens',
+    paths: [file],
+    load: () => readIssuedTokens(file),
+    apply(tokens) {
+      byHash = new Map(tokens.map((token) => [token.sha256, token]));
+      announce(revisionOf(renderIssuedTokens(tokens)));
+    },
+  });
+  return (token) => {
+    const issued = token.startsWith(ISSUED_PREFIX) ? byHash.get(hash('sha256', token)) : undefined;
+    if (!issued) return undefined;
+    const { user: username, uid, groups, expires } = issued;
+    const leftMs = Date.parse(expires) - (host.clock ?? Date.now)();
+    if (leftMs <= 0) return reject(`the token ${idOf(issued)} expired at ${expires}`, { username });
+    const extra = { [CREDENTIAL_ID]: [`TOKEN=${idOf(issued)}`] };
+    return authenticated({ username, uid, groups, extra }, { cacheForMs: Math.min(maxCacheMs, leftMs) });
+  };
+}

@@ -1,0 +1,73 @@
+import { beforeAll, describe, expect, test } from 'vitest';
+import { startBridge } from '../../support/bridge.js';
+import { runBuiltin } from '../../support/builtin.js';
+import { kubernetes, startCluster } from '../../support/cluster.js';
+import { DOMAIN_DN, PASSWORD, samba, startSamba } from '../../support/samba.js';
+
+const IN_CHAIN = { userAttr: 'DN', groupAttr: 'member:1.2.840.113556.1.4.1941:' };
+const GROUPS = ['Domain Users', 'Users', 'dev', 'eng'];
+
+describe.skipIf(!samba)("against Samba's domain controller", () => {
+  let dc;
+  beforeAll(async () => {
+    dc = await startSamba();
+    for (const name of ['service', 'ann']) await dc.addUser(name);
+    await dc.addUser('off', { userAccountControl: '514' });
+    await dc.addUser('ended', { accountExpires: '130000000000000000' });
+    await dc.addGroup('dev', 'ann', 'off');
+    await dc.addGroup('eng', 'dev');
+  }, 180_000);
+  const configWith = (matcher, more = {}) => ({
+    host: dc.host,
+    rootCAData: btoa(dc.ca),
+    bindDN: dc.dnOf('service'),
+    bindPW: PASSWORD,
+    userSearch: { baseDN: DOMAIN_DN, filter: '(objectClass=user)', username: ['sAMAccountName', 'userPrincipalName'] },
+    groupSearch: {
+      baseDN: DOMAIN_DN,
+      filter: '(objectClass=group)',
+      nameAttr: 'sAMAccountName',
+      userMatchers: [matcher],
+    },
+    ...more,
+  });
+
+  test.each([
+    [IN_CHAIN, {}],
+    [{ userAttr: 'DN', groupAttr: 'member', recursionGroupAttr: 'member' }, { startTLS: true }],
+    [{ userAttr: 'memberOf', groupAttr: 'DN', recursionGroupAttr: 'member' }, {}],
+  ])('%j finds nested groups and the primary group', async (matcher, more) => {
+    const { user } = await (
+      await runBuiltin('ldap', configWith(matcher, more))
+    ).authenticate(btoa(`ANN@corp.test:${PASSWORD}`));
+    expect([user.username, user.groups.sort()]).toEqual(['ann', GROUPS]);
+  });
+
+  test('the uid is the objectGUID as Samba shows it, and accounts that are out of use are rejected', async () => {
+    const { authenticate, enrich } = await runBuiltin('ldap', configWith(IN_CHAIN));
+    const { user } = await authenticate(btoa(`ann:${PASSWORD}`));
+    expect(await dc.tool('user', 'show', 'ann')).toContain(`objectGUID: ${user.uid}\n`);
+    expect((await authenticate(btoa('ann:wrong'))).reason).toContain('code 49, data 52e');
+    expect((await authenticate(btoa(`off:${PASSWORD}`))).reason).toContain('is disabled');
+    expect([(await enrich('off')).reason, (await enrich('ended')).reason]).toEqual([
+      expect.stringContaining('is disabled'),
+      expect.stringContaining('has expired'),
+    ]);
+  });
+
+  test.skipIf(!kubernetes)('kubectl logs in', async () => {
+    const bridge = await startBridge({
+      plugins: { ad: { builtin: 'ldap', timeout: '10s', config: configWith(IN_CHAIN) } },
+      authentication: [{ plugin: 'ad' }],
+    });
+    const cluster = await startCluster([
+      '--authorization-mode=RBAC',
+      ...bridge.flags.filter((flag) => flag.startsWith('--authentication')),
+    ]);
+    const { stdout } = await (await cluster.as({ token: btoa(`ann:${PASSWORD}`) }))('auth whoami -o json');
+    expect(JSON.parse(stdout).status.userInfo).toMatchObject({
+      username: 'ann',
+      groups: expect.arrayContaining(GROUPS),
+    });
+  });
+});
