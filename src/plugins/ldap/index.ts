@@ -8,7 +8,7 @@ import { findGroups } from './groups.js';
 import { LockoutGuard } from './lockout-guard.js';
 import { settingsSchema, type LdapSettings } from './settings.js';
 import { parseToken, TOKEN_PREFIX, type Credentials } from './token.js';
-import { assertEnabled, findUser, hasName, namesOf } from './users.js';
+import { assertEnabled, assertSoleOwner, assertStateIsReadable, findUser, hasName, namesOf } from './users.js';
 
 async function start(settings: LdapSettings, host: BuiltinHost): Promise<Handlers> {
   const directory = await Directory.start(settings, host);
@@ -22,7 +22,8 @@ async function start(settings: LdapSettings, host: BuiltinHost): Promise<Handler
     // The name is left out, since people paste passwords into the wrong place.
     if (!user) throw new Rejection('the directory has no such user');
     assertEnabled(user);
-    await lockout.verify(user, password, () => directory.bind(user.dn, password, signal));
+    await lockout.verify(user, password, () => directory.bind(user.dn, password, signal), signal);
+    await assertSoleOwner(find, settings, user, name);
     return { ...namesOf(user, settings), groups: await findGroups(find, settings.groupSearch, user) };
   };
 
@@ -33,6 +34,7 @@ async function start(settings: LdapSettings, host: BuiltinHost): Promise<Handler
     if (!user) throw new Rejection(`the directory has no user ${JSON.stringify(name)}`);
     if (!hasName(user, settings, name))
       throw new Rejection(`${JSON.stringify(name)} only resembles the name of ${user.dn}`);
+    assertStateIsReadable(user);
     assertEnabled(user);
     return findGroups(find, settings.groupSearch, user);
   };

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { PluginError } from '../../wire/status.js';
 import { keyedHash } from '../shared/login/backend-gate.js';
@@ -23,12 +24,12 @@ export class LockoutGuard {
 
   constructor(private readonly settings: LdapSettings['wrongPasswords']) {}
 
-  /** Throws unless the directory takes the password. `bind` gives the reason for a refusal. */
-  verify(user: Entry, password: string, bind: () => Promise<string | undefined>): Promise<void> {
+  /** Throws unless the directory takes the password. `bind` gives the reason for a refusal, and ends with `signal`. */
+  verify(user: Entry, password: string, bind: () => Promise<string | undefined>, signal: AbortSignal): Promise<void> {
     const key = `${passwordVersion(user)} ${user.dn}`;
     const account: Account = this.accounts.get(key) ?? { wrong: new Map(), lastBind: Promise.resolve() };
     this.accounts.set(key, account);
-    const result = account.lastBind.then(() => this.attempt(user.dn, account, keyedHash(password), bind));
+    const result = account.lastBind.then(() => this.attempt(user.dn, account, keyedHash(password), bind, signal));
     account.lastBind = result.catch(() => undefined);
     return result;
   }
@@ -38,6 +39,7 @@ export class LockoutGuard {
     account: Account,
     hash: string,
     bind: () => Promise<string | undefined>,
+    signal: AbortSignal,
   ): Promise<void> {
     const { wrong } = account;
     for (const [other, { until }] of wrong) if (until <= performance.now()) wrong.delete(other);
@@ -49,7 +51,13 @@ export class LockoutGuard {
         `${dn} has reached wrongPasswords.limit, so new passwords are not tried for now`,
       );
     }
-    const refusal = await bind();
+    signal.throwIfAborted();
+    const refusal = await bind().catch((error: unknown) => {
+      // Directories can be slowest to refuse, and may have counted this one. Its key matches no password, so none is rejected for it.
+      if (signal.aborted && hash !== account.good)
+        wrong.set(randomUUID(), { until: performance.now() + this.settings.window, reason: 'no answer' });
+      throw error;
+    });
     if (refusal === undefined) {
       account.good = hash;
       // The directory's own count starts again too.

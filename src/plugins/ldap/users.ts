@@ -11,7 +11,14 @@ const LOCKED_FOR_GOOD = '000001010000Z';
 /** Windows counts in steps of 100 ns from 1601. */
 const WINDOWS_EPOCH_MS = Date.UTC(1601, 0);
 const ID_ATTRIBUTES = ['objectGUID', 'entryUUID', 'nsUniqueId', 'DN'];
-const STATE_ATTRIBUTES = ['userAccountControl', 'accountExpires', 'pwdAccountLockedTime', 'nsAccountLock'];
+const STATE_ATTRIBUTES = [
+  'userAccountControl',
+  'accountExpires',
+  'pwdAccountLockedTime',
+  'nsAccountLock',
+  'pwdStartTime',
+  'pwdEndTime',
+];
 const PASSWORD_TIMES = ['pwdLastSet', 'pwdChangedTime'];
 
 /** Undefined if there is no such user. */
@@ -49,6 +56,37 @@ export function hasName(user: Entry, { userSearch }: LdapSettings, name: string)
     .some((own) => own.toLowerCase() === name.toLowerCase() && own.toUpperCase() === name.toUpperCase());
 }
 
+/** Throws if another user has the same username, which a search by another attribute does not show. */
+export async function assertSoleOwner(
+  find: Find,
+  { userSearch }: LdapSettings,
+  user: Entry,
+  typed: string,
+): Promise<void> {
+  const attribute = userSearch.preferredUsernameAttr ?? userSearch.username[0];
+  const [username] = user.values(attribute);
+  const wasSearched = userSearch.username.includes(attribute) && username === typed;
+  if (username === undefined || wasSearched || attribute.toLowerCase() === 'dn') return;
+  const filter = anyOf(userSearch.filter, [equals(attribute, username)]);
+  const other = (await find({ ...userSearch, filter, attributes: ['objectClass'] })).find(({ dn }) => dn !== user.dn);
+  if (other) {
+    throw new Error(`both ${user.dn} and ${other.dn} have one ${attribute}; choose a unique preferredUsernameAttr`);
+  }
+}
+
+/** Without a bind, only this attribute shows that an Active Directory account is disabled, and a domain can hide it. */
+export function assertStateIsReadable(user: Entry): void {
+  if (user.isActiveDirectory && user.text('primaryGroupID') && !user.text('userAccountControl'))
+    throw new Error(`${user.dn} may be disabled; let the service account read its userAccountControl`);
+}
+
+/** Whether ppolicy's period of validity holds now. Its times are in UTC, so their digits sort as text. */
+function isWithinValidity(user: Entry): boolean {
+  const now = new Date().toISOString().replace(/\D/g, '');
+  const [start, end] = ['pwdStartTime', 'pwdEndTime'].map((name) => user.text(name)?.match(/^\d+/)?.[0]);
+  return (!start || start <= now) && (!end || now < end);
+}
+
 export function assertEnabled(user: Entry): void {
   const isDisabled =
     (Number(user.text('userAccountControl')) & ACCOUNT_DISABLED) !== 0 ||
@@ -58,6 +96,7 @@ export function assertEnabled(user: Entry): void {
   const expires = Number(user.text('accountExpires'));
   if (expires > 0 && WINDOWS_EPOCH_MS + expires / 10_000 < Date.now())
     throw new Rejection(`the account ${user.dn} has expired`);
+  if (!isWithinValidity(user)) throw new Rejection(`the account ${user.dn} is outside its period of validity`);
 }
 
 /** Changes when the user's password does, where the directory says so. */

@@ -33,14 +33,15 @@ const entry =
     writer.endSequence();
   };
 
-async function groupsFrom({
+async function startPlugin({
+  account = {},
   secondRange = { entries: [{ dn: 'cn=ann', 'memberOf;range=2-*': ['cn=c'] }] },
   lastPage = {},
 }) {
   const search = (text) => {
     if (text.includes('range=2-*')) return secondRange;
     if (text.includes('ou=people'))
-      return { entries: [{ dn: 'cn=ann', uid: ['ann'], 'memberOf;range=0-1': ['cn=a', 'cn=b'] }] };
+      return { entries: [{ dn: 'cn=ann', uid: ['ann'], ...account, 'memberOf;range=0-1': ['cn=a', 'cn=b'] }] };
     const groups = ['a', 'b', 'c']
       .filter((cn) => text.includes(`cn=${cn}`))
       .map((cn) => ({ dn: `cn=${cn}`, cn: [cn] }));
@@ -65,7 +66,7 @@ async function groupsFrom({
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onCleanup(() => void server.close());
-  const plugin = await runBuiltin('ldap', {
+  return runBuiltin('ldap', {
     host: `127.0.0.1:${server.address().port}`,
     insecureNoSSL: true,
     userSearch: { baseDN: 'ou=people', username: 'uid' },
@@ -75,8 +76,16 @@ async function groupsFrom({
       userMatchers: [{ userAttr: 'memberOf', groupAttr: 'distinguishedName' }],
     },
   });
-  return (await plugin.authenticate(btoa('ann:pw'))).user.groups;
 }
+
+const groupsFrom = async (script) => (await (await startPlugin(script)).authenticate(btoa('ann:pw'))).user.groups;
+
+test('enrichment fails where Active Directory hides whether the account is disabled', async () => {
+  const account = { objectGUID: ['0123456789abcdef'], primaryGroupID: ['513'] };
+  await expect((await startPlugin({ account })).enrich('ann')).rejects.toThrow('userAccountControl');
+  const readable = await startPlugin({ account: { ...account, userAccountControl: ['512'] } });
+  expect((await readable.enrich('ann')).groups).toEqual(['a', 'b', 'c']);
+});
 
 test('ranges are read to their end, and pages past an empty one', async () => {
   expect(await groupsFrom({})).toEqual(['a', 'b', 'c']);

@@ -18,6 +18,11 @@ describe.skipIf(!slapd)('against OpenLDAP', () => {
       ...['busy', 'saved', 'guessed'].map((uid) => person(uid)),
       person('colon', { userPassword: 'a:é b' }),
       person('gone', { pwdAccountLockedTime: '000001010000Z' }),
+      person('left', { pwdEndTime: '20200101000000Z' }),
+      person('early', { pwdStartTime: '29990101000000Z' }),
+      person('leaving', { pwdStartTime: '20200101000000Z', pwdEndTime: '29990101000000Z' }),
+      person('boss', { mail: 'boss@example.com' }),
+      person('boss', { dn: 'cn=guest,ou=people,o=t', cn: 'guest', mail: 'guest@example.com' }),
       ...['twin1', 'twin2'].map((uid) => person(uid, { mail: 'twin@example.com' })),
       person('r(é)*\\', { dn: ODD_DN, cn: 'Ré (x*), y' }),
       group('dev', personDn('ann'), ODD_DN, groupDn('all')),
@@ -72,6 +77,20 @@ describe.skipIf(!slapd)('against OpenLDAP', () => {
       expect((await authenticate(token)).outcome).toBe(ABSTAIN);
     expect((await authenticate('ldap.!')).outcome).toBe(REJECTED);
     await expect(logIn('twin@example.com:pw')).rejects.toThrow(/both .*twin/);
+  });
+
+  test('a username that two entries share logs neither in, whichever attribute found them', async () => {
+    const userSearch = { baseDN: 'ou=people,o=t', username: 'mail', preferredUsernameAttr: 'uid' };
+    for (const { logIn } of [await start(), await start({ userSearch })]) {
+      await expect(logIn('guest@example.com:pw')).rejects.toThrow(/both .*uid=boss/);
+      expect((await logIn('ann@example.com:pw')).user.username).toBe('ann');
+    }
+  });
+
+  test('enrichment rejects an account outside its period of validity', async () => {
+    const { enrich } = await start();
+    const answers = await Promise.all(['left', 'early', 'leaving'].map((name) => enrich(name)));
+    expect(answers.map(({ outcome }) => outcome)).toEqual([USER_REJECTED, USER_REJECTED, ENRICHED]);
   });
 
   test('no text in a name changes the filter', async () => {
