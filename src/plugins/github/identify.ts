@@ -14,7 +14,11 @@ export interface GitHubSettings {
 const withId = z.object({ id: z.int() });
 const userSchema = withId.extend({ login: z.string().min(1) });
 const membershipSchema = z.object({ state: z.string(), organization: withId.partial().optional() });
-const teamsSchema = z.array(z.object({ slug: z.string().min(1), organization: z.object({ login: z.string() }) }));
+const withSlug = z.object({ slug: z.string().min(1) });
+const withParent = withSlug.extend({ parent: withSlug.nullish() });
+const teamsSchema = z.array(withParent.extend({ organization: z.object({ login: z.string() }) }));
+
+const MAX_PARENT_TEAMS = 100;
 
 /** Each of these scopes includes read:org. */
 const ORG_SCOPE = /\b(read|write|admin):org\b/;
@@ -63,6 +67,22 @@ async function readTeams(
   return { teams, withheld };
 }
 
+/** GitHub counts a child team's members as members of every team above it, and lists only their own teams. */
+async function addParents(orgUrl: string, get: Get, own: z.output<typeof withParent>[]): Promise<string[]> {
+  const slugs = new Set(own.map(({ slug }) => slug));
+  for (let level = own; level.length > 0;) {
+    const parents = level
+      .flatMap(({ parent }) => parent?.slug ?? [])
+      .filter((slug) => !slugs.has(slug) && slugs.add(slug));
+    if (slugs.size - own.length > MAX_PARENT_TEAMS)
+      throw new Error(`${orgUrl}: the user's teams have over ${MAX_PARENT_TEAMS} teams above them`);
+    level = await Promise.all(
+      parents.map(async (slug) => readJson(await get(`${orgUrl}/teams/${encodeURIComponent(slug)}`), withParent)),
+    );
+  }
+  return [...slugs];
+}
+
 export async function identify({ apiUrl, orgs }: GitHubSettings, send: Get, token: string): Promise<Login> {
   if (hasPrefix(token, ['ghs_', 'ghr_'])) throw new Rejection('an installation or refresh token belongs to no user');
   // With such a token a user could shed the teams of the other organisations, and the denies on them.
@@ -87,8 +107,11 @@ export async function identify({ apiUrl, orgs }: GitHubSettings, send: Get, toke
       throw new Rejection(`the token of ${user.login} is not authorized for the single sign-on of ${org}`);
     }
   }
-  const groups = teams
-    .filter(({ organization }) => orgs.includes(organization.login.toLowerCase()))
-    .map(({ organization, slug }) => `${organization.login}:${slug}`.toLowerCase());
-  return { username: user.login, uid: String(user.id), groups: [...new Set(groups)] };
+  const groups = await Promise.all(
+    orgs.map(async (org) => {
+      const own = teams.filter(({ organization }) => organization.login.toLowerCase() === org);
+      return (await addParents(`${apiUrl}/orgs/${org}`, get, own)).map((slug) => `${org}:${slug.toLowerCase()}`);
+    }),
+  );
+  return { username: user.login, uid: String(user.id), groups: [...new Set(groups.flat())] };
 }

@@ -56,6 +56,9 @@ export function toLogin(response: IntrospectionResponse, settings: ClaimSettings
   if (usernameClaim === 'email' && (response.email_verified ?? true) !== true) {
     throw new Rejection("the token's email is not verified");
   }
+  const heldElsewhere = claim('_claim_names', z.record(z.string(), z.unknown()).nullish()) ?? {};
+  if (groupsClaim && !Object.hasOwn(response, groupsClaim) && Object.hasOwn(heldElsewhere, groupsClaim))
+    throw new Error(`${endpoint} only points to "${groupsClaim}"; have it list the groups in its answer`);
   const groups = groupsClaim ? claim(groupsClaim, texts).filter(Boolean) : [];
   return { username, uid: claim('sub', text) ?? '', groups, expiresAt };
 }

@@ -74,11 +74,15 @@ export class Issuer {
     const registered = checkRegisteredClaims(jwt, settings);
     await keys.verify(jwt.text, checkHeader(jwt, settings.algorithms));
     const claims: Claims = new Map(Object.entries(jwt.payload));
-    const groupsIncomplete = acceptsIncompleteGroups && hasGroupOverage(claims, registered);
-    const isLeftToEnricher =
-      groupsIncomplete && settings.groups && 'claim' in settings.groups && settings.groups.claim === 'groups';
+    const hasOverage = hasGroupOverage(claims, registered);
+    const groupsIncomplete = acceptsIncompleteGroups && hasOverage;
+    const lacksGroups =
+      hasOverage && settings.groups && 'claim' in settings.groups && settings.groups.claim === 'groups';
+    const isLeftToEnricher = lacksGroups && acceptsIncompleteGroups;
     const isDistributed =
       !isLeftToEnricher && (await this.distributed.resolve({ claims, registered, settings, keys: this.keys, context }));
+    if (lacksGroups && !isLeftToEnricher && !isDistributed)
+      throw new Rejection('the token leaves out its groups (hasgroups); add an enricher with completesGroups');
     // Groups that were fetched can change at any time, and Kubernetes does not cache them either.
     const cacheForMs = isDistributed ? 0 : registered.exp - Date.now() - EXPIRY_MARGIN_MS;
     return authenticated(mapIdentity(claims, settings), { cacheForMs, groupsIncomplete });

@@ -23,7 +23,6 @@ describe('github', () => {
     ['page=2', [403, { message: 'API rate limit exceeded' }, { 'x-ratelimit-remaining': '0' }], 'failure'],
     ['page=2', [429, {}, { 'retry-after': '60' }], 'failure'],
     ['page=2', [200, { message: 'no list' }], 'failure'],
-    ['page=2', [200, [], { link: '<https://127.0.0.1:1/user/teams>; rel="next"' }], 'failure'],
     ['page=2', [200, [], { link: '<?page=2>; rel="next"' }], 'failure'],
     ['page=2', [200, [], { 'x-github-sso': 'partial-results; organizations=9,1' }], REJECTED],
     ['page=2', [200, [], { 'x-github-sso': 'partial-results; organizations=9' }], AUTHENTICATED],
@@ -38,6 +37,27 @@ describe('github', () => {
     const api = await startGitHub({ teams: numbered('Acme/t', 101) });
     api.override = ({ url }) => url.href.endsWith(end) && reply;
     expect(await outcomeOf((await start('github', api)).authenticate(GITHUB_TOKEN))).toBe(expected);
+  });
+
+  test('a member of a child team is in every team above it, or the login fails', async () => {
+    const api = await startGitHub();
+    const team = (slug, parent, login = 'Acme') => ({
+      slug,
+      parent: parent && { slug: parent },
+      organization: { login },
+    });
+    const replies = {
+      '/user/teams': [200, [team('a', 'vendors'), team('b', 'vendors'), team('c', 'a'), team('x', 'y', 'Other')]],
+      '/orgs/acme/teams/vendors': [200, team('vendors', 'external')],
+      '/orgs/acme/teams/external': [200, team('external', null)],
+    };
+    api.override = ({ path }) => replies[path.replace('/api/v3', '')];
+    const { authenticate } = await start('github', api);
+    const { groups } = (await authenticate(GITHUB_TOKEN)).user;
+    expect(groups).toEqual(['acme:a', 'acme:b', 'acme:c', 'acme:vendors', 'acme:external']);
+    expect(api.requests.filter(({ path }) => path.includes('/teams/'))).toHaveLength(2);
+    replies['/orgs/acme/teams/external'] = [404, {}];
+    expect(await outcomeOf(authenticate(GITHUB_TOKEN))).toBe('failure');
   });
 
   test("tokens that could hide an organisation's teams are rejected unsent", async () => {
@@ -98,6 +118,18 @@ describe.each([
     const { authenticate } = await start(name, api);
     expect([(await authenticate('corp-1')).outcome, api.requests.length]).toEqual([ABSTAIN, 0]);
     expect([(await authenticate('corp-1', [], { routed: true })).outcome, api.requests.length]).toEqual([REJECTED, 1]);
+  });
+
+  test('a paging link or a redirect does not take the token to another origin', async () => {
+    const [api, other] = [await startServer(), await startServer()];
+    const { authenticate } = await runBuiltin(name, api.config, { files: { [api.config.ca]: api.ca + other.ca } });
+    for (const reply of [
+      [200, [], { link: `<${other.url}/next>; rel="next"` }],
+      [307, {}, { location: `${other.url}/next` }],
+    ]) {
+      api.override = ({ url }) => url.searchParams.has('per_page') && reply;
+      expect([await outcomeOf(authenticate(token)), other.requests.length]).toEqual(['failure', 0]);
+    }
   });
 
   test('junk is shared, remembered and rationed, and a known user still logs in', async () => {

@@ -48,6 +48,8 @@ describe('introspection', () => {
     [200, { sub: '' }, REJECTED],
     [200, { active: 'true' }, 'failure'],
     [200, { groups: ['a', { b: 1 }] }, 'failure'],
+    [200, { _claim_names: { groups: 'src1' } }, 'failure'],
+    [200, { _claim_names: { address: 'src1' } }, AUTHENTICATED],
     [401, {}, 'failure'],
     [500, {}, 'failure'],
   ])('%d with %j gives %s', async (status, change, expected) => {
@@ -135,7 +137,11 @@ describe('entra', () => {
         error: expect.stringContaining('graph'),
       });
     }
-    const { authenticated, error } = await (await bridgeWith(false)).authenticate(token);
-    expect([authenticated, error]).toEqual([false, undefined]);
+    const uninvited = await bridgeWith(false);
+    api.override = undefined;
+    for (const overage of [token, provider.token({ oid: OID, hasgroups: true })]) {
+      const { authenticated, error } = await uninvited.authenticate(overage);
+      expect([authenticated, error]).toEqual([false, undefined]);
+    }
   });
 });
