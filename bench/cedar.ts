@@ -65,7 +65,10 @@ async function load(size: number): Promise<Loaded> {
 
 /** Every request is one that a policy allows, so each reaches Cedar. No cache is involved. */
 async function rate({ size, tier }: Loaded, kind: Kind, round: number): Promise<number> {
-  const [call, shared] = [new AbortController(), { queues: new Queues(), clock: Date.now, onPermitError: console.error }];
+  const [call, shared] = [
+    new AbortController(),
+    { queues: new Queues(), clock: Date.now, onPermitError: console.error },
+  ];
   const requests = Array.from({ length: DECISIONS }, (_, n) =>
     requestOf(kind, ((round * DECISIONS + n) * STRIDE) % (size / 2)),
   );

@@ -16,7 +16,9 @@ async function prepareBridge() {
   const bridge = await TestBridge.prepare();
   await bridge.write({
     'tokens.csv': 'anns-token,ann,1,dev',
-    'rules.yaml': { rules: [{ effect: 'allow', groups: ['dev'], verbs: ['list'], apiGroups: [''], resources: ['pods'] }] },
+    'rules.yaml': {
+      rules: [{ effect: 'allow', groups: ['dev'], verbs: ['list'], apiGroups: [''], resources: ['pods'] }],
+    },
   });
   return bridge;
 }
@@ -27,12 +29,17 @@ function startTraffic(cluster) {
   const traffic = { served: 0, failures: [], isOn: true };
   const loops = Array.from({ length: 4 }, async () => {
     while (traffic.isOn) {
-      const { code, text } = await send('GET', '/api/v1/pods', { token: 'anns-token' }).catch((error) => ({ text: `${error}` }));
+      const { code, text } = await send('GET', '/api/v1/pods', { token: 'anns-token' }).catch((error) => ({
+        text: `${error}`,
+      }));
       if (code === 200) traffic.served++;
       else traffic.failures.push(text);
     }
   });
-  traffic.flows = () => expect.poll(() => traffic.served + traffic.failures.length, { timeout: 30_000 }).toBeGreaterThan(traffic.served + 100);
+  traffic.flows = () =>
+    expect
+      .poll(() => traffic.served + traffic.failures.length, { timeout: 30_000 })
+      .toBeGreaterThan(traffic.served + 100);
   traffic.stop = async () => {
     traffic.isOn = false;
     await Promise.all(loops);
@@ -45,7 +52,15 @@ describe.skipIf(!kubernetes || !python)('under steady traffic through a real api
   test('restarts of the bridge on a held socket fail no request', async () => {
     const bridge = await prepareBridge();
     const script = packageFile('test/support/fixtures/hold-socket.py');
-    const holder = start(python('python3'), [script, `${bridge.port}`, process.execPath, CLI, 'serve', '-c', bridge.configFile]);
+    const holder = start(python('python3'), [
+      script,
+      `${bridge.port}`,
+      process.execPath,
+      CLI,
+      'serve',
+      '-c',
+      bridge.configFile,
+    ]);
     const pid = () => Number(holder.output.match(/(?<=^started )\d+/gm).at(-1));
     onCleanup(async () => {
       holder.process.kill('SIGKILL');

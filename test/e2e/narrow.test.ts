@@ -15,10 +15,19 @@ const PEOPLE = `ann bob o"d\\d é𝒳 '+true+' ${'cy '.repeat(3)}dee`;
 const who = { users: some(PEOPLE), groups: some('dev ops qa it') };
 const set = fc.oneof(
   fc.record(
-    { ...who, verbs: some('get list create *'), apiGroups: some('- apps *'), resources: some('pods pods/exec */exec secrets *'), namespaces: some('a b') },
+    {
+      ...who,
+      verbs: some('get list create *'),
+      apiGroups: some('- apps *'),
+      resources: some('pods pods/exec */exec secrets *'),
+      namespaces: some('a b'),
+    },
     { requiredKeys: ['resources', 'verbs'] },
   ),
-  fc.record({ ...who, verbs: some('get post'), nonResourceURLs: some('/metrics /debug/* /é*') }, { requiredKeys: ['nonResourceURLs'] }),
+  fc.record(
+    { ...who, verbs: some('get post'), nonResourceURLs: some('/metrics /debug/* /é*') },
+    { requiredKeys: ['nonResourceURLs'] },
+  ),
   fc.record({ users: who.users, verbs: some('delete post') }),
   fc.record({ groups: who.groups, namespaces: some('b c') }),
 );
@@ -32,15 +41,24 @@ const request = fc
       subresource: oneOf('- - exec log'),
       namespace: oneOf('- a b c d *'),
     }),
-    nonResource: fc.record({ verb: oneOf('get post *'), path: oneOf('/metrics /metrics/x /debug /debug/a /éa /api /d* *') }),
+    nonResource: fc.record({
+      verb: oneOf('get post *'),
+      path: oneOf('/metrics /metrics/x /debug /debug/a /éa /api /d* *'),
+    }),
     pick: fc.nat(3),
   })
-  .map(({ user, resource, nonResource, pick }) => ({ user: toUserInfo(user), ...(pick === 2 ? { nonResource } : { resource: resourceAttributes(resource) }) }));
+  .map(({ user, resource, nonResource, pick }) => ({
+    user: toUserInfo(user),
+    ...(pick === 2 ? { nonResource } : { resource: resourceAttributes(resource) }),
+  }));
 
 /** The bridge is never started, so a request that the apiserver sends to it fails, and no other does. */
 async function narrowTo(match) {
   const bridge = await TestBridge.prepare();
-  await bridge.configure({ plugins: { local: { builtin: 'static', config: { rules: 'rules.yaml' } } }, authorization: [{ plugin: 'local', match }] });
+  await bridge.configure({
+    plugins: { local: { builtin: 'static', config: { rules: 'rules.yaml' } } },
+    authorization: [{ plugin: 'local', match }],
+  });
   return { bridge, updated: await runCli(['init', '--dir', bridge.dir, '--update', '--narrow']) };
 }
 const isSent = async (client, question) => Boolean((await client.review(toSpec(question))).evaluationError);
@@ -56,20 +74,26 @@ describe.skipIf(!kubernetes)('init --update --narrow, on a real apiserver', () =
       const questions = fc.sample(request, 400);
       const sent = await inBatches(questions, (question) => isSent(client, question));
       const matched = questions.map((question) => fitsAny(match, question, reaches));
-      expect(questions.filter((_, index) => matched[index] && !sent[index]), JSON.stringify(match)).toEqual([]);
+      expect(
+        questions.filter((_, index) => matched[index] && !sent[index]),
+        JSON.stringify(match),
+      ).toEqual([]);
       expect(matched.filter(Boolean).length).toBeGreaterThan(20);
       expect(sent.filter((is, index) => is && !matched[index]).length).toBeLessThan(20);
     }
   });
 
   test('writes a condition up to the length that the apiserver takes, and refuses a longer one', async () => {
-    const matchOf = (padding) => [{ users: [...Array.from({ length: 3000 }, (_, index) => `user-${index}@example.com`), 'x'.repeat(padding)] }];
+    const matchOf = (padding) => [
+      { users: [...Array.from({ length: 3000 }, (_, index) => `user-${index}@example.com`), 'x'.repeat(padding)] },
+    ];
     const room = MAX_CONDITION_CHARACTERS - narrowCondition([{ plugin: 'local', match: matchOf(0) }]).length;
     const tooLong = (await narrowTo(matchOf(room + 1))).updated;
     expect(tooLong).toMatchObject({ status: 1, stderr: expect.stringContaining('the apiserver takes 100000') });
 
     const client = apiClient(await startCluster((await narrowTo(matchOf(room))).bridge.flags));
-    const asks = (username) => isSent(client, { user: { username, groups: [] }, nonResource: { verb: 'get', path: '/x' } });
+    const asks = (username) =>
+      isSent(client, { user: { username, groups: [] }, nonResource: { verb: 'get', path: '/x' } });
     expect([await asks('user-2999@example.com'), await asks('ann')]).toEqual([true, false]);
   });
 });

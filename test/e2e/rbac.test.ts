@@ -61,14 +61,12 @@ function generateObjects() {
         clusterRoleSelectors: [{ matchExpressions: [{ key: 'part', operator: 'In', values: ['1'] }] }],
       },
     },
-    ...fc
-      .sample(rules(resourceRule), 8)
-      .map((rules, index) => ({
-        apiVersion,
-        kind: 'Role',
-        metadata: { name: `local-${index >> 1}`, namespace: namespaceOf(index) },
-        rules,
-      })),
+    ...fc.sample(rules(resourceRule), 8).map((rules, index) => ({
+      apiVersion,
+      kind: 'Role',
+      metadata: { name: `local-${index >> 1}`, namespace: namespaceOf(index) },
+      rules,
+    })),
     ...binding('ClusterRoleBinding', 'wide-0 wide-2 wide-3 wide-4 wide-6 sum view gone', () => ({}), subject),
     ...binding(
       'RoleBinding',
