@@ -7,6 +7,8 @@ import type { Enrichment } from './decision.js';
 import type { CallerAnswer, PluginCaller } from './plugin-caller.js';
 import { MAX_NAME_BYTES } from './responses.js';
 
+const KUBERNETES_EXTRAS = 'authentication.kubernetes.io/';
+
 export interface Enricher {
   settings: EnricherSettings;
   caller: PluginCaller<EnrichRequest, EnrichResponse>;
@@ -33,7 +35,16 @@ function findLookup({ by, stripPrefix }: EnricherSettings, user: UserInfo): { lo
 function describe(plugin: string, answer: CallerAnswer<EnrichResponse>): Enrichment {
   const { durationMs } = answer;
   if (answer.cause) return { result: 'failure', plugin, reason: answer.detail, cause: answer.cause, durationMs };
-  const { outcome, reason, revision, groups } = answer.response;
+  const { outcome, reason, revision, groups, extra } = answer.response;
+  // These say which credential, pod or node logged in, and policies and the audit log rely on them.
+  if ([...extra.keys()].some((key) => key.toLowerCase().startsWith(KUBERNETES_EXTRAS)))
+    return {
+      result: 'failure',
+      plugin,
+      reason: `an enricher may not add extras under ${KUBERNETES_EXTRAS}`,
+      cause: 'invalid_response',
+      durationMs,
+    };
   return outcome === EnrichOutcome.ENRICH_OUTCOME_ENRICHED
     ? { result: 'enriched', plugin, reason: reason || `adds ${counted(groups.length, 'group')}`, revision, durationMs }
     : { result: 'rejected', plugin, reason, revision, durationMs };
@@ -54,7 +65,7 @@ export async function enrich(
         ? await caller.ask({ requestId, user, lookup: found.lookup }, context)
         : { cause: 'invalid_response', detail: found.problem };
     said.push(describe(settings.plugin, answer));
-    if (answer.response?.outcome !== EnrichOutcome.ENRICH_OUTCOME_ENRICHED) break;
+    if (!answer.response || said.at(-1)?.result !== 'enriched') break;
     const { groups, extra } = answer.response;
     additions.push({ groups: groups.map((group) => settings.groupPrefix + group), extra });
   }

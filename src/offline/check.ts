@@ -10,6 +10,7 @@ import { judgeConditions } from '../setup/apiserver-file.js';
 import { createLog } from '../support/log.js';
 import { readChainRules } from './chain-rules.js';
 import { checkProxyFiles, findAccount } from './check-deployment.js';
+import { lintEnrichment } from './enrichment-lint.js';
 import { findEscapes } from './escapes.js';
 import { auditExemptions } from './exemption-audit.js';
 import { checkFileAccess, type Account } from './file-access.js';
@@ -161,7 +162,8 @@ async function inspect(options: CheckOptions, findings: Findings): Promise<CaseR
   const { server, proxy } = config;
   const front = await FrontModel.load(config, options);
   await checkFront(config, front, options, findings);
-  findings.warnings.push(...findTokenLeaks(config));
+  // A file that does not load is reported when its plugin starts.
+  findings.warnings.push(...findTokenLeaks(config), ...(await lintEnrichment(config).catch(() => [])));
 
   // From here until the link is checked, every file that is read is one that the bridge reads too.
   const reads = recordReads();

@@ -54,6 +54,10 @@ export interface ConfiguredBuiltin {
   tokenFile?: string | undefined;
   /** The third party that it sends tokens to, and how the tokens that it sends unasked start. No prefix means any token. */
   tokenRecipient?: { url: string; prefixes: readonly string[] };
+  /** How many separate systems it takes logins from. Absent means one. */
+  countIssuers?(maxFileBytes: number): Promise<number>;
+  /** Whether, as an enricher, it lets through a user whom it does not know. */
+  passesUnknownUsers?: boolean;
   /** The file that `token` edits. */
   issuedTokens?: string | undefined;
   /** The command that gets users a token. Without it, they keep one in a file. */

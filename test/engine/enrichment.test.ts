@@ -43,6 +43,11 @@ test.each([
   ['fails', down, { result: 'failure', plugin: 'dir', cause: 'unavailable' }],
   ['gives no verdict', () => ({ outcome: 0 }), { result: 'failure', cause: 'invalid_response' }],
   ['rejects', () => rejectUser('disabled'), { result: 'rejected', plugin: 'dir', refusedUsername: 'corp#ann' }],
+  [
+    "adds one of Kubernetes' own extras",
+    () => enriched({ extra: { 'authentication.kubernetes.io/node-name': ['a'] } }),
+    { result: 'failure', cause: 'invalid_response' },
+  ],
   ['adds a reserved group', () => enriched({ groups: ['system:masters'] }), { result: 'rejected', guarded: true }],
 ])('an enricher that %s ends the chain, even with skip', async (_, enrich, expected) => {
   const verdict = await (await chain(enrich, {}, { entry: { onFailure: 'skip' } })).authenticate('t');

@@ -66,6 +66,7 @@ export const builtin: Builtin = {
   schema: (baseDir) =>
     settingsSchema(baseDir).transform((settings) => ({
       roles: ['authenticate', 'enrich'],
+      passesUnknownUsers: settings.allowUnknownUsers,
       start: (host: BuiltinHost) => start(settings, host),
     })),
 };

@@ -59,22 +59,20 @@ export const builtin: Builtin = {
         .default(DEFAULT_KEY_REFRESH_MS),
     }).transform(({ file, flags, keyRefresh }, context): ConfiguredBuiltin => {
       const source = file ?? flags;
-      if (source && !(file && flags))
+      if (source && !(file && flags)) {
+        const readSettings = (maxFileBytes: number): ReturnType<typeof source.load> =>
+          source.load(
+            { maxFileBytes, signal: new AbortController().signal },
+            () => undefined,
+            () => Promise.resolve(),
+          );
         return {
           roles: ['authenticate'],
           start: (host) => start(source, keyRefresh, host),
-          async describeClient(choices, maxFileBytes) {
-            const host = { maxFileBytes, signal: new AbortController().signal };
-            return kubeloginCommand(
-              await source.load(
-                host,
-                () => undefined,
-                () => Promise.resolve(),
-              ),
-              choices,
-            );
-          },
+          describeClient: async (choices, maxFileBytes) => kubeloginCommand(await readSettings(maxFileBytes), choices),
+          countIssuers: async (maxFileBytes) => (await readSettings(maxFileBytes)).issuers.length,
         };
+      }
       context.addIssue('needs either file or flags, and not both');
       return z.NEVER;
     }),

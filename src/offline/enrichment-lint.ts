@@ -1,0 +1,23 @@
+/** Finds enrichment that loads, and that could give a login someone else's groups, or too few of its own. */
+import type { Config } from '../config/load.js';
+
+export async function lintEnrichment({ authentication = [], plugins, limits }: Config): Promise<string[]> {
+  const warnings: string[] = [];
+  for (const { plugin, match, enrich } of authentication.filter((entry) => entry.enrich.length > 0)) {
+    const issuers = (await plugins.get(plugin)?.configured?.countIssuers?.(limits.file)) ?? 1;
+    const isOneIssuer = issuers <= 1 || (match?.jwtIssuer?.length === 1 && !match.tokenPrefix);
+    for (const { plugin: enricher, by, stripPrefix, completesGroups } of enrich) {
+      if (!isOneIssuer && !stripPrefix) {
+        warnings.push(
+          `any of the ${issuers} issuers of plugin "${plugin}" can name another's user by ${by}, and get that user's groups from "${enricher}"; give the entry a match with one jwtIssuer, or the enricher a stripPrefix`,
+        );
+      }
+      if (completesGroups && plugins.get(enricher)?.configured?.passesUnknownUsers) {
+        warnings.push(
+          `plugin "${enricher}" has both completesGroups and allowUnknownUsers, so a user whom it does not know logs in with no groups, and escapes their denies; remove one of the two`,
+        );
+      }
+    }
+  }
+  return warnings;
+}
