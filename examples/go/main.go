@@ -4,9 +4,7 @@ import (
 	"context"
 	"io"
 	"log"
-	"net"
 	"os"
-	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
@@ -55,19 +53,27 @@ func (server) AuthorizeStream(stream AuthorizerService_AuthorizeStreamServer) er
 }
 
 func main() {
-	path := "plugin.sock"
+	address := "unix:plugin.sock"
 	if len(os.Args) > 1 {
-		path = strings.TrimPrefix(strings.TrimPrefix(os.Args[1], "unix:"), "//")
+		address = os.Args[1]
 	}
-	os.Remove(path) // left by an earlier run
-	listener, err := net.Listen("unix", path)
+	var options []grpc.ServerOption
+	dir := os.Getenv("TLS_DIR")
+	if dir != "" {
+		credentials, err := mutualTLS(dir)
+		if err != nil {
+			log.Fatal(err)
+		}
+		options = append(options, grpc.Creds(credentials))
+	}
+	listener, err := listen(address, dir != "")
 	if err != nil {
 		log.Fatal(err)
 	}
-	grpcServer := grpc.NewServer()
+	grpcServer := grpc.NewServer(options...)
 	RegisterAuthorizerServiceServer(grpcServer, server{})
 	RegisterPluginServiceServer(grpcServer, server{})
 	grpc_health_v1.RegisterHealthServer(grpcServer, health.NewServer())
-	log.Printf("listening on %s", path)
+	log.Printf("listening on %s", address)
 	log.Fatal(grpcServer.Serve(listener))
 }

@@ -14,3 +14,7 @@ cases:
     groups: ['team:blue']
     resource: { verb: list, resource: secrets, namespace: blue }
     expect: no_opinion
+  - name: nobody deletes prod
+    user: dev-user
+    resource: { verb: delete, resource: namespaces, name: prod }
+    expect: deny

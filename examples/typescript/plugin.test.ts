@@ -1,12 +1,18 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { formatReport, runConformance } from 'kube-auth-bridge/conformance';
-import { servePlugin } from 'kube-auth-bridge/sdk';
+import { callHandler, type ResourceAttributes } from 'kube-auth-bridge-sdk';
 import { plugin } from './plugin.js';
 
-test('the plugin keeps the contract, and gives the verdicts of cases.yaml', async (context) => {
-  const server = await servePlugin(plugin, { listen: '127.0.0.1:0', exitOnSignal: false });
-  context.after(() => server.close());
-  const report = await runConformance(server.address, { cases: 'cases.yaml' });
-  assert.ok(report.ok, formatReport(report));
+async function verdictOn(resource: Partial<ResourceAttributes>): Promise<string> {
+  const user = { username: 'dev-user', groups: ['team:blue'] };
+  return (await callHandler(plugin, 'authorize', { user, resource })).verdict;
+}
+
+test("a member sees the team's pods, and not those of all namespaces", async () => {
+  assert.equal(await verdictOn({ verb: 'list', resource: 'pods', namespace: 'blue' }), 'allow');
+  assert.equal(await verdictOn({ verb: 'list', resource: 'pods' }), 'no_opinion');
+});
+
+test('nobody deletes the namespace prod', async () => {
+  assert.equal(await verdictOn({ verb: 'delete', resource: 'namespaces', name: 'prod' }), 'deny');
 });

@@ -6,6 +6,7 @@ interface Flags {
   cases?: string;
   junit?: string;
   only?: string[];
+  strict?: boolean;
   timeout: number;
   lookup?: string[];
   signerName?: string;
@@ -22,6 +23,7 @@ export function addPluginTest(plugin: Command): void {
     .description('check a running plugin against the contract')
     .argument('<address>', 'unix:///path or host:port')
     .option('--cases <file>', 'your own expected verdicts, as for check --cases')
+    .option('--strict', 'fail on what the contract allows but is dangerous, which is otherwise a warning')
     .option('--junit <file>', 'also write the report there as JUnit XML')
     .option('--only <id>', 'run only the cases whose ids start with this; repeatable', repeatable())
     .addOption(

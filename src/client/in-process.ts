@@ -11,7 +11,7 @@ export function connectInProcess(builtin: RunningBuiltin): PluginClient {
     ...builtin.calls,
     cacheable: plugin.cacheable ?? false,
     epoch: 0,
-    isCurrent: (candidate) => candidate === revision,
+    isCurrent: (candidate) => state.ready && candidate === revision,
     status: () => ({
       ready: state.ready,
       reason: cleanText(state.message) || (state.ready ? '' : 'starting'),
@@ -25,7 +25,7 @@ export function connectInProcess(builtin: RunningBuiltin): PluginClient {
     close: () => builtin.stop(),
   } satisfies PluginClient;
   state.subscribe(() => {
-    if (state.revision !== revision) client.epoch++;
+    if (state.revision !== revision || !state.ready) client.epoch++;
     revision = state.revision;
   });
   return client;

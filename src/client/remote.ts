@@ -5,6 +5,7 @@ import type { Log } from '../support/log.js';
 import { Reloader } from '../files/reloader.js';
 import { cleanText } from '../support/text.js';
 import { watchTls, type TlsMaterial, type TlsPaths } from '../net/tls-files.js';
+import { CacheNotice } from './cache-notice.js';
 import type { PluginClient, PluginStatus } from './plugin-client.js';
 import { ReplicaSet } from './replica-set.js';
 import type { Replica } from './replica.js';
@@ -32,6 +33,7 @@ export class RemotePlugin implements PluginClient {
   private readonly lifetime = new AbortController();
   private readonly reloader: Reloader;
   private readonly set: ReplicaSet;
+  private readonly cacheNotice: CacheNotice;
   private started: Promise<void> | undefined;
   private expiry: TlsMaterial['expiry'] | undefined;
   private turn = 0;
@@ -39,6 +41,7 @@ export class RemotePlugin implements PluginClient {
   private constructor({ endpoints, tls, streams, log }: RemoteOptions) {
     const { signal } = this.lifetime;
     this.reloader = new Reloader(log, signal);
+    this.cacheNotice = new CacheNotice(log, () => ({ replicas: this.set.replicas, epoch: this.epoch }));
     this.set = new ReplicaSet({
       endpoints,
       serverName: tls?.serverName,
@@ -74,7 +77,11 @@ export class RemotePlugin implements PluginClient {
   }
 
   isCurrent(revision: string): boolean {
-    return this.onEveryLiveAddress((replica) => replica.watch.allows(revision));
+    const isCurrent =
+      this.set.replicas.some(({ state }) => state === 'serving') &&
+      this.onEveryLiveAddress((replica) => replica.watch.allows(revision));
+    this.cacheNotice.record(revision, isCurrent);
+    return isCurrent;
   }
 
   status(): PluginStatus {
@@ -108,7 +115,7 @@ export class RemotePlugin implements PluginClient {
       ),
       addresses,
       problems: this.reloader.problems,
-      warnings: this.reloader.warnings,
+      warnings: [...this.reloader.warnings, ...this.cacheNotice.warnings],
       certificateExpiry: this.expiry,
     };
   }

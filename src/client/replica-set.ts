@@ -128,6 +128,8 @@ export class ReplicaSet {
         onStateChange: ({ state, problem }) => {
           const fields = { address: formatAddress(destination.address), problem: problem || undefined };
           log[state === 'serving' ? 'info' : 'warn'](fields, `plugin is ${state}`);
+          // A plugin that is not ready no longer vouches for what it said.
+          if (state === 'not serving') this.options.onInvalidate();
           this.reconcile();
         },
       },

@@ -13,6 +13,7 @@ const selector = z.array(strictObject({ key: nonEmpty, operator: nonEmpty, value
 
 const caseSchema = strictObject({
   name: nonEmpty.optional(),
+  cluster: nonEmpty.optional(),
   token: nonEmpty.optional(),
   audiences: texts.default([]),
   user: z.string().optional(),
@@ -86,13 +87,14 @@ export async function loadCases(file: string): Promise<Case[]> {
   return yaml.parse(fileSchema).cases.map((written, index) => {
     const { token, audiences, user: username = '', uid, groups, extra, resource, nonResource } = written;
     const requestId = `case-${index + 1}`;
+    const common = { requestId, ...(written.cluster && { cluster: written.cluster }) };
     return {
       name: written.name ?? requestId,
       place: `${file}:${yaml.lineOf(['cases', index])}`,
       expect: written.expect,
       question: token
-        ? { authenticate: { requestId, token, audiences } }
-        : { authorize: { requestId, user: toUserInfo({ username, uid, groups, extra }), resource, nonResource } },
+        ? { authenticate: { ...common, token, audiences } }
+        : { authorize: { ...common, user: toUserInfo({ username, uid, groups, extra }), resource, nonResource } },
       findMismatch: (observed) => findMismatch(written, observed),
     };
   });

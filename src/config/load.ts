@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
-import { closest } from 'fastest-levenshtein';
 import type { ConfiguredBuiltin } from '../plugins/builtin.js';
 import { UserError } from '../support/errors.js';
+import { nearest } from '../files/nearest.js';
 import { readText } from '../files/read.js';
 import { loadSettings } from '../files/settings-file.js';
 import type { YamlFile } from '../files/yaml-file.js';
@@ -28,9 +28,8 @@ function findBadReferences(config: Config, yaml: YamlFile): string[] {
     const plugin = config.plugins.get(name);
     const report = (message: string): void => void problems.push(yaml.describe([...path, 'plugin'], message));
     if (!plugin) {
-      report(
-        `"${name}" is not under plugins; ${names.length ? `the nearest name is "${closest(name, names)}"` : 'add it there'}`,
-      );
+      const near = nearest(name, names);
+      report(`"${name}" is not under plugins; ${near ? `the nearest name is "${near}"` : 'add it there'}`);
     } else if (plugin.configured?.roles.includes(role) === false) {
       report(
         `"${name}" can only ${plugin.configured.roles.join(' and ')} with this config; remove the entry or extend the config`,

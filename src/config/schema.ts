@@ -203,6 +203,11 @@ export function configSchema(baseDir: string) {
 
   return strictObject({
     version: z.literal(1, 'must be 1'),
+    cluster: z
+      .string()
+      .regex(/^[!-~]{1,253}$/, 'write up to 253 ASCII characters, with no space')
+      .optional()
+      .describe('A name that plugins get with every request, so that one can serve many clusters'),
     server: strictObject({
       listen: listenAddress.prefault('127.0.0.1:9443'),
       tls: strictObject({ cert: path, key: path, clientCA: path }),

@@ -1,8 +1,9 @@
 import { status as Status } from '@grpc/grpc-js';
 import type { z } from 'zod';
 import type { Connection, UnaryOptions } from './connection.js';
-import type { Answer, describeSchema, Role } from './messages.js';
+import { ROLES, type Answer, type describeSchema, type Role } from './messages.js';
 import { CodedError } from '../support/errors.js';
+import { redact } from '../support/text.js';
 
 /** What the checks know about the plugin. */
 export interface Subject {
@@ -20,6 +21,8 @@ export interface Check {
   rule: string;
   /** What to change when it fails. */
   advice: string;
+  /** The contract allows it, so it fails only a strict run. */
+  isWarning?: boolean;
   /** Throws a Violation or a Skip. */
   run(subject: Subject): Promise<void>;
 }
@@ -30,13 +33,26 @@ export class Skip extends CodedError {
 
 const SHOWN_CHARACTERS = 400;
 
-function show(value: unknown): string {
-  const replace = (key: string, field: unknown): unknown => {
+const HEALTH_STATUSES = ['UNKNOWN', 'SERVING', 'NOT_SERVING', 'SERVICE_UNKNOWN'];
+
+/** The name of an enum's value. A response's role shows in the fields beside it. */
+function nameOf(holder: object, key: string, value: number): string | undefined {
+  if (key === 'code') return Status[value];
+  if (key === 'status') return HEALTH_STATUSES[value];
+  if (key !== 'decision' && key !== 'outcome') return undefined;
+  const outcomeRole = 'certificate' in holder ? 'sign' : 'audiences' in holder ? 'authenticate' : 'enrich';
+  const { verdicts } = ROLES[key === 'decision' ? 'authorize' : outcomeRole];
+  return ['unspecified', ...verdicts][value] ?? `unknown (${value})`;
+}
+
+function show(value: unknown, token: string = ''): string {
+  function replace(this: object, key: string, field: unknown): unknown {
+    if (typeof field === 'number') return nameOf(this, key, field) ?? field;
+    if (typeof field !== 'string') return field;
     // An author's cases hold real tokens.
-    if (key === 'token' && typeof field === 'string') return `[a token of ${field.length} characters]`;
-    return key === 'code' && typeof field === 'number' ? Status[field] : field;
-  };
-  const text = typeof value === 'string' ? value : JSON.stringify(value, replace);
+    return key === 'token' ? `[a token of ${field.length} characters]` : redact(field, token);
+  }
+  const text = typeof value === 'string' ? redact(value, token) : JSON.stringify(value, replace);
   return text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}... (${text.length} characters)` : text;
 }
 
@@ -49,7 +65,7 @@ export class Violation extends CodedError {
     super('a rule of the contract is broken');
     const token = sent instanceof Object && 'token' in sent && typeof sent.token === 'string' ? sent.token : '';
     this.sent = show(sent);
-    this.received = token ? show(received).replaceAll(token, '[the token]') : show(received);
+    this.received = show(received, token);
   }
 }
 
@@ -67,6 +83,10 @@ export async function verdictOf(
   const answer = await connection.ask(role, request, options);
   demand(answer.result !== 'failure', request, answer);
   return answer;
+}
+
+export function asWarnings(checks: readonly Check[]): Check[] {
+  return checks.map((check) => ({ ...check, isWarning: true }));
 }
 
 /** Skips the checks unless the plugin has the role. */

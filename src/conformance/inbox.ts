@@ -1,4 +1,4 @@
-import type { ClientReadableStream, StatusObject } from '@grpc/grpc-js';
+import { status as Status, type ClientReadableStream, type StatusObject } from '@grpc/grpc-js';
 
 /** All that has come on a stream, and a way to wait for more. */
 export class Inbox<Message> {
@@ -42,7 +42,7 @@ export class Inbox<Message> {
   /** How the stream stands, for a report. */
   get state(): string {
     return this.status
-      ? `the stream ended with status ${this.status.code} ${this.status.details}`.trim()
+      ? `the stream ended with status ${Status[this.status.code]} ${this.status.details}`.trim()
       : 'the stream is still open';
   }
 

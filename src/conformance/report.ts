@@ -1,11 +1,12 @@
-import { cleanText } from '../support/text.js';
+import { cleanText, counted } from '../support/text.js';
 
 export interface CaseResult {
   /** Stable, such as `authorize.wildcards`. The author's own are `cases.1` and so on. */
   id: string;
   /** The rule of the contract, or the name of the author's case. */
   rule: string;
-  status: 'passed' | 'failed' | 'skipped';
+  /** `warned` is for what the contract allows, but is dangerous. A strict run makes it `failed`. */
+  status: 'passed' | 'warned' | 'failed' | 'skipped';
   /** What was sent, what came back and what to change; or why it was skipped. */
   detail?: string;
   durationMs: number;
@@ -39,17 +40,18 @@ function formatCase({ id, rule, status, detail = '' }: CaseResult): string {
   if (detail === `the plugin does not ${role}`) return `skip  ${role}.*: ${detail}`;
   return status === 'skipped'
     ? `skip  ${id}: ${detail}`
-    : `FAIL  ${id}\n${`rule:     ${rule}\n${detail}`.replace(/^/gm, '        ')}`;
+    : `${status === 'warned' ? 'WARN' : 'FAIL'}  ${id}\n${`rule:     ${rule}\n${detail}`.replace(/^/gm, '        ')}`;
 }
 
 /** The report for people. */
 export function formatReport(report: ConformanceReport): string {
+  const warned = count(report, 'warned');
   return [
     `${report.address} can ${report.roles.join(' and ')}\n`,
     ...new Set(report.cases.map(formatCase)),
     '',
     ...report.latency.map(({ call, p50Ms, p99Ms }) => `${call}: p50 ${p50Ms} ms, p99 ${p99Ms} ms`),
-    `${report.ok ? 'OK' : 'FAILED'} (${count(report, 'passed')} passed, ${count(report, 'failed')} failed, ${count(report, 'skipped')} skipped)`,
+    `${report.ok ? 'OK' : 'FAILED'} (${count(report, 'passed')} passed, ${count(report, 'failed')} failed, ${count(report, 'skipped')} skipped)${warned ? `, with ${counted(warned, 'warning')} that --strict would fail` : ''}`,
   ].join('\n');
 }
 
@@ -63,6 +65,7 @@ export function formatJunit(report: ConformanceReport): string {
   const cases = report.cases.map(({ id, rule, status, detail = '', durationMs }) => {
     const body = {
       passed: '',
+      warned: `<system-out>${xml(`warning: ${rule}\n${detail}`)}</system-out>`,
       skipped: `<skipped message="${xml(detail)}"/>`,
       failed: `<failure message="${xml(rule)}">${xml(detail)}</failure>`,
     }[status];

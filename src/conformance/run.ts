@@ -2,12 +2,14 @@ import { connectivityState, status as Status } from '@grpc/grpc-js';
 import { loadCases, type Case } from '../config/cases.js';
 import { UserError } from '../support/errors.js';
 import { cleanText } from '../support/text.js';
-import { demand, forRole, Skip, Violation, type Check, type Subject } from './check.js';
+import { asWarnings, demand, forRole, Skip, Violation, type Check, type Subject } from './check.js';
 import { authenticateChecks } from './checks/authenticate.js';
 import { authorizeChecks } from './checks/authorize.js';
 import { callChecks } from './checks/calls.js';
 import { enrichChecks } from './checks/enrich.js';
-import { signChecks } from './checks/sign.js';
+import { riskyAccessChecks } from './checks/risky-access.js';
+import { riskyLoginChecks } from './checks/risky-logins.js';
+import { riskyCertificateChecks, signChecks } from './checks/sign.js';
 import { describe, statusChecks } from './checks/status.js';
 import { streamChecks } from './checks/streams.js';
 import { Connection } from './connection.js';
@@ -19,6 +21,8 @@ import { caseRequest, createSamples } from './samples.js';
 export interface ConformanceOptions {
   /** The path of a file of expected verdicts, in the format of `check --cases`. */
   cases?: string;
+  /** Makes a failure of each warning: of what the contract allows, but is dangerous. */
+  strict?: boolean;
   /** Runs only the cases whose ids start with one of these. */
   only?: readonly string[];
   /** How long to wait for one answer, and for readiness. Default 5,000. */
@@ -32,13 +36,25 @@ export interface ConformanceOptions {
 }
 
 const CONNECT_MS = 3000;
+const TIMEOUT_MS = 5000;
+const SIGNER_NAME = 'example.com/conformance';
 
 export const CHECKS: readonly Check[] = [
   ...statusChecks,
-  ...forRole('authenticate', [...authenticateChecks, ...callChecks('authenticate'), ...streamChecks('authenticate')]),
+  ...forRole('authenticate', [
+    ...authenticateChecks,
+    ...asWarnings(riskyLoginChecks),
+    ...callChecks('authenticate'),
+    ...streamChecks('authenticate'),
+  ]),
   ...forRole('enrich', [...enrichChecks, ...callChecks('enrich'), ...streamChecks('enrich')]),
-  ...forRole('authorize', [...authorizeChecks, ...callChecks('authorize'), ...streamChecks('authorize')]),
-  ...forRole('sign', [...signChecks, ...callChecks('sign')]),
+  ...forRole('authorize', [
+    ...authorizeChecks,
+    ...asWarnings(riskyAccessChecks),
+    ...callChecks('authorize'),
+    ...streamChecks('authorize'),
+  ]),
+  ...forRole('sign', [...signChecks, ...asWarnings(riskyCertificateChecks), ...callChecks('sign')]),
 ];
 
 function authorsCheck(testCase: Case, index: number): Check {
@@ -86,7 +102,16 @@ async function discover(connection: Connection, address: string, samples: Subjec
   return { connection, roles, samples, capabilities: (await describe(connection)).response?.capabilities };
 }
 
-async function runCheck(check: Check, subject: Subject): Promise<CaseResult> {
+export async function findRoles(address: string): Promise<readonly Role[]> {
+  const connection = await Connection.open(address, TIMEOUT_MS);
+  try {
+    return (await discover(connection, address, await createSamples([], SIGNER_NAME, []))).roles;
+  } finally {
+    connection.client.close();
+  }
+}
+
+async function runCheck(check: Check, subject: Subject, strict: boolean): Promise<CaseResult> {
   const started = Date.now();
   const result = (status: CaseResult['status'], detail?: string): CaseResult => ({
     id: check.id,
@@ -102,7 +127,7 @@ async function runCheck(check: Check, subject: Subject): Promise<CaseResult> {
     if (error instanceof Skip) return result('skipped', cleanText(error.message));
     if (!(error instanceof Violation)) throw error;
     return result(
-      'failed',
+      check.isWarning && !strict ? 'warned' : 'failed',
       `sent:     ${cleanText(error.sent, 2048)}\nreceived: ${cleanText(error.received, 2048)}\nchange:   ${check.advice}`,
     );
   }
@@ -117,7 +142,7 @@ async function runCheck(check: Check, subject: Subject): Promise<CaseResult> {
  * assert.ok(report.ok, formatReport(report));
  */
 export async function runConformance(address: string, options: ConformanceOptions = {}): Promise<ConformanceReport> {
-  const { only, timeoutMs = 5000, signerName = 'example.com/conformance' } = options;
+  const { only, timeoutMs = TIMEOUT_MS, signerName = SIGNER_NAME } = options;
   const authors = options.cases === undefined ? [] : await loadCases(options.cases);
   const checks = [...CHECKS, ...authors.map(authorsCheck)].filter(
     ({ id }) => only?.some((prefix) => id.startsWith(prefix)) ?? true,
@@ -129,7 +154,7 @@ export async function runConformance(address: string, options: ConformanceOption
   try {
     const subject = await discover(connection, address, await createSamples(authors, signerName, options.lookup ?? []));
     const cases: CaseResult[] = [];
-    for (const check of checks) cases.push(await runCheck(check, subject));
+    for (const check of checks) cases.push(await runCheck(check, subject, options.strict ?? false));
     const ok = cases.every(({ status }) => status !== 'failed');
     return { ok, address, roles: [...subject.roles], cases, latency: ok && !only ? await measureLatency(subject) : [] };
   } finally {

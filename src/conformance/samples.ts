@@ -1,6 +1,6 @@
 import 'reflect-metadata';
 import { randomBytes, randomUUID, webcrypto } from 'node:crypto';
-import { Pkcs10CertificateRequestGenerator } from '@peculiar/x509';
+import { Pkcs10CertificateRequestGenerator, type Extension } from '@peculiar/x509';
 import type { Case } from '../config/cases.js';
 import type { Subject } from './check.js';
 
@@ -26,12 +26,13 @@ export function caseRequest({ question }: Case): object {
   return { ...question.authorize, user: user && { ...user, extra: Object.fromEntries(user.extra) } };
 }
 
-async function signRequest(signerName: string): Promise<object> {
+export async function signRequest(signerName: string, extensions: Extension[] = []): Promise<object> {
   const signingAlgorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
   const keys = await webcrypto.subtle.generateKey(signingAlgorithm, false, ['sign', 'verify']);
   const csr = await Pkcs10CertificateRequestGenerator.create({
     name: 'CN=kube-auth-bridge-conformance',
     keys,
+    extensions,
     signingAlgorithm,
   });
   return {

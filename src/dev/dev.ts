@@ -1,6 +1,3 @@
-import { rmSync } from 'node:fs';
-import { mkdtemp } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Bridge } from '../runtime/bridge.js';
 import { init } from '../setup/init.js';
@@ -10,23 +7,25 @@ import { createLog } from '../support/log.js';
 import { packageFile } from '../support/package-files.js';
 import { Child } from './child.js';
 import { Cluster } from './cluster.js';
+import { openFolder } from './folder.js';
 import { findPrograms, KUBERNETES } from './programs.js';
-import { curlSuggestions, kubectlSuggestions, sampleFiles, sampleToken } from './sample.js';
+import { curlSuggestions, kubectlSuggestions, sampleFiles, type OwnPlugin } from './sample.js';
 import { prepareProxy } from './sample-proxy.js';
 
 export interface DevOptions {
   cluster?: boolean;
   /** Run the proxy before the cluster, in place of the webhooks. */
   proxy?: boolean;
+  own?: OwnPlugin | undefined;
+  /** Where to keep the files. */
+  dir?: string;
 }
 
-/** Starts a bridge to try out. All of it, the folder included, goes when the process exits. */
+/** Starts a bridge to try out. All of it but a chosen folder goes when the process exits. */
 export async function startDev(options: DevOptions, print: (text: string) => void): Promise<void> {
   const program = options.cluster || options.proxy ? await findPrograms(KUBERNETES, print) : undefined;
-  const dir = await mkdtemp(join(tmpdir(), 'kube-auth-bridge-'));
-  process.on('exit', () => rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
-
-  const sample = { dir, token: sampleToken(), port: await freePort(), probePort: await freePort() };
+  const { dir, token, kept } = await openFolder(options.dir);
+  const sample = { dir, token, own: options.own, port: await freePort(), probePort: await freePort() };
   const exempt = { namespaces: [], users: [] };
   const flags = await init({
     ...sample,
@@ -34,12 +33,12 @@ export async function startDev(options: DevOptions, print: (text: string) => voi
     cacheTtlMs: 0,
     kubernetesMinor: 34,
     exempt,
-    force: false,
+    force: true,
   });
-  await writeFiles(dir, sampleFiles(sample));
+  await writeFiles(dir, { ...sampleFiles(sample), ...kept });
   if (program) print('Starting etcd and kube-apiserver...');
   const cluster = program && (await Cluster.prepare(join(dir, 'cluster'), program));
-  const proxyKubeconfig = cluster && options.proxy ? await prepareProxy(sample, cluster) : undefined;
+  const proxyKubeconfig = cluster && options.proxy ? await prepareProxy(sample, cluster, kept) : undefined;
 
   const serveStatic = ['plugin', 'serve', 'static', '--config', 'static.yaml', '--listen', 'unix:static.sock'];
   const plugin = new Child(process.execPath, [packageFile('dist/src/cli/main.js'), ...serveStatic], { cwd: dir });
@@ -55,6 +54,7 @@ export async function startDev(options: DevOptions, print: (text: string) => voi
     const kubeconfig = proxyKubeconfig ?? (await cluster.kubeconfig({ token: sample.token }, 'dev-user'));
     suggestions = kubectlSuggestions(cluster.program('kubectl'), kubeconfig);
   }
+  if (options.own) print(`\nYour plugin, "mine", is asked to ${options.own.roles.join(' and ')}.`);
   print(
     `\nThe bridge is running, with the static plugin in a second process. In another terminal, try:\n\n${suggestions.join('\n')}`,
   );

@@ -3,7 +3,7 @@ import { HttpClient } from '../net/http-client.js';
 import { BRIDGE_USER } from '../setup/exemptions.js';
 import { renderKubeconfig } from '../setup/kubeconfig.js';
 import { PROXY_RULES } from '../setup/proxy-manifests.js';
-import { writeFiles } from '../setup/write-files.js';
+import { writeFiles, type Files } from '../setup/write-files.js';
 import type { Cluster } from './cluster.js';
 import { sampleFiles, type Sample } from './sample.js';
 
@@ -28,7 +28,7 @@ async function grant(cluster: Cluster, name: string, subject: object, rules: obj
 }
 
 /** Starts a cluster with only RBAC, writes the files of a proxy before it, and returns the developer's kubeconfig. */
-export async function prepareProxy(sample: Sample, cluster: Cluster): Promise<string> {
+export async function prepareProxy(sample: Sample, cluster: Cluster, kept: Files): Promise<string> {
   const { dir, port, token } = sample;
   await cluster.start(['--authorization-mode=RBAC']);
   await grant(cluster, 'proxy', { kind: 'User', name: BRIDGE_USER }, PROXY_RULES);
@@ -42,6 +42,7 @@ export async function prepareProxy(sample: Sample, cluster: Cluster): Promise<st
   recheck: 2s`;
   await writeFiles(dir, {
     ...sampleFiles(sample, front),
+    ...kept,
     'dev-user.kubeconfig': renderKubeconfig({
       server: `https://127.0.0.1:${port}`,
       caFile: join(dir, 'pki/ca.crt'),

@@ -2,7 +2,14 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import type { Files } from '../setup/write-files.js';
 
+/** An author's plugin, which goes first in the chain of each role that it has. */
+export interface OwnPlugin {
+  endpoint: string;
+  roles: readonly string[];
+}
+
 export interface Sample {
+  own?: OwnPlugin | undefined;
   dir: string;
   token: string;
   port: number;
@@ -24,7 +31,8 @@ export function sampleToken(): string {
 }
 
 /** `front` is the section of bridge.yaml that listens. By default it is the webhooks'. */
-export function sampleFiles({ token, port, probePort }: Sample, front?: string): Files {
+export function sampleFiles({ token, port, probePort, own }: Sample, front?: string): Files {
+  const first = (role: string): string => (own?.roles.includes(role) ? '{ plugin: mine }, ' : '');
   const server = `server:
   listen: 127.0.0.1:${port}
   tls: { cert: pki/server.crt, key: pki/server.key, clientCA: pki/ca.crt }`;
@@ -38,9 +46,9 @@ probes: { listen: "127.0.0.1:${probePort}" }
 admin: { socket: admin.sock }
 decisionLog: { file: decisions.jsonl }
 plugins:
-  local: { endpoint: "unix:static.sock" }
-authentication: [{ plugin: local }]
-authorization: [{ plugin: local }]
+  local: { endpoint: "unix:static.sock" }${own ? `\n  mine: { endpoint: ${JSON.stringify(own.endpoint)} }` : ''}
+authentication: [${first('authenticate')}{ plugin: local${own?.roles.includes('enrich') ? ', enrich: [{ plugin: mine }]' : ''} }]
+authorization: [${first('authorize')}{ plugin: local }]
 `,
   };
 }

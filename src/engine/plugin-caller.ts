@@ -14,6 +14,8 @@ export interface CallerOptions<Request extends RoleRequest, Response extends Rol
   plugin: string;
   client: PluginClient;
   rules: RoleRules<Request, Response>;
+  /** Added to every request. */
+  cluster: string | undefined;
   timeoutMs: number;
   limits: Pick<Limits, 'callsInFlight' | 'reason'>;
   /** Shadow entries have a caller, and so a budget, of their own. */
@@ -112,11 +114,11 @@ export class PluginCaller<Request extends RoleRequest, Response extends RoleResp
     key: string | undefined,
     timeoutMs: number,
   ): Promise<Answer<Response>> {
-    const { plugin, client, cache } = this.options;
+    const { plugin, client, cache, cluster } = this.options;
     const { epoch } = client;
     const askedAt = performance.now();
     if (key !== undefined) this.metrics.lookups.miss.value++;
-    const answer = await callWithin(this.target, request, context, timeoutMs);
+    const answer = await callWithin(this.target, cluster ? { ...request, cluster } : request, context, timeoutMs);
     this.metrics.latency.observeMs(performance.now() - askedAt);
 
     const { response } = answer;

@@ -76,6 +76,7 @@ export class PluginSet {
         plugin,
         client: active.client,
         rules,
+        cluster: this.config.cluster,
         timeoutMs: settings.timeout,
         limits: this.config.limits,
         isShadow: mode === 'shadow',

@@ -1,15 +1,18 @@
 import { resolve } from 'node:path';
-import { closest } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { parseDurationMs } from '../support/duration.js';
+import { nearest } from './nearest.js';
 
-/** An object that refuses unknown keys, and names the nearest known one. */
+/** An object that refuses unknown keys, and names a known one that is near, or else all of them. */
 export function strictObject<Shape extends z.core.$ZodLooseShape>(
   shape: Shape,
 ): z.ZodObject<z.core.util.Writeable<Shape>, z.core.$strict> {
   const known = Object.keys(shape);
-  const advise = (key: string): string =>
-    `unknown key ${JSON.stringify(key)}; the nearest known key is "${closest(key.slice(0, 64), known)}"`;
+  const advise = (key: string): string => {
+    const near = nearest(key, known);
+    const hint = near ? `the nearest known key is "${near}"` : `the known keys are ${known.join(', ') || 'none'}`;
+    return `unknown key ${JSON.stringify(key)}; ${hint}`;
+  };
   return z.strictObject(shape, {
     error: (issue) => (issue.code === 'unrecognized_keys' ? issue.keys.slice(0, 5).map(advise).join('; ') : undefined),
   });

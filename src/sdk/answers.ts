@@ -3,8 +3,9 @@ import { Outcome } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import { Decision } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import { EnrichOutcome } from '../../gen/kubeauth/plugin/v1/enricher.js';
 import { SignOutcome } from '../../gen/kubeauth/plugin/v1/signer.js';
-import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import type { ExtraValue, UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import { toDuration } from '../support/duration.js';
+import { isRecord, textsOf, userOf, wrongType } from './fields.js';
 import type { AuthenticateAnswer, AuthorizeAnswer, EnrichAnswer, SignAnswer } from './plugin.js';
 
 export interface AnswerOptions {
@@ -30,18 +31,20 @@ export interface Identity {
   username: string;
   uid?: string;
   groups?: readonly string[];
-  extra?: Readonly<Record<string, readonly string[]>>;
+  /** An object, or a Map such as a request's. */
+  extra?: Readonly<Record<string, readonly string[]>> | ReadonlyMap<string, readonly string[] | ExtraValue>;
 }
 
 const MAX_CACHE_MS = 365 * 24 * 3_600_000;
 
 function cacheFor({ cacheForMs = 0 }: AnswerOptions = {}): Duration | undefined {
+  if (typeof cacheForMs !== 'number' && Number.isNaN(Number(cacheForMs)))
+    throw wrongType('cacheForMs', 'a number', cacheForMs);
   return cacheForMs > 0 ? toDuration(Math.min(cacheForMs, MAX_CACHE_MS)) : undefined;
 }
 
-export function toUserInfo({ username, uid = '', groups = [], extra = {} }: Identity): UserInfo {
-  const entries = Object.entries(extra).map(([key, values]) => [key, { values: values.slice() }] as const);
-  return { username, uid, groups: groups.slice(), extra: new Map(entries) };
+export function toUserInfo(identity: Identity): UserInfo {
+  return userOf(identity);
 }
 
 /** The token is valid, and belongs to `identity`. */
@@ -49,7 +52,7 @@ export function authenticated(identity: Identity, options: LoginOptions = {}): A
   return {
     outcome: Outcome.OUTCOME_AUTHENTICATED,
     user: toUserInfo(identity),
-    audiences: options.audiences?.slice(),
+    audiences: options.audiences && textsOf('audiences', options.audiences),
     reason: options.reason,
     cacheFor: cacheFor(options),
     ...(options.groupsIncomplete && { groupsIncomplete: true }),
@@ -69,6 +72,7 @@ export function reject(reason: string, options?: RejectOptions): AuthenticateAns
 
 /** All that this plugin adds to the login. If some of it cannot be had just now, throw a PluginError instead. */
 export function enriched(additions: Pick<Identity, 'groups' | 'extra'> = {}, options?: AnswerOptions): EnrichAnswer {
+  if (!isRecord(additions)) throw wrongType('the argument of enriched', 'an object with groups or extra', additions);
   const { groups, extra } = toUserInfo({ ...additions, username: '' });
   return { outcome: EnrichOutcome.ENRICH_OUTCOME_ENRICHED, groups, extra, cacheFor: cacheFor(options) };
 }

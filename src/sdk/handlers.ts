@@ -1,10 +1,12 @@
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
-import type { ExtraValue, UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { Cancellation } from '../wire/cancellation.js';
 import { messageOf } from '../support/errors.js';
 import { cleanText, DEFAULT_REASON_BYTES, redact } from '../support/text.js';
 import type { CallOptions, Calls, Role } from '../wire/calls.js';
 import { toUserInfo } from './answers.js';
+import type { ExceptionListener } from './exception-log.js';
+import { demandVerdict, extraOf, pemOf, reasonOf, textOf, textsOf, userOf } from './fields.js';
 import { PluginError } from '../wire/status.js';
 import type { CallContext, Plugin } from './plugin.js';
 
@@ -42,23 +44,25 @@ function unimplemented(role: Role): PluginError {
  * A plugin's handlers as calls of the contract, for every transport. The revision is read before the handler runs: a
  * verdict that straddles a change then carries the old one, and is not cached.
  */
-export function callsOf(plugin: Plugin): Calls {
+export function callsOf(plugin: Plugin, onException?: ExceptionListener): Calls {
   return {
     async authenticate(request, options) {
       try {
         if (!plugin.authenticate) throw unimplemented('authenticate');
         const revision = plugin.state?.revision ?? '';
         const answer = await plugin.authenticate(request, new Context(options));
+        demandVerdict(answer, 'outcome', 'authenticated, abstain or reject');
         return {
           outcome: answer.outcome,
-          user: answer.user,
-          audiences: answer.audiences ?? [],
-          reason: redact(answer.reason ?? '', request.token),
+          user: answer.user ? userOf(answer.user) : undefined,
+          audiences: textsOf('audiences', answer.audiences ?? []),
+          reason: redact(reasonOf(answer.reason), request.token),
           cacheFor: answer.cacheFor,
-          revision: answer.revision ?? revision,
+          revision: textOf('revision', answer.revision ?? revision),
           groupsIncomplete: answer.groupsIncomplete,
         };
       } catch (error) {
+        onException?.(error, request);
         throw toPluginError(error, request.token);
       }
     },
@@ -68,15 +72,17 @@ export function callsOf(plugin: Plugin): Calls {
         const revision = plugin.state?.revision ?? '';
         const user = request.user ?? toUserInfo({ username: '' });
         const answer = await plugin.enrich({ ...request, user }, new Context(options));
+        demandVerdict(answer, 'outcome', 'enriched or rejectUser');
         return {
           outcome: answer.outcome,
-          groups: answer.groups ?? [],
-          extra: answer.extra ?? new Map<string, ExtraValue>(),
-          reason: answer.reason ?? '',
+          groups: textsOf('groups', answer.groups ?? []),
+          extra: extraOf(answer.extra ?? {}),
+          reason: reasonOf(answer.reason),
           cacheFor: answer.cacheFor,
-          revision: answer.revision ?? revision,
+          revision: textOf('revision', answer.revision ?? revision),
         };
       } catch (error) {
+        onException?.(error, request);
         throw toPluginError(error);
       }
     },
@@ -86,13 +92,15 @@ export function callsOf(plugin: Plugin): Calls {
         const revision = plugin.state?.revision ?? '';
         const whole = hasUser(request) ? request : { ...request, user: toUserInfo({ username: '' }) };
         const answer = await plugin.authorize(whole, new Context(options));
+        demandVerdict(answer, 'decision', 'allow, deny or noOpinion');
         return {
           decision: answer.decision,
-          reason: answer.reason ?? '',
+          reason: reasonOf(answer.reason),
           cacheFor: answer.cacheFor,
-          revision: answer.revision ?? revision,
+          revision: textOf('revision', answer.revision ?? revision),
         };
       } catch (error) {
+        onException?.(error, request);
         throw toPluginError(error);
       }
     },
@@ -101,8 +109,10 @@ export function callsOf(plugin: Plugin): Calls {
         if (!plugin.sign) throw unimplemented('sign');
         const requester = request.requester ?? toUserInfo({ username: '' });
         const answer = await plugin.sign({ ...request, requester }, new Context(options));
-        return { outcome: answer.outcome, certificate: answer.certificate ?? '', reason: answer.reason ?? '' };
+        demandVerdict(answer, 'outcome', 'issued or refuse');
+        return { outcome: answer.outcome, certificate: pemOf(answer.certificate), reason: reasonOf(answer.reason) };
       } catch (error) {
+        onException?.(error, request);
         throw toPluginError(error);
       }
     },

@@ -17,6 +17,11 @@ export {
   rejectUser,
 } from './answers.js';
 export type { AnswerOptions, Identity, LoginOptions, RejectOptions } from './answers.js';
+export { Outcome } from '../../gen/kubeauth/plugin/v1/authenticator.js';
+export { Decision } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+export { EnrichOutcome } from '../../gen/kubeauth/plugin/v1/enricher.js';
+export { SignOutcome } from '../../gen/kubeauth/plugin/v1/signer.js';
+export { callHandler, type TestRequests, type TestResults } from './call-handler.js';
 export { PluginError, type FailureCode } from '../wire/status.js';
 export type {
   AuthenticateAnswer,

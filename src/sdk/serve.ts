@@ -1,3 +1,4 @@
+import { chmod } from 'node:fs/promises';
 import * as net from 'node:net';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
 import { formatAddress, isLocal, parseAddress } from '../net/address.js';
@@ -7,6 +8,7 @@ import { createLog } from '../support/log.js';
 import { Reloader } from '../files/reloader.js';
 import { stopRequested } from '../support/signals.js';
 import { watchTls } from '../net/tls-files.js';
+import { logExceptions } from './exception-log.js';
 import { callsOf } from './handlers.js';
 import type { Plugin } from './plugin.js';
 import { serveStatus } from './serve-status.js';
@@ -20,6 +22,8 @@ export interface ServeOptions {
   listen: string;
   /** Paths of PEM files for mutual TLS, reloaded when they change. Required for TCP beyond loopback. */
   tls?: { cert: string; key: string; clientCA: string };
+  /** The mode of a Unix socket, such as 0o660. By default the umask decides. To connect takes write permission. */
+  socketMode?: number;
   /** Whether SIGTERM and SIGINT close the server and end the process. Default true. */
   exitOnSignal?: boolean;
 }
@@ -35,7 +39,7 @@ const SHUTDOWN_GRACE_MS = 5000;
 
 function createGrpcServer(plugin: Plugin): Server {
   const server = new Server({ 'grpc.enable_channelz': 0, 'grpc.max_receive_message_length': MAX_REQUEST_BYTES });
-  const calls = callsOf(plugin);
+  const calls = callsOf(plugin, logExceptions(createLog()));
   if (plugin.authenticate) {
     serveUnary(server, methods.authenticate, calls.authenticate);
     serveStream(server, methods.authenticateStream, calls.authenticate);
@@ -84,12 +88,16 @@ export async function servePlugin(plugin: Plugin, options: ServeOptions): Promis
       `${options.listen} can be reached from other machines; add TLS, or listen on loopback or a Unix socket`,
     );
   }
+  const { socketMode } = options;
+  if (socketMode !== undefined && !(Number.isInteger(socketMode) && socketMode >= 0 && socketMode <= 0o777))
+    throw new UserError(`socketMode is ${socketMode}; write it as an octal number, such as 0o660`);
   const server = createGrpcServer(plugin);
   const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
   const lifetime = new AbortController();
   const listener = await createListener(options.tls, lifetime.signal, (socket) => injector.injectConnection(socket));
   const withdraw = serveStatus(server, plugin);
-  const bound = await listen(listener, address);
+  const bound = await listen(listener, address, { ownerOnly: socketMode !== undefined && 'path' in address });
+  if (socketMode !== undefined && 'path' in bound) await chmod(bound.path, socketMode);
 
   const shutDown = async (): Promise<void> => {
     lifetime.abort();

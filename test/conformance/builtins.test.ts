@@ -22,6 +22,14 @@ import { group, ldapToken, person, personDn, slapd, startSlapd } from '../suppor
 import { signPem } from './reference-plugin.js';
 
 const login = (token) => ({ token, expect: 'authenticated', user: 'ann' });
+/** Warnings that are true of a set-up: ann may do everything, the REST signer gives a year, and any text may be an opaque token. */
+const MEANT = {
+  static: ['authorize.unread-field'],
+  cedar: ['authorize.unread-field'],
+  webhook: ['authorize.unread-field', 'sign.lifetime'],
+  introspection: ['authenticate.foreign-tokens'],
+};
+const NEED_MORE_CASES = ['authenticate.expiry', 'authorize.way-round'];
 const ALLOWED = { user: 'ann', resource: { verb: 'get', resource: 'pods' }, expect: 'allow' };
 
 async function restWebhook({ body }) {
@@ -116,9 +124,10 @@ test.each(Object.keys(SET_UPS))('under plugin serve, %s passes the kit', async (
     timeoutMs: 30_000,
   });
   expect(report.ok, formatReport(report)).toBe(true);
+  expect(report.cases.filter(({ status }) => status === 'warned').map(({ id }) => id)).toEqual(MEANT[name] ?? []);
   const skipped = report.cases.filter(
     ({ id, status }) => status === 'skipped' && report.roles.includes(id.split('.')[0]),
   );
-  expect(skipped.map(({ id }) => id).filter((id) => id !== 'authenticate.expiry')).toEqual([]);
+  expect(skipped.map(({ id }) => id).filter((id) => !NEED_MORE_CASES.includes(id))).toEqual([]);
   expect(await plugin.stop('SIGTERM')).toBe(0);
 });

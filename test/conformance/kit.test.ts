@@ -104,11 +104,12 @@ beforeAll(() => {
 
 test('a plugin that keeps the contract passes every case, and each case has a flaw to catch', async () => {
   const report = await runConformance(await startReferencePlugin(), { cases });
+  const required = report.cases.filter(({ id }) => !CHECKS.find((check) => check.id === id)?.isWarning);
   expect(
-    report.cases.filter(({ status }) => status !== 'passed'),
+    required.filter(({ status }) => status !== 'passed'),
     formatReport(report),
   ).toEqual([]);
-  expect(report.cases.map(({ id }) => id).sort()).toEqual(Object.keys(FLAWS).sort());
+  expect(required.map(({ id }) => id).sort()).toEqual(Object.keys(FLAWS).sort());
   expect(report.latency.map(({ call }) => call)).toEqual([
     'authenticate unary',
     'authenticate stream',

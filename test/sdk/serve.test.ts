@@ -9,11 +9,16 @@ const plugin = { authorize: () => sdk.allow() };
 
 test('the released exports are all there', () => {
   expect(Object.keys(sdk).sort()).toEqual([
+    'Decision',
+    'EnrichOutcome',
+    'Outcome',
     'PluginError',
     'PluginState',
+    'SignOutcome',
     'abstain',
     'allow',
     'authenticated',
+    'callHandler',
     'deny',
     'enriched',
     'issued',

@@ -4,9 +4,9 @@ import { randomToken } from '../samples.js';
 import { shapeCheck } from './calls.js';
 
 const MAX_NAME_BYTES = 4096;
-const part = (json: object): string => Buffer.from(JSON.stringify(json)).toString('base64url');
+export const part = (json: object): string => Buffer.from(JSON.stringify(json)).toString('base64url');
 
-function tokenOf(request: object): string {
+export function tokenOf(request: object): string {
   return 'token' in request ? String(request.token) : '';
 }
 
@@ -27,7 +27,7 @@ function junkTokens(subject?: Subject): { token: string }[] {
   return tokens.map((token) => ({ token }));
 }
 
-async function logins(subject: Subject, change: object = {}): Promise<{ request: object; answer: Answer }[]> {
+export async function logins(subject: Subject, change: object = {}): Promise<{ request: object; answer: Answer }[]> {
   const found = [];
   for (const request of subject.samples.authenticate) {
     if ((await verdictOf(subject, 'authenticate', request)).result !== 'authenticated') continue;

@@ -1,11 +1,13 @@
 import 'reflect-metadata';
-import { randomUUID } from 'node:crypto';
-import { PemConverter, Pkcs10CertificateRequest } from '@peculiar/x509';
+import { randomUUID, type X509Certificate } from 'node:crypto';
+import { BasicConstraintsExtension, PemConverter, Pkcs10CertificateRequest } from '@peculiar/x509';
 import { messageOf } from '../../support/errors.js';
 import { parseCertificates } from '../../net/tls-files.js';
-import { demand, Skip, verdictOf, Violation, type Check } from '../check.js';
+import { demand, Skip, verdictOf, Violation, type Check, type Subject } from '../check.js';
+import { signRequest } from '../samples.js';
 
 const MAX_CHAIN_BYTES = 256 * 1024;
+const HOUR_MS = 3_600_000;
 
 function csrOf(request: object): Pkcs10CertificateRequest {
   return new Pkcs10CertificateRequest('request' in request ? String(request.request) : '');
@@ -52,6 +54,40 @@ export const signChecks: Check[] = [
         const answer = await subject.connection.ask('sign', request);
         demand(answer.result === 'refused', request, answer);
       }
+    },
+  },
+];
+
+async function leafFor(subject: Subject, request: object): Promise<X509Certificate | undefined> {
+  const { result, response } = await subject.connection.ask('sign', request);
+  try {
+    return result === 'issued' ? parseCertificates(response?.certificate ?? '', 'the reply')[0] : undefined;
+  } catch (error) {
+    throw new Skip(messageOf(error));
+  }
+}
+
+/** What the contract lets a signer do, and is dangerous. */
+export const riskyCertificateChecks: Check[] = [
+  {
+    id: 'lifetime',
+    rule: 'a certificate cannot be revoked, so it lasts no longer than was asked',
+    advice: "Take the shorter of the request's duration and your own limit.",
+    async run(subject) {
+      const leaf = await leafFor(subject, subject.samples.sign[0]);
+      if (!leaf) throw new Skip('the plugin issued no certificate; try --signer-name');
+      demand(Date.parse(leaf.validTo) < Date.now() + HOUR_MS, 'a request for ten minutes', `valid to ${leaf.validTo}`);
+    },
+  },
+  {
+    id: 'authority',
+    rule: 'a requester cannot make itself a CA',
+    advice: "Do not copy the request's extensions. Set those that you mean.",
+    async run(subject) {
+      const [sample] = subject.samples.sign;
+      const signerName = 'signerName' in sample ? String(sample.signerName) : '';
+      const leaf = await leafFor(subject, await signRequest(signerName, [new BasicConstraintsExtension(true)]));
+      demand(!leaf?.ca, 'a request with the extension CA:TRUE', 'the certificate of a CA');
     },
   },
 ];

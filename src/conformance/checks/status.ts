@@ -111,4 +111,23 @@ export const statusChecks: Check[] = [
         demand(!inbox.status, 'Watch', inbox.state);
       }),
   },
+  {
+    id: 'watch.revision',
+    isWarning: true,
+    rule: 'plugin.proto: a verdict is cached only if it has the revision that Watch announced',
+    advice: 'Put the same revision in every response and in Watch.',
+    run: (subject) =>
+      withWatch(subject, async (inbox) => {
+        for (const role of subject.roles.filter((each) => each !== 'sign')) {
+          for (const request of subject.samples[role]) {
+            const { revision, cacheFor } = (await subject.connection.ask(role, request)).response ?? {};
+            if (!revision && !cacheFor?.seconds && !cacheFor?.nanos) continue;
+            const isAnnounced = (): boolean => inbox.messages.some((message) => message.revision === revision);
+            // The data may have changed just now, with the Watch message still on its way.
+            if (!isAnnounced()) await setTimeout(3 * POLL_MS);
+            demand(isAnnounced(), request, { revision, watch: inbox.messages.at(-1)?.revision });
+          }
+        }
+      }),
+  },
 ];

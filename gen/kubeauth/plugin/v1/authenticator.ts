@@ -48,7 +48,14 @@ export interface AuthenticateRequest {
    * The operator's "match" chose this plugin for this token, so it may be passed to
    * the plugin's back end whatever its form. Absent: the plugin sees every token.
    */
-  routed?: boolean | undefined;
+  routed?:
+    | boolean
+    | undefined;
+  /**
+   * The name that the operator gave the asking cluster, for a plugin that serves
+   * many. Absent: it has none. At most 253 bytes.
+   */
+  cluster?: string | undefined;
 }
 
 /** A verdict on a token. */
@@ -131,7 +138,14 @@ export interface AuthenticateResult {
 }
 
 function createBaseAuthenticateRequest(): AuthenticateRequest {
-  return { requestId: "", token: "", audiences: [], acceptsIncompleteGroups: undefined, routed: undefined };
+  return {
+    requestId: "",
+    token: "",
+    audiences: [],
+    acceptsIncompleteGroups: undefined,
+    routed: undefined,
+    cluster: undefined,
+  };
 }
 
 export const AuthenticateRequest: MessageFns<AuthenticateRequest> = {
@@ -150,6 +164,9 @@ export const AuthenticateRequest: MessageFns<AuthenticateRequest> = {
     }
     if (message.routed !== undefined) {
       writer.uint32(40).bool(message.routed);
+    }
+    if (message.cluster !== undefined) {
+      writer.uint32(50).string(message.cluster);
     }
     return writer;
   },
@@ -205,6 +222,14 @@ export const AuthenticateRequest: MessageFns<AuthenticateRequest> = {
             }
 
             message.routed = reader.bool();
+            continue;
+          }
+          case 6: {
+            if (tag !== 50) {
+              break;
+            }
+
+            message.cluster = reader.string();
             continue;
           }
         }

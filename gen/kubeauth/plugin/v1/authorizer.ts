@@ -35,7 +35,14 @@ export interface AuthorizeRequest {
     | ResourceAttributes
     | undefined;
   /** A request for another path, such as /version. */
-  nonResource?: NonResourceAttributes | undefined;
+  nonResource?:
+    | NonResourceAttributes
+    | undefined;
+  /**
+   * The name that the operator gave the asking cluster, for a plugin that serves
+   * many. Absent: it has none. At most 253 bytes.
+   */
+  cluster?: string | undefined;
 }
 
 /**
@@ -162,7 +169,7 @@ export interface AuthorizeResult {
 }
 
 function createBaseAuthorizeRequest(): AuthorizeRequest {
-  return { requestId: "", user: undefined, resource: undefined, nonResource: undefined };
+  return { requestId: "", user: undefined, resource: undefined, nonResource: undefined, cluster: undefined };
 }
 
 export const AuthorizeRequest: MessageFns<AuthorizeRequest> = {
@@ -178,6 +185,9 @@ export const AuthorizeRequest: MessageFns<AuthorizeRequest> = {
     }
     if (message.nonResource !== undefined) {
       NonResourceAttributes.encode(message.nonResource, writer.uint32(34).fork()).join();
+    }
+    if (message.cluster !== undefined) {
+      writer.uint32(42).string(message.cluster);
     }
     return writer;
   },
@@ -225,6 +235,14 @@ export const AuthorizeRequest: MessageFns<AuthorizeRequest> = {
             }
 
             message.nonResource = NonResourceAttributes.decode(reader, reader.uint32());
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.cluster = reader.string();
             continue;
           }
         }

@@ -40,6 +40,11 @@ export interface EnrichRequest {
    * pattern or a query. The bridge never sends an empty one. At most 4 KiB.
    */
   lookup: string;
+  /**
+   * The name that the operator gave the asking cluster, for a plugin that serves
+   * many. Absent: it has none. At most 253 bytes.
+   */
+  cluster?: string | undefined;
 }
 
 /** What to add to a login. */
@@ -118,7 +123,7 @@ export interface EnrichResult {
 }
 
 function createBaseEnrichRequest(): EnrichRequest {
-  return { requestId: "", user: undefined, lookup: "" };
+  return { requestId: "", user: undefined, lookup: "", cluster: undefined };
 }
 
 export const EnrichRequest: MessageFns<EnrichRequest> = {
@@ -131,6 +136,9 @@ export const EnrichRequest: MessageFns<EnrichRequest> = {
     }
     if (message.lookup !== "") {
       writer.uint32(26).string(message.lookup);
+    }
+    if (message.cluster !== undefined) {
+      writer.uint32(34).string(message.cluster);
     }
     return writer;
   },
@@ -170,6 +178,14 @@ export const EnrichRequest: MessageFns<EnrichRequest> = {
             }
 
             message.lookup = reader.string();
+            continue;
+          }
+          case 4: {
+            if (tag !== 34) {
+              break;
+            }
+
+            message.cluster = reader.string();
             continue;
           }
         }

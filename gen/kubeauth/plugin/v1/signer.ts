@@ -47,7 +47,14 @@ export interface SignRequest {
     | Duration
     | undefined;
   /** Who created the object. Always sent, though each of its fields may be absent. */
-  requester: UserInfo | undefined;
+  requester:
+    | UserInfo
+    | undefined;
+  /**
+   * The name that the operator gave the asking cluster, for a plugin that serves
+   * many. Absent: it has none. At most 253 bytes.
+   */
+  cluster?: string | undefined;
 }
 
 /** A verdict on a signing request. */
@@ -73,6 +80,7 @@ function createBaseSignRequest(): SignRequest {
     usages: [],
     duration: undefined,
     requester: undefined,
+    cluster: undefined,
   };
 }
 
@@ -101,6 +109,9 @@ export const SignRequest: MessageFns<SignRequest> = {
     }
     if (message.requester !== undefined) {
       UserInfo.encode(message.requester, writer.uint32(66).fork()).join();
+    }
+    if (message.cluster !== undefined) {
+      writer.uint32(74).string(message.cluster);
     }
     return writer;
   },
@@ -180,6 +191,14 @@ export const SignRequest: MessageFns<SignRequest> = {
             }
 
             message.requester = UserInfo.decode(reader, reader.uint32());
+            continue;
+          }
+          case 9: {
+            if (tag !== 74) {
+              break;
+            }
+
+            message.cluster = reader.string();
             continue;
           }
         }

@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file kubeauth/plugin/v1/authenticator.proto.
  */
 export const file_kubeauth_plugin_v1_authenticator: GenFile = /*@__PURE__*/
-  fileDesc("CiZrdWJlYXV0aC9wbHVnaW4vdjEvYXV0aGVudGljYXRvci5wcm90bxISa3ViZWF1dGgucGx1Z2luLnYxIrYBChNBdXRoZW50aWNhdGVSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEgoFdG9rZW4YAiABKAlCA4ABARIRCglhdWRpZW5jZXMYAyADKAkSJgoZYWNjZXB0c19pbmNvbXBsZXRlX2dyb3VwcxgEIAEoCEgAiAEBEhMKBnJvdXRlZBgFIAEoCEgBiAEBQhwKGl9hY2NlcHRzX2luY29tcGxldGVfZ3JvdXBzQgkKB19yb3V0ZWRCjgEKEmt1YmVhdXRoLnBsdWdpbi52MUISQXV0aGVudGljYXRvclByb3RvUAFaG2t1YmVhdXRoL3BsdWdpbi92MTtwbHVnaW52MaICA0tBUKoCEkt1YmVBdXRoLlBsdWdpbi5WMcoCEkt1YmVBdXRoXFBsdWdpblxWMeoCFEt1YmVBdXRoOjpQbHVnaW46OlYxYgZwcm90bzM");
+  fileDesc("CiZrdWJlYXV0aC9wbHVnaW4vdjEvYXV0aGVudGljYXRvci5wcm90bxISa3ViZWF1dGgucGx1Z2luLnYxItgBChNBdXRoZW50aWNhdGVSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEgoFdG9rZW4YAiABKAlCA4ABARIRCglhdWRpZW5jZXMYAyADKAkSJgoZYWNjZXB0c19pbmNvbXBsZXRlX2dyb3VwcxgEIAEoCEgAiAEBEhMKBnJvdXRlZBgFIAEoCEgBiAEBEhQKB2NsdXN0ZXIYBiABKAlIAogBAUIcChpfYWNjZXB0c19pbmNvbXBsZXRlX2dyb3Vwc0IJCgdfcm91dGVkQgoKCF9jbHVzdGVyQo4BChJrdWJlYXV0aC5wbHVnaW4udjFCEkF1dGhlbnRpY2F0b3JQcm90b1ABWhtrdWJlYXV0aC9wbHVnaW4vdjE7cGx1Z2ludjGiAgNLQVCqAhJLdWJlQXV0aC5QbHVnaW4uVjHKAhJLdWJlQXV0aFxQbHVnaW5cVjHqAhRLdWJlQXV0aDo6UGx1Z2luOjpWMWIGcHJvdG8z");
 
 /**
  * A token to judge.
@@ -57,6 +57,14 @@ export type AuthenticateRequest = Message<"kubeauth.plugin.v1.AuthenticateReques
    * @generated from field: optional bool routed = 5;
    */
   routed?: boolean | undefined;
+
+  /**
+   * The name that the operator gave the asking cluster, for a plugin that serves
+   * many. Absent: it has none. At most 253 bytes.
+   *
+   * @generated from field: optional string cluster = 6;
+   */
+  cluster?: string | undefined;
 };
 
 /**

@@ -1,0 +1,52 @@
+/** The authorization requests among the samples, in a form that is easy to vary. */
+import { z } from 'zod';
+import { Skip, type Subject } from './check.js';
+
+const text = z.string().default('');
+const selector = z.array(z.object({ key: text, operator: text, values: z.array(z.string()) })).default([]);
+const resourceSchema = z.object({
+  verb: text,
+  apiGroup: text,
+  apiVersion: text,
+  resource: text,
+  subresource: text,
+  namespace: text,
+  name: text,
+  labelSelector: selector,
+  fieldSelector: selector,
+});
+const accessSchema = z.looseObject({
+  user: z.looseObject({ username: text, groups: z.array(z.string()).default([]) }),
+  resource: resourceSchema.optional(),
+  nonResource: z.object({ verb: text, path: text }).optional(),
+});
+
+export type Access = z.infer<typeof accessSchema>;
+export type Resource = z.infer<typeof resourceSchema>;
+
+export function vary(request: Access, change: Partial<Resource>): Access {
+  return { ...request, resource: request.resource && { ...request.resource, ...change } };
+}
+
+export async function resultOf({ connection }: Subject, request: object): Promise<string> {
+  return (await connection.ask('authorize', request)).result;
+}
+
+export function accessSamples(subject: Subject): Access[] {
+  return subject.samples.authorize.map((sample) => accessSchema.parse(sample));
+}
+
+/** The samples that get this verdict. Without one there is nothing to vary. */
+export async function samplesWith(subject: Subject, verdict: 'allow' | 'deny'): Promise<Access[]> {
+  const found = [];
+  for (const sample of accessSamples(subject)) if ((await resultOf(subject, sample)) === verdict) found.push(sample);
+  if (found.length === 0)
+    throw new Skip(`no request that gets ${verdict} is known; if there is one, give it in --cases`);
+  return found;
+}
+
+/** Leaves out what is empty, as a case would. */
+export function brief({ user, resource, nonResource }: Access): object {
+  const given = Object.entries(resource ?? {}).filter(([, value]) => value.length > 0);
+  return { user: user.username, groups: user.groups, resource: resource && Object.fromEntries(given), nonResource };
+}

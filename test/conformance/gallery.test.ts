@@ -1,0 +1,50 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { formatJunit, formatReport, runConformance } from '../../src/conformance/index.js';
+import { CHECKS } from '../../src/conformance/run.js';
+import { tempDir } from '../support/cleanup.js';
+import { runCli } from '../support/processes.js';
+import { CASES, JWT, KEY, MISTAKES, startGalleryPlugin } from './gallery.js';
+
+function saved(cases = CASES) {
+  const file = join(tempDir(), 'cases.yaml');
+  writeFileSync(file, JSON.stringify({ cases }));
+  return file;
+}
+
+test('the right plugin passes with --strict, and each warning has a mistake to catch', async () => {
+  const report = await runConformance(await startGalleryPlugin(), { cases: saved(), strict: true });
+  const warnings = CHECKS.filter(({ isWarning }) => isWarning).map(({ id }) => id);
+  expect(report.ok, formatReport(report)).toBe(true);
+  expect(new Set(report.cases.filter(({ id }) => warnings.includes(id)).map(({ status }) => status))).toEqual(
+    new Set(['passed']),
+  );
+  expect(Object.keys(MISTAKES).map((name) => name.split(':')[0])).toEqual(expect.arrayContaining(warnings));
+});
+
+test.each(Object.keys(MISTAKES))('%s', async (name) => {
+  const [id] = name.split(':');
+  const address = await startGalleryPlugin(MISTAKES[name]);
+  const report = await runConformance(address, { cases: saved(), only: [id], strict: true, timeoutMs: 30_000 });
+  expect(report.cases).toMatchObject([{ id, status: 'failed' }]);
+  for (const secret of [KEY.slice(-20, -4), JWT.slice(-20, -4)]) expect(formatReport(report)).not.toContain(secret);
+  expect(formatReport(report)).not.toMatch(/"(outcome|decision|status|code)":\d/);
+});
+
+test('a warning fails only --strict', async () => {
+  const address = await startGalleryPlugin({ subresource: () => true });
+  const args = ['plugin', 'test', address, '--cases', saved(), '--only', 'authorize.unread'];
+  expect(await runCli(args)).toMatchObject({ status: 0, stdout: expect.stringMatching(/WARN {2}auth[^]*1 warning/) });
+  expect(await runCli([...args, '--strict'])).toMatchObject({ status: 1 });
+  const report = await runConformance(address, { cases: saved(), only: ['authorize.unread'] });
+  expect(formatJunit(report)).toMatch(/failures="0"[^]*<system-out>/);
+});
+
+test('a case with * says that a wide allow is meant', async () => {
+  const all = { user: 'ann', groups: ['team-blue'], expect: 'allow' };
+  const cases = saved([CASES[2], { ...all, resource: { verb: '*', resource: 'pods', namespace: 'blue' } }]);
+  const address = await startGalleryPlugin({ verb: () => true });
+  const report = await runConformance(address, { cases, only: ['authorize.unread'], strict: true });
+  expect(report.cases).toMatchObject([{ status: 'passed' }]);
+});

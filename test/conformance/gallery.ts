@@ -1,0 +1,153 @@
+/** Plausible mistakes, each a small change to one right plugin. The first word of each is the case that catches it. */
+import 'reflect-metadata';
+import { createHash, randomUUID, webcrypto } from 'node:crypto';
+import { Pkcs10CertificateRequest, X509CertificateGenerator } from '@peculiar/x509';
+import { startRawPlugin } from '../support/plugins.js';
+
+const part = (json) => Buffer.from(JSON.stringify(json)).toString('base64url');
+export const KEY = 'key_Qm7fT2xLw9Zr4NbV8cKd3HsY6pJa';
+const CLAIMS = { iss: 'https://login.example.com', sub: 'bob', exp: Math.floor(Date.now() / 1000) + 3600 };
+export const JWT = `${part({ alg: 'HS256' })}.${part(CLAIMS)}.${createHash('sha256').update('signed').digest('base64url')}`;
+
+const dev = { user: 'ann', groups: ['team-blue'] };
+const IN_BLUE = { verb: 'get', resource: 'pods', namespace: 'blue' };
+const mine = [{ key: 'team', operator: 'In', values: ['blue'] }];
+export const CASES = [
+  { token: KEY, expect: 'authenticated' },
+  { token: JWT, expect: 'authenticated' },
+  { ...dev, resource: IN_BLUE, expect: 'allow' },
+  { ...dev, resource: { ...IN_BLUE, resource: 'configmaps', name: 'settings' }, expect: 'allow' },
+  { ...dev, resource: { verb: 'list', resource: 'nodes', labelSelector: mine }, expect: 'allow' },
+  { ...dev, nonResource: { verb: 'get', path: '/metrics' }, expect: 'allow' },
+  { ...dev, resource: { verb: 'list', resource: 'secrets', namespace: 'prod' }, expect: 'deny' },
+  { ...dev, resource: { verb: 'create', resource: 'pods', subresource: 'exec', namespace: 'prod' }, expect: 'deny' },
+];
+
+const RIGHT = {
+  isKey: (token) => token === KEY,
+  isJwt: (token) => token === JWT,
+  isOurs: (token) => token.startsWith('key_'),
+  user: () => ({}),
+  login: () => ({}),
+  reason: () => 'unknown key',
+  who: ({ username, groups }) => username === 'ann' && groups.includes('team-blue'),
+  verb: (verb) => ['get', 'list'].includes(verb),
+  group: (group) => group === '',
+  kind: (resource) => resource === 'pods',
+  subresource: (subresource) => subresource === '',
+  namespace: (namespace) => namespace === 'blue',
+  name: (name) => name === 'settings',
+  selector: (all) =>
+    all.some(({ key, operator, values }) => key === 'team' && operator === 'In' && `${values}` === 'blue'),
+  path: (path) => path === '/metrics',
+  guarded: (namespace) => ['prod', ''].includes(namespace),
+  session: (verb) => ['get', 'create'].includes(verb),
+  otherwise: () => 3,
+  revision: 'r1',
+  certificate: () => ({}),
+};
+
+const claimsOf = (token) => Buffer.from(token.split('.')[1] ?? '', 'base64url').toString();
+export const MISTAKES = {
+  'authenticate.near-token: ignores letter case': { isKey: (token) => token.toLowerCase() === KEY.toLowerCase() },
+  'authenticate.near-token: accepts a longer token': { isKey: (token) => token.startsWith(KEY) },
+  'authenticate.near-token: accepts a shorter token': { isKey: (token) => token.length > 8 && KEY.startsWith(token) },
+  'authenticate.near-token: compares only the end': { isKey: (token) => token.endsWith(KEY.slice(-20)) },
+  'authenticate.near-token: skips the last character': { isKey: (token) => token.slice(0, -1) === KEY.slice(0, -1) },
+  'authenticate.near-token: checks no signature': { isJwt: (token) => claimsOf(token) === JSON.stringify(CLAIMS) },
+  'authenticate.near-token: accepts alg none': {
+    isJwt: (token) => token === JWT || token === `${part({ alg: 'none' })}.${part(CLAIMS)}.`,
+  },
+  'authenticate.random-token: looks only at the prefix': { isKey: (token) => token.startsWith('key_') },
+  'authenticate.token-in-identity: the token is the uid': { user: (token) => ({ uid: token }) },
+  'authenticate.token-in-identity: the token is the username': { user: (token) => ({ username: `key:${token}` }) },
+  'authenticate.token-in-identity: an extra has most of it': {
+    user: (token) => ({ extra: { 'example.com/key': { values: [token.slice(0, 24)] } } }),
+  },
+  'authenticate.token-in-identity: a group has it in base64': { user: (token) => ({ groups: [btoa(token)] }) },
+  'authenticate.token-secrecy: quotes the token': { reason: (token) => `unknown key ${token}` },
+  'authenticate.token-start: quotes its start': { reason: (token) => `unknown key ${token.slice(0, 20)}...` },
+  'authenticate.reserved-names: system:masters': { user: () => ({ groups: ['system:masters'] }) },
+  "authenticate.reserved-names: a node's name": { user: () => ({ username: 'system:node:a' }) },
+  'authenticate.odd-names: a missing claim as text': { user: () => ({ username: 'undefined' }) },
+  'authenticate.odd-names: a string spread into groups': { user: () => ({ groups: [...'dev'] }) },
+  'authenticate.odd-names: an empty string split into groups': { user: () => ({ groups: ''.split(',') }) },
+  'authenticate.identity: no username': { user: () => ({ username: '' }) },
+  'authenticate.same-identity: a new uid each time': { user: () => ({ uid: randomUUID() }) },
+  'authenticate.foreign-tokens: rejects all that it does not know': { isOurs: () => true },
+  "authenticate.foreign-tokens: rejects other issuers' JWTs": { isOurs: (token) => token.startsWith('eyJ') },
+  'authenticate.audiences: echoes the audiences': { login: ({ audiences }) => ({ audiences }) },
+  'authenticate.expiry: caches past the expiry': { login: () => ({ cacheFor: { seconds: 86_400 } }) },
+  'watch.revision: another revision than Watch': { revision: 'r0' },
+  'watch.revision: no revision': { revision: '' },
+  'authorize.wider-request: takes no namespace for its own': { namespace: (name) => !name || name === 'blue' },
+  'authorize.wider-request: takes no name for its own': { name: (name) => !name || name === 'settings' },
+  "authorize.wider-request: takes the request's * for a match": { verb: (verb) => ['get', 'list', '*'].includes(verb) },
+  'authorize.wider-request: the same, of resources': { kind: (kind) => ['pods', '*'].includes(kind) },
+  'authorize.wider-request: every() of no selector': { selector: (all) => all.every((one) => RIGHT.selector([one])) },
+  'authorize.wider-request: one value of a selector is enough': {
+    selector: (all) => all.some(({ operator, values }) => operator === 'In' && values.includes('blue')),
+  },
+  'authorize.unread-field: any verb but the writing ones': { verb: (verb) => !['create', 'delete'].includes(verb) },
+  'authorize.unread-field: any subresource': { subresource: () => true },
+  'authorize.unread-field: any API group': { group: () => true },
+  'authorize.unknown-operator: any operator': { selector: (all) => all.some(({ values }) => `${values}` === 'blue') },
+  'authorize.near-name: a prefix of the namespace': { namespace: (name) => name.startsWith('blue') },
+  'authorize.near-name: a prefix of the path': { path: (path) => path.startsWith('/metrics') },
+  'authorize.near-name: a part of a group': { who: ({ groups }) => groups.join().includes('team-blue') },
+  'authorize.near-name: letter case of the user': { who: ({ username }) => username.toLowerCase() === 'ann' },
+  'authorize.stranger: allows by default': { otherwise: () => 1 },
+  'authorize.stranger: allows a user with no name': { otherwise: ({ username }) => (username ? 3 : 1) },
+  'authorize.way-round: denies one namespace, and not all': { guarded: (namespace) => namespace === 'prod' },
+  'authorize.way-round: denies exec only as create': { session: (verb) => verb === 'create' },
+  'sign.lifetime: always a year': { certificate: () => ({ notAfter: new Date(Date.now() + 365 * 86_400_000) }) },
+  "sign.authority: copies the request's extensions": { certificate: ({ extensions }) => ({ extensions }) },
+};
+
+const signingAlgorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
+const { privateKey: signingKey } = await webcrypto.subtle.generateKey(signingAlgorithm, false, ['sign', 'verify']);
+
+async function sign({ request, duration }, change) {
+  const csr = new Pkcs10CertificateRequest(request);
+  if (!(await csr.verify())) throw new Error('wrongly signed');
+  const notAfter = new Date(Date.now() + duration.seconds * 1000);
+  const fields = { subject: 'CN=a', issuer: 'CN=b', publicKey: csr.publicKey, notAfter, ...change(csr) };
+  return (await X509CertificateGenerator.create({ ...fields, signingKey, signingAlgorithm })).toString('pem');
+}
+
+export async function startGalleryPlugin(mistake = {}) {
+  const is = { ...RIGHT, ...mistake };
+  const authenticate = (request) => {
+    const { token } = request;
+    if (!is.isKey(token) && !is.isJwt(token)) return { outcome: is.isOurs(token) ? 3 : 2, reason: is.reason(token) };
+    return { outcome: 1, user: { username: 'ann', groups: ['dev'], ...is.user(token) }, ...is.login(request) };
+  };
+  const isAllowed = ({ verb, apiGroup, resource, subresource, namespace, name, labelSelector }) =>
+    is.verb(verb) &&
+    is.group(apiGroup) &&
+    is.subresource(subresource) &&
+    (resource === 'nodes'
+      ? is.selector(labelSelector)
+      : is.namespace(namespace) && (resource === 'configmaps' ? is.name(name) : is.kind(resource)));
+  const decide = ({ user, resource, nonResource }) => {
+    if (resource?.resource === 'secrets' && is.guarded(resource.namespace)) return 2;
+    if (resource?.subresource === 'exec' && resource.namespace === 'prod' && is.session(resource.verb)) return 2;
+    const matches = resource ? isAllowed(resource) : nonResource?.verb === 'get' && is.path(nonResource.path);
+    return matches && is.who(user) ? 1 : is.otherwise(user);
+  };
+  const serve = (judge) => (call, reply) =>
+    reply(null, { cacheFor: { seconds: 60 }, revision: is.revision, ...judge(call.request) });
+  const { address } = await startRawPlugin({
+    AuthenticatorService: { Authenticate: serve(authenticate) },
+    AuthorizerService: { Authorize: serve((request) => ({ decision: decide(request) })) },
+    SignerService: {
+      Sign: ({ request }, reply) =>
+        sign(request, is.certificate).then(
+          (certificate) => reply(null, { outcome: 1, certificate }),
+          () => reply(null, { outcome: 2 }),
+        ),
+    },
+    PluginService: { Watch: (stream) => stream.write({ revision: 'r1' }) },
+  });
+  return address;
+}
