@@ -1,5 +1,5 @@
 import { compileProgram, createEnvironment, toCelValue, type Program } from '../../cel/compile.js';
-import type { Identity } from '../../sdk/answers.js';
+import { toUserInfo, type Identity } from '../../sdk/answers.js';
 
 /** It evaluates the result of `claimsInput` or `userInput`. */
 export interface Expression extends Program {
@@ -12,11 +12,12 @@ class User {
   readonly groups: string[];
   readonly extra: Map<string, readonly string[]>;
 
-  constructor({ username, uid = '', groups = [], extra = {} }: Identity) {
+  constructor(identity: Identity) {
+    const { username, uid, groups, extra } = toUserInfo(identity);
     this.username = username;
     this.uid = uid;
-    this.groups = [...groups];
-    this.extra = new Map(Object.entries(extra));
+    this.groups = groups;
+    this.extra = new Map([...extra].map(([key, { values }]) => [key, values]));
   }
 }
 
