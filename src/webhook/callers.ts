@@ -51,9 +51,9 @@ export class Callers {
   }
 
   /** Returns the function to call for each review on this connection. */
-  admit(socket: Socket | TLSSocket): () => void {
+  admit(socket: Socket & Partial<Pick<TLSSocket, 'getPeerCertificate'>>): () => void {
     const known = this.certificates.get(socket);
-    const certificate = known ?? ('getPeerCertificate' in socket ? socket.getPeerCertificate().raw : undefined);
+    const certificate = known ?? socket.getPeerCertificate?.().raw;
     if (certificate && !known) this.certificates.set(socket, certificate);
     return () => {
       if (certificate) this.last = { at: Date.now(), certificate };
