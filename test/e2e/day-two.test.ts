@@ -45,6 +45,7 @@ function startTraffic(cluster) {
     await Promise.all(loops);
     return traffic.failures;
   };
+  onCleanup(traffic.stop);
   return traffic;
 }
 
