@@ -82,6 +82,8 @@ async function rate({ size, tier }: Loaded, kind: Kind, round: number): Promise<
 
 const sets: Loaded[] = [];
 for (const size of SIZES) sets.push(await load(size));
+// A load ends by parsing its policies in idle moments, and the timed loop would leave it none.
+for (const { tier } of sets) for (const set of tier.current.sets.values()) set.prepare();
 const rounds: Record<Kind, number>[][] = [];
 for (let round = 0; round <= ROUNDS; round++) {
   const rates: Record<Kind, number>[] = [];

@@ -24,7 +24,9 @@ export function post(session: ClientHttp2Session, path: string, body: string | B
     const stream = session.request({ ':method': 'POST', ':path': path });
     stream.on('response', (headers) => (reply.status = headers[':status'] ?? 0));
     stream.on('data', (chunk) => (reply.text += chunk));
-    stream.on('error', () => undefined).on('close', () => resolve(reply));
+    stream.on('error', () => undefined);
+    // Node's client never closes a stream whose reply came while it was still waiting to send.
+    for (const event of ['end', 'close']) stream.on(event, () => resolve(reply));
     stream.end(body);
   });
 }

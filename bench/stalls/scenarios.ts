@@ -31,6 +31,14 @@ const tokens = (count: number): string =>
   lines(count, (n) => `${String(n).padStart(32, 't')},user-${n},${n},"dev,oncall"`);
 const mappings = (count: number): string =>
   `clusterID: bench\nserver:\n  mapRoles:\n${lines(count, (n) => `    - rolearn: arn:aws:iam::111122223333:role/team-${n}\n      username: team-${n}\n      groups: [team-${n}]`)}`;
+const dynamicMappings = (count: number): string =>
+  JSON.stringify({
+    mapRoles: many(count, (n) => ({
+      rolearn: `arn:aws:iam::111122223333:role/team-${n}`,
+      username: `team-${n}`,
+      groups: [`team-${n}`],
+    })),
+  });
 const policies = (count: number, condition: string = 'resource.resource == "pods"'): string =>
   lines(
     count,
@@ -120,12 +128,44 @@ export const SCENARIOS: Record<string, Scenario> = {
     usual: 5000,
     limit: 145_000,
   },
+  dynamic: {
+    ...saving(
+      "N mappings are saved in AWS's dynamic file",
+      withLogin('aws-iam', 'aws.yaml'),
+      'aws.json',
+      dynamicMappings,
+    ),
+    files: () => ({
+      ...SMALL,
+      'aws.yaml': 'clusterID: bench\nserver: { backendMode: [DynamicFile], dynamicfilepath: aws.json }',
+      'aws.json': dynamicMappings(1),
+    }),
+    usual: 5000,
+    limit: 158_000,
+  },
   oidc: {
     ...saving('N CEL rules of `oidc` are saved', withLogin('oidc', 'oidc.yaml'), 'oidc.yaml', oidcFile),
     usual: 100,
     limit: 24_000,
   },
+  'oidc-refused': {
+    ...saving(
+      'An `oidc` file with too many values, N, is saved',
+      withLogin('oidc', 'oidc.yaml'),
+      'oidc.yaml',
+      oidcFile,
+    ),
+    usual: 32_000,
+  },
   cedar: { ...saving('N Cedar policies are saved', CEDAR, 'policies/b.cedar', policies), usual: 10_000, limit: 50_000 },
+  'cedar-edit': {
+    title: 'A small Cedar file is edited, beside N policies',
+    usual: 100,
+    config: CEDAR,
+    files: (size) => ({ ...SMALL, 'policies/b.cedar': policies(size) }),
+    // By then the worker of the first load has ended, so the edit pays for a new one.
+    prepare: () => (subject) => setTimeout(1500, subject).then(save('policies/a.cedar', policies(3, READS_EXTRA))),
+  },
   churn: {
     title: 'N Cedar policies are saved, while another file is rewritten every 3 s',
     usual: 3000,
