@@ -30,13 +30,14 @@ export interface ConnectionOptions {
 }
 
 const DEFAULT_TIMEOUT_MS = 15_000;
-const MAX_REPLY_BYTES = 256 * 1024 * 1024;
+/** Above any one object that etcd can hold, even with every character escaped. */
+const MAX_REPLY_BYTES = 64 * 1024 * 1024;
 const MAX_RETRY_AFTER_MS = 60_000;
 
 const statusBody = z.object({ message: z.string().min(1) });
 
-export async function readJson(reply: IncomingMessage): Promise<unknown> {
-  return JSON.parse(await readBody(reply, MAX_REPLY_BYTES));
+export async function readJson(reply: IncomingMessage, maxBytes: number = MAX_REPLY_BYTES): Promise<unknown> {
+  return JSON.parse(await readBody(reply, maxBytes));
 }
 
 /** One controller's JSON requests to the apiserver. */

@@ -1,14 +1,18 @@
 import { createInterface } from 'node:readline';
 import { z } from 'zod';
+import { ReplyTooLarge } from '../net/read-body.js';
 import { messageOf } from '../support/errors.js';
 import { defineCounter } from '../support/metrics.js';
 import { createPacer } from '../support/pacer.js';
 import { retry } from '../support/retry.js';
 import { ApiError, hasStatus } from './api-error.js';
 import type { KubeClient } from './client.js';
+import { readJson } from './connection.js';
 import { kubeObject, pathOf, type KubeObject, type Resource } from './objects.js';
 
 const PAGE_SIZE = 500;
+/** A page is parsed in one go, while reviews wait. */
+const MAX_PAGE_BYTES = 4 * 2 ** 20;
 const LIST_TIMEOUT_MS = 65_000;
 const WATCH_SECONDS = 30;
 /** A watch that lasted this long was healthy, so the back-off starts afresh. */
@@ -61,6 +65,7 @@ export class Informer {
   /** Whether a whole list has ever arrived. */
   synced = false;
   private isCallOwed = true;
+  private pageSize = PAGE_SIZE;
   private problem: string | undefined;
 
   constructor(private readonly options: InformerOptions) {}
@@ -91,13 +96,13 @@ export class Informer {
   }
 
   private async list(): Promise<string> {
-    const { client, resource, fieldSelector, emptyWhenRemoved } = this.options;
+    const { emptyWhenRemoved } = this.options;
     const listed = new Map<string, KubeObject>();
+    this.pageSize = PAGE_SIZE;
     let position: z.output<typeof versioned> | undefined;
     try {
       do {
-        const query = { fieldSelector, limit: String(PAGE_SIZE), continue: position?.continue };
-        const reply = page.parse(await client.send({ path: pathOf(resource), query, timeoutMs: LIST_TIMEOUT_MS }));
+        const reply = await this.readPage(position?.continue);
         for (const object of reply.items) listed.set(object.metadata.name, object);
         position = reply.metadata;
       } while (position.continue);
@@ -108,6 +113,21 @@ export class Informer {
     }
     await this.replace(listed);
     return position.resourceVersion;
+  }
+
+  /** Asks for fewer objects at a time until the page is small, or holds only one. */
+  private async readPage(from: string | undefined): Promise<z.output<typeof page>> {
+    const { client, resource, fieldSelector } = this.options;
+    const limit = this.pageSize;
+    const query = { fieldSelector, limit: String(limit), continue: from };
+    const reply = await client.open({ path: pathOf(resource), query, timeoutMs: LIST_TIMEOUT_MS });
+    try {
+      return page.parse(await readJson(reply, limit > 1 ? MAX_PAGE_BYTES : undefined));
+    } catch (error) {
+      if (!(error instanceof ReplyTooLarge) || limit === 1) throw error;
+      this.pageSize = Math.ceil(limit / 5);
+      return this.readPage(from);
+    }
   }
 
   private async replace(listed: ReadonlyMap<string, KubeObject>): Promise<void> {

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { promisify } from 'node:util';
 import { brotliDecompress, gunzip, inflate } from 'node:zlib';
-import { codeOf } from '../support/errors.js';
+import { CodedError, codeOf } from '../support/errors.js';
 
 const DECODERS = new Map([
   ['gzip', promisify(gunzip)],
@@ -10,9 +10,13 @@ const DECODERS = new Map([
   ['br', promisify(brotliDecompress)],
 ]);
 
+export class ReplyTooLarge extends CodedError {
+  readonly code = 'REPLY_TOO_LARGE';
+}
+
 /** The text of an HTTP reply, decompressed if need be. It throws once either form is over `maxBytes`. */
 export async function readBody(reply: IncomingMessage, maxBytes: number): Promise<string> {
-  const tooLarge = (): Error => new Error(`the reply is over ${maxBytes} bytes`);
+  const tooLarge = (): Error => new ReplyTooLarge(`the reply is over ${maxBytes} bytes`);
   const chunks: Buffer[] = [];
   let size = 0;
   const body: AsyncIterable<Buffer> = reply;

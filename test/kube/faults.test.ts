@@ -121,3 +121,20 @@ test.each([
   await expect.poll(() => onProblem.mock.lastCall?.[0]).toMatch(/apply its CustomResourceDefinition/);
   expect([...informer.objects.keys()]).toEqual(left);
 });
+
+test('large objects are listed in smaller pages, and none is lost', async () => {
+  const things = Array.from({ length: 30 }, (_, n) => ({ ...thing(`t${n}`), spec: 'x'.repeat(n === 25 ? 5e6 : 15e4) }));
+  const limits = [];
+  const client = await clientOf(({ query }) => {
+    if (query.has('watch')) return undefined;
+    const [from, limit] = [Number(query.get('continue')), Number(query.get('limit'))];
+    limits.push(limit);
+    const next = from + limit < things.length ? String(from + limit) : undefined;
+    return { metadata: { resourceVersion: '1', continue: next }, items: things.slice(from, from + limit) };
+  });
+  const informer = new Informer({ client, resource, onChange: () => undefined });
+  informer.start();
+  await expect.poll(() => informer.synced).toBe(true);
+  expect([...informer.objects.keys()]).toEqual(things.map(({ metadata }) => metadata.name));
+  expect([...new Set(limits)]).toEqual([500, 100, 20, 4, 1]);
+});

@@ -145,3 +145,13 @@ test('any JSON in any field is either read as text or refused as malformed', () 
     { numRuns: 1000 },
   );
 });
+
+test('extra may have 50,000 keys, and no more', () => {
+  const withKeys = (length) => {
+    const extra = Object.fromEntries(Array.from({ length }, (_, n) => [`k${n}`, []]));
+    const spec = { user: 'ann', extra, resourceAttributes: PODS };
+    return JSON.stringify({ apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec });
+  };
+  expect(accessCodec.decode(withKeys(50_000), '').request.user.extra.size).toBe(50_000);
+  expect(() => accessCodec.decode(withKeys(50_001), '')).toThrow('spec.extra has over 50000 keys');
+});
