@@ -18,6 +18,10 @@ const read = (page) => readFileSync(packageFile(page), 'utf8');
 const blocks = (page, language) =>
   [...read(`docs/${page}`).matchAll(new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``, 'g'))].map(([, text]) => text);
 
+const manual = readdirSync(packageFile('docs'), { recursive: true, encoding: 'utf8' })
+  .filter((name) => name.endsWith('.md'))
+  .map((name) => `docs/${name}`);
+
 function saved(text) {
   const file = join(tempDir(), 'example.yaml');
   writeFileSync(file, text);
@@ -25,14 +29,7 @@ function saved(text) {
 }
 
 test('every link in the manual leads somewhere', () => {
-  const pages = [
-    'README.md',
-    'CONTRIBUTING.md',
-    'SECURITY.md',
-    ...readdirSync(packageFile('docs'))
-      .filter((name) => name.endsWith('.md'))
-      .map((name) => `docs/${name}`),
-  ];
+  const pages = ['README.md', 'CONTRIBUTING.md', 'SECURITY.md', ...manual];
   const anchors = (page) =>
     [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
       title
@@ -51,23 +48,28 @@ test('every link in the manual leads somewhere', () => {
   expect(broken).toEqual([]);
 });
 
+test('the index lists every page of the manual', () => {
+  const index = read('docs/README.md');
+  expect(manual.filter((page) => !index.includes(`](${page.slice('docs/'.length)})`))).toEqual(['docs/README.md']);
+});
+
 test('the JSON Schema accepts the sample configuration, and not a mistyped key, also in a built-in', () => {
   const validate = new Ajv({ strict: false }).compile(JSON.parse(read('schemas/bridge.schema.json')));
-  const [sample] = blocks('configuration.md', 'yaml');
+  const [sample] = blocks('operators/configuration.md', 'yaml');
   const variants = [sample, sample.replace('probes:', 'probe:'), sample.replace('tokens: ', 'token: ')];
   expect(variants.map((text) => validate(parse(text)))).toEqual([true, false, false]);
 });
 
 test('the sample configuration and cases load', async () => {
-  expect((await loadConfig(saved(blocks('configuration.md', 'yaml')[0]))).plugins.size).toBe(3);
-  expect(await loadCases(saved(blocks('commands.md', 'yaml')[0]))).toHaveLength(3);
+  expect((await loadConfig(saved(blocks('operators/configuration.md', 'yaml')[0]))).plugins.size).toBe(3);
+  expect(await loadCases(saved(blocks('operators/commands.md', 'yaml')[0]))).toHaveLength(3);
 });
 
 test("the threat model's rules close the routes to exempt identities, and leave other work alone", async () => {
   const plugin = await runBuiltin(
     'static',
     { rules: 'rules.yaml' },
-    { files: { 'rules.yaml': blocks('threat-model.md', 'yaml')[0] } },
+    { files: { 'rules.yaml': blocks('operators/threat-model.md', 'yaml')[0] } },
   );
   const decide = async (attributes) =>
     (await plugin.authorize({ username: 'ann', groups: ['operators'] }, attributes)).decision;
@@ -87,7 +89,7 @@ test.skipIf(!clients)("the guide's grpcurl lines work, by reflection", async () 
   const cwd = tempDir();
   const plugin = { name: 'all', authenticate: () => abstain(), authorize: () => noOpinion(), sign: () => refuse('no') };
   await startSdkPlugin(plugin, { listen: `unix://${cwd}/plugin.sock` });
-  const script = blocks('writing-a-plugin.md', 'sh').find((text) => text.includes('grpcurl'));
+  const script = blocks('plugins/writing-a-plugin.md', 'sh').find((text) => text.includes('grpcurl'));
   const { stdout, stderr } = await run('sh', ['-c', script], {
     cwd,
     env: { PATH: `${dirname(clients('grpcurl'))}:${process.env.PATH}` },

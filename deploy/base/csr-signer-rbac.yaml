@@ -1,4 +1,4 @@
-# For the signing section. It can sign nothing until you grant "sign" on your signer names: see docs/signing.md.
+# For the signing section. It can sign nothing until you grant "sign" on your signer names: see docs/operators/signing.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

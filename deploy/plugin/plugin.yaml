@@ -1,4 +1,4 @@
-# A plugin that scales as a Deployment, reached over mutual TLS. docs/install.md says how the bridge finds it.
+# A plugin that scales as a Deployment, reached over mutual TLS. docs/operators/install.md says how the bridge finds it.
 # It needs the Secret "policy-tls", with tls.crt (for policy.kube-auth-bridge.svc), tls.key and ca.crt.
 apiVersion: v1
 kind: Service

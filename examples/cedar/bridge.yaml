@@ -1,4 +1,4 @@
-# Copy this folder over one that init wrote: see docs/cedar.md.
+# Copy this folder over one that init wrote: see docs/policy/cedar.md.
 version: 1
 server:
   listen: 127.0.0.1:9443

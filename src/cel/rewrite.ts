@@ -43,7 +43,7 @@ function stringOf(node: ASTNode | undefined): string | undefined {
 }
 
 function unsupported(name: string): Error {
-  return new Error(`${name} is not supported; docs/oidc.md lists the functions that are`);
+  return new Error(`${name} is not supported; docs/operators/logins/oidc.md lists the functions that are`);
 }
 
 function checkPattern(name: string, pattern: string): void {

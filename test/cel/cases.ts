@@ -262,7 +262,7 @@ ip(1)
 authorizer.path("/")
 `);
 
-/** docs/oidc.md lists each. */
+/** docs/operators/logins/oidc.md lists each. */
 export const REFUSED_ONLY_HERE = lines(String.raw`
 "%e".format([1.5])
 google.protobuf.Duration{seconds: 1}

@@ -66,7 +66,7 @@ describe.skipIf(!kubernetes)('CEL here and in kube-apiserver', () => {
       const [there, here] = [await evaluateThere(pick), evaluateHere(source, pick)];
       if (there !== here) differing.push({ source, there, here });
     }
-    // docs/oidc.md lists this.
+    // docs/operators/logins/oidc.md lists this.
     expect(differing).toEqual([
       { source: 'optional.ofNonZeroValue(claims.empty).hasValue()', there: '=true', here: '=false' },
     ]);

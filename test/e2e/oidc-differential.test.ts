@@ -15,7 +15,7 @@ import { authenticationConfig, createKey, startProvider } from '../support/oidc-
 import { run } from '../support/processes.js';
 import { tokenReview } from '../support/webhook-client.js';
 
-/** Each is in the table of differences in docs/oidc.md. */
+/** Each is in the table of differences in docs/operators/logins/oidc.md. */
 const KNOWN_TOKEN_DIFFERENCES = [
   'plain: key weak',
   'plain: a claim named EXP',

@@ -312,7 +312,9 @@ describe.skipIf(!kubernetes)('the proxy before an apiserver with only RBAC', () 
 
   test.skipIf(!helm)('the chart passes lint, refuses a mistyped value, and installs through the proxy', async () => {
     const [chart, dir] = [packageFile('deploy/helm'), tempDir()];
-    const values = /```yaml\n(# values.yaml[^]*?)```/.exec(readFileSync(packageFile('docs/proxy.md'), 'utf8'))[1];
+    const values = /```yaml\n(# values.yaml[^]*?)```/.exec(
+      readFileSync(packageFile('docs/operators/proxy.md'), 'utf8'),
+    )[1];
     writeFileSync(join(dir, 'values.yaml'), values);
     const runHelm = (...args) => run(helm('helm'), [...args, '-f', join(dir, 'values.yaml')], { env: { HOME: dir } });
     expect((await runHelm('lint', '--strict', chart)).status).toBe(0);

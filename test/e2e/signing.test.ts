@@ -58,7 +58,7 @@ const COMPARED = [
   [SERVING, NODE, ['server auth', 'client auth', SIGNATURE], names('DNS:a')],
   [SERVING, '/CN=system:node:a', ['server auth', SIGNATURE], names('DNS:a')],
 ];
-/** The differences that docs/signing.md lists. */
+/** The differences that docs/operators/signing.md lists. */
 const DIFFERING = [
   ['/CN=ann/emailAddress=a@b.example'],
   ['/CN=a/CN=b'],

@@ -106,7 +106,7 @@ const CHAINS = {
   ],
 };
 
-/** What we do where Go does otherwise. docs/network.md lists each. */
+/** What we do where Go does otherwise. docs/operators/network.md lists each. */
 const DIFFERENCES = {
   'a version 1 intermediate as the anchor': [false, false],
   'a leaf for any usage': [false, false],

@@ -62,7 +62,7 @@ describe('the file', () => {
   });
 
   test('loads as the guide shows it for each provider', () => {
-    const blocks = readFileSync(packageFile('docs/oidc.md'), 'utf8').matchAll(
+    const blocks = readFileSync(packageFile('docs/operators/logins/oidc.md'), 'utf8').matchAll(
       /```yaml\n((?:apiVersion|- issuer)[^`]*)```/g,
     );
     const head = 'apiVersion: apiserver.config.k8s.io/v1\nkind: AuthenticationConfiguration\njwt:\n';
