@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Ajv } from 'ajv';
 import { expect, test } from 'vitest';
@@ -10,7 +10,7 @@ import { packageFile } from '../src/support/package-files.js';
 import { runBuiltin } from './support/builtin.js';
 import { tempDir } from './support/cleanup.js';
 import { startSdkPlugin } from './support/plugins.js';
-import { run } from './support/processes.js';
+import { run, runCli } from './support/processes.js';
 import { toolset } from './support/toolsets.js';
 
 const clients = await toolset('clients');
@@ -83,6 +83,27 @@ test("the threat model's rules close the routes to exempt identities, and leave 
   ];
   expect(await Promise.all(routes.map(decide))).toEqual(routes.map(() => 2));
   expect(await decide({ verb: 'create', resource: 'pods', namespace: 'default' })).toBe(3);
+});
+
+test('the first diff of the policy guide prints what the guide shows', async () => {
+  const cwd = tempDir();
+  cpSync(packageFile('examples/policy-repository'), cwd, { recursive: true });
+  const rules = read('examples/policy-repository/rules.yaml').replace('[production]', '[production, staging]');
+  writeFileSync(join(cwd, 'rules.yaml'), rules);
+  const [, command, shown] = /```sh\nkube-auth-bridge (diff .*)\n```\n\n```\n([^]*?)```/.exec(
+    read('docs/policy/changing-policy.md'),
+  );
+  const { status, stdout } = await runCli(command.split(' '), { cwd });
+  expect([status, stdout.replace(/^note: .*\n/gm, '')]).toEqual([1, shown]);
+});
+
+test("the Cedar guide's policies load, and the first does what the guide says", async () => {
+  const files = Object.fromEntries(blocks('policy/cedar.md', 'cedar').map((text, index) => [`${index}.cedar`, text]));
+  const plugin = await runBuiltin('cedar', { stores: [{ directory: '.' }] }, { files });
+  const decide = async (namespace) =>
+    (await plugin.authorize({ username: 'bob', groups: ['interns'] }, { verb: 'delete', resource: 'pods', namespace }))
+      .decision;
+  expect(await Promise.all(['prod', '', 'sandbox'].map(decide))).toEqual([2, 2, 3]);
 });
 
 test.skipIf(!clients)("the guide's grpcurl lines work, by reflection", async () => {
