@@ -49,7 +49,7 @@ const CLIENT_EXPORTS = ['default', 'request', 'get', 'Agent', 'globalAgent', 'Cl
 const NETWORK_MODULES = '^((node:)?(tls|https)|undici|node-fetch|axios|got|ws|@kubernetes.client-node)$';
 
 export default defineConfig(
-  { ignores: ['dist/', 'gen/', '**/gen/'] },
+  { ignores: ['build/', 'dist/', 'gen/', '**/gen/'] },
   js.configs.recommended,
   tseslint.configs.recommended,
   { rules: { 'no-undef': 'off', eqeqeq: 'error' } },

@@ -16,7 +16,7 @@ export const RULES = `rules:
   - { effect: allow, groups: [developers], verbs: [get, list], apiGroups: [""], resources: [pods], reason: developers read pods }
   - { effect: deny, groups: [developers], verbs: ["*"], apiGroups: [""], resources: [secrets], reason: no secrets }
 `;
-export const PROGRAMS = packageFile('dist/bench/programs.js');
+export const PROGRAMS = packageFile('build/bench/programs.js');
 
 export function tokenOf(user: number): string {
   return `token-${String(user).padStart(32, '0')}`;

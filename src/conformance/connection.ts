@@ -1,6 +1,5 @@
 import type { ClientUnaryCall, Client, MethodDefinition } from '@grpc/grpc-js';
 import type { ServiceDefinition } from '@grpc/proto-loader';
-import { protoPath as healthProto } from 'grpc-health-check';
 import type { z } from 'zod';
 import { openChannel } from '../client/channel.js';
 import { loadContract } from './proto-files.js';
@@ -21,7 +20,7 @@ function isService(definition: object | undefined): definition is ServiceDefinit
 
 /** The plugin under test, known only by its address. */
 export class Connection {
-  private readonly contract = loadContract({ defaults: true, longs: Number }, [healthProto]);
+  private readonly contract = loadContract({ defaults: true, longs: Number });
 
   private constructor(
     readonly client: Client,

@@ -39,6 +39,7 @@ const CONNECT_MS = 3000;
 const TIMEOUT_MS = 5000;
 const SIGNER_NAME = 'example.com/conformance';
 
+/** @internal */
 export const CHECKS: readonly Check[] = [
   ...statusChecks,
   ...forRole('authenticate', [
@@ -102,6 +103,7 @@ async function discover(connection: Connection, address: string, samples: Subjec
   return { connection, roles, samples, capabilities: (await describe(connection)).response?.capabilities };
 }
 
+/** @internal */
 export async function findRoles(address: string): Promise<readonly Role[]> {
   const connection = await Connection.open(address, TIMEOUT_MS);
   try {

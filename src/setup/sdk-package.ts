@@ -1,13 +1,10 @@
 import { readFile } from 'node:fs/promises';
-import { posix } from 'node:path';
 import { z } from 'zod';
 import { packageFile } from '../support/package-files.js';
+import { readModules } from './module-graph.js';
 import type { Files } from './write-files.js';
 
 const ENTRY = 'src/sdk/index';
-/** The compiler writes each import and re-export on one line. */
-const IMPORT = /(?:^(?:import|export) (?:.* from )?|\bimport\()['"]([^'"]+)['"]/gm;
-const PACKAGE_NAME = /^(?:@[^/]+\/)?[^/]+/;
 
 const manifestSchema = z.object({
   version: z.string(),
@@ -18,19 +15,7 @@ const manifestSchema = z.object({
 
 /** The package kube-auth-bridge-sdk: the built files that the SDK reaches, and only the libraries that they import. */
 export async function sdkPackage(): Promise<Files> {
-  const files: Files = { LICENSE: await readFile(packageFile('LICENSE'), 'utf8') };
-  const libraries = new Set<string | undefined>();
-  for (const extension of ['.js', '.d.ts']) {
-    const paths = new Set([ENTRY + extension]);
-    for (const path of paths) {
-      const text = await readFile(packageFile('dist', path), 'utf8');
-      files[`lib/${path}`] = text;
-      for (const [, target = ''] of text.matchAll(IMPORT)) {
-        if (target.startsWith('.')) paths.add(posix.join(posix.dirname(path), target.replace(/\.js$/, extension)));
-        else libraries.add(PACKAGE_NAME.exec(target)?.[0]);
-      }
-    }
-  }
+  const { files, libraries } = await readModules(packageFile('dist'), [`${ENTRY}.js`, `${ENTRY}.d.ts`]);
   const own = manifestSchema.parse(JSON.parse(await readFile(packageFile('package.json'), 'utf8')));
   const manifest = {
     name: 'kube-auth-bridge-sdk',
@@ -40,5 +25,9 @@ export async function sdkPackage(): Promise<Files> {
     ...own,
     dependencies: Object.fromEntries(Object.entries(own.dependencies).filter(([name]) => libraries.has(name))),
   };
-  return { ...files, 'package.json': `${JSON.stringify(manifest, null, 2)}\n` };
+  return {
+    ...Object.fromEntries(Object.entries(files).map(([path, text]) => [`lib/${path}`, text])),
+    LICENSE: await readFile(packageFile('LICENSE'), 'utf8'),
+    'package.json': `${JSON.stringify(manifest, null, 2)}\n`,
+  };
 }

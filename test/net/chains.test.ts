@@ -191,7 +191,7 @@ describe.skipIf(!kubernetes)('certificate chains', () => {
     const [dir, { ca, cert, key }] = [tempDir(), plain];
     const { url } = await startEcho({ cert, key });
     await writeFiles(dir, { 'roots/a': 'no certificate', 'roots/b': ca });
-    const client = new URL('../../dist/src/net/http-client.js', import.meta.url);
+    const client = new URL('../../build/src/net/http-client.js', import.meta.url);
     const script = `const { HttpClient } = await import('${client}');
       await new HttpClient({ tls: { servername: '${HOST}' } }).send({ url: '${url}', timeoutMs: 20000, maxBytes: 99 });`;
     const statusWith = async (env) =>

@@ -152,7 +152,9 @@ test('with no exporter, nothing of OpenTelemetry is loaded', async () => {
   await bridge.decide('ann');
   await bridge.child.stop('SIGTERM');
   const scripts = readdirSync(reports).flatMap((name) => JSON.parse(readFileSync(join(reports, name), 'utf8')).result);
-  const from = (name) => scripts.map(({ url }) => url).filter((url) => url.includes(`/node_modules/${name}/`));
+  const files = scripts.map(({ url }) => url).filter((url) => url.startsWith('file:'));
+  // The bundle marks where each part of it came from.
+  const from = (name) => files.filter((url) => readFileSync(new URL(url), 'utf8').includes(`// node_modules/${name}/`));
   expect(from('@grpc')).not.toEqual([]);
   expect(from('@opentelemetry')).toEqual([]);
 });

@@ -5,7 +5,7 @@ import { run } from '../../support/processes.js';
 
 // Under load, V8 does by itself what these intrinsics force. Cedar calls toJSON from within WebAssembly.
 const PROGRAM = `
-  const { withCedar } = await import(${JSON.stringify(pathToFileURL(packageFile('dist/src/plugins/cedar/engine.js')))});
+  const { withCedar } = await import(${JSON.stringify(pathToFileURL(packageFile('build/src/plugins/cedar/engine.js')))});
   const check = withCedar((cedar) => cedar.checkParsePolicySet);
   let isOptimized = false;
   const policies = { toJSON: () => (isOptimized && %DeoptimizeFunction(check), {}) };
