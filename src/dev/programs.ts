@@ -17,6 +17,11 @@ export const KUBERNETES: Toolset = {
   packages: ['kubernetes-server=1.34.3', 'kubernetes-client=1.34.3', 'etcd=3.4.16'],
 };
 
+/** The folder that holds the programs which were downloaded. */
+export function programCache(): string {
+  return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'kube-auth-bridge');
+}
+
 function findIn(folders: readonly string[], program: string): string | undefined {
   return folders.map((folder) => join(folder, program)).find((path) => existsSync(path));
 }
@@ -26,8 +31,7 @@ async function install(
   micromamba: string | undefined,
   announce: (message: string) => void,
 ): Promise<string> {
-  const cache = process.env.XDG_CACHE_HOME || join(homedir(), '.cache');
-  const prefix = join(cache, 'kube-auth-bridge', packages.join('_').replaceAll('=', '-'));
+  const prefix = join(programCache(), packages.join('_').replaceAll('=', '-'));
   const marker = join(prefix, '.complete');
   if (!existsSync(marker)) {
     const advice = `put ${programs.join(', ')} on PATH or in the folder that KUBEBUILDER_ASSETS names`;

@@ -18,7 +18,7 @@ import {
 import { startHttpServer } from '../support/http-server.js';
 import { authenticationConfig, startProvider } from '../support/oidc-provider.js';
 import { CLI, startNode } from '../support/processes.js';
-import { group, ldapToken, person, personDn, slapd, startSlapd } from '../support/slapd.js';
+import { group, ldapToken, person, personDn, startSlapd } from '../support/slapd.js';
 import { signPem } from './reference-plugin.js';
 
 const login = (token) => ({ token, expect: 'authenticated', user: 'ann' });
@@ -88,12 +88,10 @@ const SET_UPS = {
     });
     return { config: { kubeconfig: 'kubeconfig' }, files: { kubeconfig }, cases: [login('rest-token'), ALLOWED] };
   },
-  ...(slapd && {
     async ldap() {
       const { config, files } = await startSlapd([person('ann'), group('dev', personDn('ann'))]);
       return { config: config(), files, cases: [login(ldapToken('ann:pw'))], lookup: ['ann'] };
     },
-  }),
   entra: async () => ({ ...(await startEntra()), lookup: [OID] }),
   async introspection() {
     const provider = await startOAuthProvider();

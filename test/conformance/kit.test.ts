@@ -8,6 +8,7 @@ import { tempDir } from '../support/cleanup.js';
 import { startHttpServer } from '../support/http-server.js';
 import { socketAddress, startRawPlugin } from '../support/plugins.js';
 import { run, runCli } from '../support/processes.js';
+import { toolset } from '../support/toolsets.js';
 import { certificateFor, GOOD_TOKEN, startReferencePlugin } from './reference-plugin.js';
 
 const NO_VERDICT = { reason: 'confused' };
@@ -165,7 +166,7 @@ test('the command reports as JSON and JUnit, says why it skips, and exits 1 on a
 
   const read =
     'import sys, xml.etree.ElementTree as E; s = E.parse(sys.stdin).getroot(); print(len(s), s.find(".//failure").get("message"))';
-  expect((await run('python3', ['-c', read], { input: readFileSync(junit, 'utf8') })).stdout).toBe(
+  expect((await run((await toolset('python'))('python3'), ['-c', read], { input: readFileSync(junit, 'utf8') })).stdout).toBe(
     `${CHECKS.length + 1} ${cases}:1: <logs & "in">\n`,
   );
 });

@@ -3,15 +3,16 @@ import { expect, test } from 'vitest';
 import '../../src/runtime/bridge.js';
 import { families } from '../../src/support/metrics.js';
 import { packageFile } from '../../src/support/package-files.js';
+import { librariesIn } from '../support/debian.js';
 import { run } from '../support/processes.js';
 import { fromDebian, toolset } from '../support/toolsets.js';
 
-const promtool = fromDebian('/usr/bin/promtool', 'prometheus');
-const systemdAnalyze = fromDebian('/usr/bin/systemd-analyze', 'systemd');
+const root = await fromDebian('servers');
+const promtool = `${root}/usr/bin/promtool`;
 const clients = await toolset('clients');
 const read = (name) => readFileSync(packageFile(name), 'utf8');
 
-test.skipIf(!promtool)('each alert fires when it should, and the dashboard holds valid queries', async () => {
+test('each alert fires when it should, and the dashboard holds valid queries', async () => {
   expect(await run(promtool, ['test', 'rules', packageFile('deploy/monitoring/alerts.test.yaml')])).toMatchObject({
     status: 0,
   });
@@ -37,12 +38,13 @@ test('the manual lists every metric of the bridge', () => {
   ).toEqual([]);
 });
 
-test.skipIf(!systemdAnalyze)('systemd accepts the units', async () => {
+test('systemd accepts the units', async () => {
   const units = ['service', 'socket'].map((kind) => packageFile(`deploy/systemd/kube-auth-bridge.${kind}`));
-  expect(await run(systemdAnalyze, ['verify', ...units])).toEqual({ status: 0, stdout: '', stderr: '' });
+  const env = { ...librariesIn(root, 'systemd'), SYSTEMD_UNIT_PATH: `${root}/lib/systemd/system` };
+  expect(await run(`${root}/usr/bin/systemd-analyze`, ['verify', ...units], { env })).toEqual({ status: 0, stdout: '', stderr: '' });
 });
 
-test.skipIf(!clients)('actionlint accepts the workflows', async () => {
+test('actionlint accepts the workflows', async () => {
   const workflows = ['.github/workflows/ci.yaml', 'examples/policy-repository/.github/workflows/policy.yaml'];
   expect(
     await run(

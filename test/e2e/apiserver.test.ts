@@ -48,7 +48,7 @@ async function setUp(version, release, initFlags) {
   return { bridge, cluster };
 }
 
-describe.skipIf(!kubernetes || !SERVERS['1.30']).each([
+describe.each([
   ['1.34', 'v1', ['--kubernetes-version', '1.34']],
   ['1.34', 'v1beta1', []],
   ['1.30', 'v1', ['--kubernetes-version', '1.30']],

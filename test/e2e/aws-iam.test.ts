@@ -9,10 +9,9 @@ import { kubernetes, prepareCluster } from '../support/cluster.js';
 import { CLUSTER_ID, iam, session, startSts } from '../support/fake-aws.js';
 import { applyShipped, auditLog, bridgeSettings, startRelay } from '../support/kube.js';
 import { run } from '../support/processes.js';
-import { missing } from '../support/toolsets.js';
+import { toolset } from '../support/toolsets.js';
 
-const AWS_CLI = '/usr/bin/aws';
-const hasAws = existsSync(AWS_CLI) || missing('install the awscli package to run the AWS login tests');
+const AWS_CLI = (await toolset('aws'))('aws');
 
 const mapping = (name, spec, metadata = {}) => ({
   apiVersion: 'iamauthenticator.k8s.aws/v1alpha1',
@@ -28,7 +27,7 @@ const awsAuth = (data) => ({
 });
 const roles = (...names) => stringify(names.map((name) => ({ rolearn: iam(`role/${name}`), username: name })));
 
-describe.skipIf(!kubernetes || !hasAws)('aws-iam on a real apiserver', () => {
+describe('aws-iam on a real apiserver', () => {
   let cluster, bridge, sts, relay, audit, readyAlone;
   const review = async (token) => (await bridge.authenticate(token)).user?.username ?? 'nobody';
   const nameOf = async (arn) => review(await sts.tokenFor(arn));

@@ -22,7 +22,7 @@ const object = (kind, name, namespace = undefined, more = {}) => ({
 const pod = (name, nodeName = undefined) =>
   object('Pod', name, 'production', { spec: { nodeName, containers: [{ name: 'c', image: 'none' }] } });
 
-describe.skipIf(!kubernetes)('cedar behind a real kube-apiserver', () => {
+describe('cedar behind a real kube-apiserver', () => {
   let bridge, cluster, ann, beforeCrd;
   const statusOf = async (name) => JSON.parse(await cluster.kubectl(`get policy ${name} -o json`)).status;
   const annsError = async () => (await ann('get configmaps')).stderr;

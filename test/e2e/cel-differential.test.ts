@@ -33,7 +33,7 @@ test('every function and macro has a case', () => {
   expect(names.filter((name) => !EXPRESSIONS.some((source) => source.includes(`${name}(`)))).toEqual([]);
 });
 
-describe.skipIf(!kubernetes)('CEL here and in kube-apiserver', () => {
+describe('CEL here and in kube-apiserver', () => {
   let provider, post;
   beforeAll(async () => {
     provider = await startProvider();

@@ -49,7 +49,7 @@ function startTraffic(cluster) {
   return traffic;
 }
 
-describe.skipIf(!kubernetes || !python)('under steady traffic through a real apiserver', { timeout: 240_000 }, () => {
+describe('under steady traffic through a real apiserver', { timeout: 240_000 }, () => {
   test('restarts of the bridge on a held socket fail no request', async () => {
     const bridge = await prepareBridge();
     const script = packageFile('test/support/fixtures/hold-socket.py');

@@ -36,7 +36,7 @@ test('dev prints commands that work, and leaves nothing behind', async () => {
   ]);
 });
 
-test.skipIf(!kubernetes).each(['--cluster', '--cluster --proxy'])(
+test.each(['--cluster', '--cluster --proxy'])(
   'dev %s does the same with kubectl',
   async (flags) => {
     const { outputs, children } = await tryDev(flags.split(' '));

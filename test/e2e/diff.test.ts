@@ -72,7 +72,7 @@ when { resource has namespace && resource.namespace == "default" };
 forbid (principal, action == k8s::Action::"impersonate", resource == k8s::Group::"ops");
 `;
 
-describe.skipIf(!kubernetes)("diff, on a real apiserver's audit log", () => {
+describe("diff, on a real apiserver's audit log", () => {
   let bridge, client, before;
   const file = (name) => join(bridge.dir, name);
   const useChain = (plugins) =>

@@ -34,7 +34,7 @@ async function renderApiserver(dir) {
   return readYaml(scratch, 'kube-apiserver.yaml');
 }
 
-describe.skipIf(!kubernetes)('installed as the guide says', () => {
+describe('installed as the guide says', () => {
   let bridge, cluster, apiserverPod, bridgePod;
   beforeAll(async () => {
     bridge = await TestBridge.prepare();

@@ -35,7 +35,7 @@ const whoAmI = async (client) =>
     .userInfo;
 const credentialOf = async (client) => (await whoAmI(client)).extra['authentication.kubernetes.io/credential-id'][0];
 
-describe.skipIf(!kubernetes)('controllers on a real apiserver', () => {
+describe('controllers on a real apiserver', () => {
   let cluster, audit, settings, admin;
   beforeAll(async () => {
     audit = auditLog();

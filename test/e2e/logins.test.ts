@@ -15,12 +15,12 @@ import {
 } from '../support/fake-logins.js';
 import { authenticationConfig, startProvider } from '../support/oidc-provider.js';
 import { run, runCli } from '../support/processes.js';
-import { group, ldapToken, person, personDn, slapd, startSlapd } from '../support/slapd.js';
-import { fromDebian } from '../support/toolsets.js';
+import { group, ldapToken, person, personDn, startSlapd } from '../support/slapd.js';
+import { toolset } from '../support/toolsets.js';
 
-const aws = fromDebian('/usr/bin/aws', 'awscli');
+const aws = (await toolset('aws'))('aws');
 
-describe.skipIf(!kubernetes || !slapd || !aws)('real kubectl and a real apiserver', () => {
+describe('real kubectl and a real apiserver', () => {
   let bridge, cluster, directory, sso, entraSso, oauth, sts;
   beforeAll(async () => {
     directory = await startSlapd([person('ann'), person('bob'), person('cy'), group('contractors', personDn('bob'))]);

@@ -63,7 +63,7 @@ async function narrowTo(match) {
 }
 const isSent = async (client, question) => Boolean((await client.review(toSpec(question))).evaluationError);
 
-describe.skipIf(!kubernetes)('init --update --narrow, on a real apiserver', () => {
+describe('init --update --narrow, on a real apiserver', () => {
   test('keeps away no request that an entry matches, and most others', { timeout: 180_000 }, async () => {
     const cluster = await startCluster();
     const client = apiClient(cluster);

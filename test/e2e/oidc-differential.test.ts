@@ -57,7 +57,7 @@ async function startBoth(config, files, flagsIn) {
   };
 }
 
-describe.skipIf(!kubernetes)("oidc and kube-apiserver's own authenticator", () => {
+describe("oidc and kube-apiserver's own authenticator", () => {
   test('give the same user for each token', async () => {
     const provider = await startProvider();
     const { entries, tokens } = tokenCases(provider);

@@ -53,7 +53,7 @@ async function logIn({ url, ca }, login, redirect_uri) {
     .id_token;
 }
 
-test.skipIf(!kubernetes)('a token from a real login flow logs kubectl in', async () => {
+test('a token from a real login flow logs kubectl in', async () => {
   const server = await startHttps((request, response) => provider.callback()(request, response));
   const redirect = `${server.url}/callback`;
   const provider = new Provider(server.url, {

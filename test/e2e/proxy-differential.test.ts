@@ -7,7 +7,7 @@ import { generatedRequest } from '../support/generated-requests.js';
 import { startSdkPlugin } from '../support/plugins.js';
 import { bearer, startProxyBefore } from '../support/proxy.js';
 
-describe.skipIf(!kubernetes)('what the apiserver makes of a proxied request', () => {
+describe('what the apiserver makes of a proxied request', () => {
   let proxy;
   /** By username: the first question that the proxy's chain got, and the one that the apiserver's own webhook got. */
   const [ours, theirs] = [new Map(), new Map()];

@@ -37,7 +37,7 @@ const RULES = [
 ];
 const SETTINGS = { recheck: '200ms', recheckLogin: true, tokenPassthrough: true };
 
-describe.skipIf(!kubernetes)('the proxy before an apiserver with only RBAC', () => {
+describe('the proxy before an apiserver with only RBAC', () => {
   let cluster, proxy, node, audit, admin, viewer;
   const setFiles = (tokens, rules) => proxy.write({ 'tokens.csv': tokens, 'rules.yaml': { rules } });
 
@@ -310,7 +310,7 @@ describe.skipIf(!kubernetes)('the proxy before an apiserver with only RBAC', () 
     expect(Object.keys(secret.data)).toEqual(items.split(' ').sort());
   });
 
-  test.skipIf(!helm)('the chart passes lint, refuses a mistyped value, and installs through the proxy', async () => {
+  test('the chart passes lint, refuses a mistyped value, and installs through the proxy', async () => {
     const [chart, dir] = [packageFile('deploy/helm'), tempDir()];
     const values = /```yaml\n(# values.yaml[^]*?)```/.exec(
       readFileSync(packageFile('docs/operators/proxy.md'), 'utf8'),

@@ -102,7 +102,7 @@ const question = fc.tuple(user, resource, nonResource, fc.nat(5)).map(([user, re
   ...(pick === 3 ? { nonResource } : { resource: resourceAttributes(resource) }),
 }));
 
-test.skipIf(!kubernetes)(
+test(
   'the RBAC evaluator agrees with a real apiserver on 5,000 questions',
   { timeout: 180_000 },
   async () => {

@@ -3,7 +3,7 @@ import { onePlugin, TestBridge } from '../support/bridge.js';
 import { kubernetes, startCluster } from '../support/cluster.js';
 import { serveStatic } from '../support/plugins.js';
 
-test.skipIf(!kubernetes)("with the apiserver's cache off and ours on, a removed permission stops working", async () => {
+test("with the apiserver's cache off and ours on, a removed permission stops working", async () => {
   const rules = [{ effect: 'allow', users: ['ann'], verbs: ['list'], apiGroups: [''], resources: ['pods'] }];
   const bridge = await TestBridge.prepare();
   await bridge.write({ 'rules.yaml': { rules } });

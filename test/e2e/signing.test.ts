@@ -66,7 +66,7 @@ const DIFFERING = [
   ['/CN=ann', { key: 'p224' }],
 ];
 
-describe.skipIf(!kubernetes)('signing on a real apiserver', () => {
+describe('signing on a real apiserver', () => {
   let cluster, audit, admin, ca, localCa;
   const get = (name) => admin.send({ path: `${CSRS}/${name}` });
   const pemOf = ({ status }) => Buffer.from(status.certificate ?? '', 'base64').toString();

@@ -37,7 +37,7 @@ const TOKENS = [
   'plai',
 ];
 
-test.skipIf(!kubernetes)("static gives the identities of kube-apiserver's own --token-auth-file", async () => {
+test("static gives the identities of kube-apiserver's own --token-auth-file", async () => {
   const bridge = await startBridge(
     {
       plugins: { local: { builtin: 'static', config: { tokens: 'tokens.csv' } } },

@@ -14,19 +14,15 @@ import { CLI, run, runCli, start } from '../support/processes.js';
 import { fromDebian, toolset } from '../support/toolsets.js';
 
 const python = await toolset('python');
-const go =
-  python &&
-  fromDebian(
-    '/usr/share/gocode/src/google.golang.org/grpc',
-    'golang-google-grpc-dev golang-github-golang-protobuf-1-5-dev protoc-gen-go protoc-gen-go-grpc',
-  ) &&
-  (await toolset('go'));
+const go = await toolset('go');
+const grpcGo = await fromDebian('grpcGo');
 
-const programs = [go && go('go'), python && python('python3'), kubernetes && kubernetes('kubectl')];
+const folders = [go('go'), python('python3'), kubernetes('kubectl')].map((path) => dirname(path));
 const env = {
-  PATH: [...programs.filter(Boolean).map((path) => dirname(path)), process.env.PATH].join(':'),
+  PATH: [...folders, `${grpcGo}/usr/bin`, process.env.PATH].join(':'),
   GO111MODULE: 'off',
-  GOPATH: '/usr/share/gocode',
+  // Dependencies that this system has were not unpacked.
+  GOPATH: `${grpcGo}/usr/share/gocode:/usr/share/gocode`,
   npm_config_prefer_offline: 'true',
   npm_config_audit: 'false',
 };
@@ -72,12 +68,12 @@ async function expectMutualTls(cwd, serve) {
   expect(results).toMatchObject([{ status: 0 }, { status: 1 }]);
 }
 
-for (const [language, isAvailable, refusal] of [
-  ['typescript', true, 'nobody may delete the namespace prod'],
-  ['go', go, 'only the platform group may delete namespaces'],
-  ['python', python, 'only on-call may enter pods in prod'],
+for (const [language, refusal] of [
+  ['typescript', 'nobody may delete the namespace prod'],
+  ['go', 'only the platform group may delete namespaces'],
+  ['python', 'only on-call may enter pods in prod'],
 ]) {
-  test.skipIf(!isAvailable || !kubernetes)(
+  test(
     `${language}: from plugin new to a refused kubectl`,
     { timeout: 600_000 },
     async () => {
@@ -101,7 +97,7 @@ test('TypeScript on connect-node', async () => {
   expect((await bridge.authenticate('key_example-only')).user.username).toBe('build-robot');
 });
 
-test.skipIf(!kubernetes)(
+test(
   "the apiserver accepts the scaffolds' Deployment, and the pod with their sidecar",
   async () => {
     const [cluster, dir] = [await startCluster(), tempDir()];

@@ -140,7 +140,7 @@ async function warningsOf(file) {
   return warnings.join('\n');
 }
 
-describe.skipIf(!kubernetes)('beside kubectl', () => {
+describe('beside kubectl', () => {
   test.each(Object.keys(TAKEN))('both send the same for %s', async (name) => {
     const file = await write(TAKEN[name]());
     const theirs = await askAsKubectl(file);

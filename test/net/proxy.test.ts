@@ -36,7 +36,7 @@ const SETTINGS = [
   [{ HTTPS_PROXY: 'PROXY', NO_PROXY: 'a.example 0.0.0.0' }, true],
 ];
 
-describe.skipIf(!kubernetes)('beside kubectl', () => {
+describe('beside kubectl', () => {
   const seen = [];
   let words, ca;
   beforeAll(async () => {
@@ -80,7 +80,7 @@ func main() {
   }
 }`;
 
-test.skipIf(!go)("names in NO_PROXY are read as by Go's library", async () => {
+test("names in NO_PROXY are read as by Go's library", async () => {
   const dir = tempDir();
   await writeFiles(dir, { 'main.go': GO_PROGRAM });
   expect(await run(go('go'), ['build', '-o', 'ask', 'main.go'], { cwd: dir })).toMatchObject({ status: 0 });

@@ -5,7 +5,6 @@ import { onCleanup, tempDir } from './cleanup.js';
 import { run } from './processes.js';
 import { toolset } from './toolsets.js';
 
-/** Undefined without the programs: use `describe.skipIf(!kubernetes)`. */
 export const kubernetes = await toolset('kubernetes');
 
 /** A cluster that is not started yet, with real kubectl beside it. */

@@ -1,68 +1,100 @@
-import { execFileSync } from 'node:child_process';
-import { randomInt } from 'node:crypto';
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
+import { join, relative } from 'node:path';
+import { pipeline } from 'node:stream';
+import { createServer as createTlsServer } from 'node:tls';
 import { Client } from 'ldapts';
 import { vi } from 'vitest';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
+import { writeFiles } from '../../src/setup/write-files.js';
 import { onCleanup, tempDir } from './cleanup.js';
 import { run, start } from './processes.js';
 import { fromDebian } from './toolsets.js';
 
-const PACKAGES = 'samba samba-ad-provision samba-dsdb-modules samba-vfs-modules';
-export const samba =
-  fromDebian('/usr/share/samba/setup/provision.ldif', PACKAGES) && fromDebian('/usr/sbin/samba', PACKAGES);
-
 export const DOMAIN_DN = 'DC=corp,DC=test';
 export const PASSWORD = 'Pass-w0rd-1';
 
-/** Samba's domain controller runs only as root. */
-const asRoot = (program, args) => (process.getuid() === 0 ? [program, args] : ['sudo', ['-n', program, ...args]]);
+/** samba-tool, without the step that gives the file shares to other users. Only root can, and LDAP needs no share. */
+const SAMBA_TOOL = `
+import runpy, samba.provision
+samba.provision.setsysvolacl = lambda *args, **options: None
+runpy.run_path('/usr/bin/samba-tool', run_name='__main__')
+`;
 
-/** A domain controller that serves only LDAP. Its ports are fixed, so it takes a loopback address of its own. */
+/** Samba's root directory, and a function that turns a command into one that runs there. */
+async function prepareRoot() {
+  const root = await fromDebian('samba');
+  for (const folder of ['tmp', 'dev', 'run/samba', 'var/tmp']) mkdirSync(join(root, folder), { recursive: true });
+  await writeFiles(root, {
+    'etc/passwd': 'root:x:0:0::/:\nnobody:x:65534:65534::/:\n',
+    'etc/group': 'root:x:0:\nusers:x:100:\nnogroup:x:65534:\n',
+    'dev/null': '',
+  });
+  // In a user namespace anyone may change their root directory, and Samba takes them for root, as it demands.
+  const [program, ...prefix] = [...(process.getuid() === 0 ? [] : ['unshare', '--map-root-user']), '/usr/sbin/chroot'];
+  const inRoot = (...command) => [program, [...prefix, root, ...command]];
+  const { status, stderr } = await run(...inRoot('/usr/sbin/samba', '--version'));
+  if (status !== 0)
+    throw new Error(`Samba cannot run: ${stderr}\nAllow unprivileged user namespaces, or run this test file as root.`);
+  return { root, inRoot };
+}
+
+/** Passes the connections of a free loopback port on to a Unix socket, and returns the host and port. */
+async function relay(server, event, socketPath) {
+  server.on(event, (client) => {
+    onCleanup(() => client.destroy());
+    pipeline(client, connect(socketPath), client, () => undefined);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onCleanup(() => server.close());
+  return `127.0.0.1:${server.address().port}`;
+}
+
+/**
+ * A domain controller that serves only LDAP. Its ports are fixed and only root may open them, so it listens on its Unix
+ * socket alone, behind two relays: `host` speaks TLS, and on `plainHost` Samba itself answers StartTLS.
+ */
 export async function startSamba() {
-  const dir = tempDir();
-  const host = `127.${randomInt(64, 128)}.${randomInt(256)}.${randomInt(2, 255)}`;
+  const { root, inRoot } = await prepareRoot();
+  const dir = mkdtempSync(join(root, 'tmp/dc-'));
+  onCleanup(() => rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
+  const home = `/${relative(root, dir)}`;
   const authority = await createCa('domain-ca');
-  const { cert, key } = await issueLeaf(authority, { commonName: 'dc', hosts: [host] });
-  writeFileSync(join(dir, 'tls.crt'), cert);
-  writeFileSync(join(dir, 'ca.crt'), authority.cert);
-  writeFileSync(join(dir, 'empty.conf'), '');
-  await run(...asRoot('sh', ['-c', 'umask 077; cat > tls.key']), { input: key, cwd: dir });
-  const home = join(dir, 'dc');
-  onCleanup(() => execFileSync(...asRoot('rm', ['-rf', home])));
+  const { cert, key } = await issueLeaf(authority, { commonName: 'dc', hosts: ['127.0.0.1'] });
+  for (const [name, text] of Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert, empty: '' }))
+    writeFileSync(join(dir, name), text, { mode: 0o600 });
   const options = {
-    interfaces: `${host}/8`,
+    interfaces: 'none',
     'bind interfaces only': 'yes',
     'server services': 'ldap',
-    'tls keyfile': join(dir, 'tls.key'),
-    'tls certfile': join(dir, 'tls.crt'),
-    'tls cafile': join(dir, 'ca.crt'),
+    'ldap server require strong auth': 'no',
+    'tls keyfile': `${home}/tls.key`,
+    'tls certfile': `${home}/tls.crt`,
+    'tls cafile': `${home}/ca.crt`,
     'pid directory': home,
-    'ncalrpc dir': join(home, 'ncalrpc'),
-    'log file': join(home, 'log'),
-    'vfs objects': 'dfs_samba4 acl_xattr xattr_tdb',
+    'ncalrpc dir': `${home}/ncalrpc`,
+    'log file': `${home}/log`,
   };
   const flags = Object.entries(options).map(([name, value]) => `--option=${name}=${value}`);
   const tool = async (...args) => {
-    const { status, stdout, stderr } = await run(...asRoot('samba-tool', args));
+    const { status, stdout, stderr } = await run(...inRoot('/usr/bin/python3', '-c', SAMBA_TOOL, ...args));
     if (status !== 0) throw new Error(`samba-tool ${args[0]} ${args[1]}: ${stderr.slice(-2000)}`);
     return stdout;
   };
   await tool(
     ...['domain', 'provision', `--targetdir=${home}`, '--realm=CORP.TEST', '--domain=CORP', '--server-role=dc'],
-    ...[
-      '--dns-backend=NONE',
-      '--host-name=dc',
-      `--host-ip=${host}`,
-      `--adminpass=${PASSWORD}`,
-      `--configfile=${join(dir, 'empty.conf')}`,
-    ],
-    ...flags,
+    ...['--dns-backend=NONE', '--host-name=dc', '--host-ip=127.0.0.1', `--adminpass=${PASSWORD}`],
+    ...[`--configfile=${home}/empty`, ...flags],
   );
-  const conf = join(home, 'etc/smb.conf');
-  const child = start(...asRoot(samba, ['--interactive', '--model=single', `--configfile=${conf}`, ...flags]));
+  const conf = `${home}/etc/smb.conf`;
+  const child = start(...inRoot('/usr/sbin/samba', '--interactive', '--model=single', `--configfile=${conf}`, ...flags));
   onCleanup(() => child.stop('SIGTERM'));
+  // A socket's path may have about 100 characters, and the cache's may be long.
+  const socketPath = join(tempDir(), 'ldapi');
+  symlinkSync(join(dir, 'private/ldapi'), socketPath);
+  const host = await relay(createTlsServer({ cert, key }), 'secureConnection', socketPath);
+  const plainHost = await relay(createServer(), 'connection', socketPath);
 
   const admin = new Client({ url: `ldaps://${host}`, tlsOptions: { ca: authority.cert } });
   onCleanup(() => admin.unbind());
@@ -72,6 +104,7 @@ export async function startSamba() {
   const dnOf = (name) => `CN=${name},CN=Users,${DOMAIN_DN}`;
   return {
     host,
+    plainHost,
     ca: authority.cert,
     dnOf,
     tool: (...args) => tool(...args, `--configfile=${conf}`),

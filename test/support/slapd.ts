@@ -5,11 +5,9 @@ import { vi } from 'vitest';
 import { freePort } from '../../src/net/listen.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { tempDir } from './cleanup.js';
+import { librariesIn } from './debian.js';
 import { run, start } from './processes.js';
 import { fromDebian } from './toolsets.js';
-
-/** Undefined without the program: use `describe.skipIf(!slapd)`. */
-export const slapd = fromDebian('/usr/sbin/slapd', 'slapd');
 
 export const ldapToken = (credentials) => Buffer.from(credentials).toString('base64');
 export const personDn = (uid) => `uid=${uid},ou=people,o=t`;
@@ -48,12 +46,15 @@ const toLdif = (entry) =>
 
 /** A real OpenLDAP on free loopback ports. It accepts binds with no password, and locks an account after three wrong ones. */
 export async function startSlapd(entries, { sizeLimit = 'size.soft=500 size.hard=500 size.prtotal=unlimited' } = {}) {
+  const root = await fromDebian('servers');
+  const slapd = join(root, 'usr/sbin/slapd');
   const [dir, port, securePort] = [tempDir(), await freePort(), await freePort()];
+  const where = { cwd: dir, env: librariesIn(root) };
   const authority = await createCa('directory-ca');
   const { cert, key } = await issueLeaf(authority, { commonName: 'directory', hosts: ['127.0.0.1'] });
   const conf = [
-    ...['core', 'cosine', 'inetorgperson'].map((name) => `include /etc/ldap/schema/${name}.schema`),
-    'modulepath /usr/lib/ldap\nmoduleload back_mdb\nmoduleload ppolicy\nallow bind_anon_dn',
+    ...['core', 'cosine', 'inetorgperson'].map((name) => `include ${root}/etc/ldap/schema/${name}.schema`),
+    `modulepath ${root}/usr/lib/ldap\nmoduleload back_mdb\nmoduleload ppolicy\nallow bind_anon_dn`,
     `TLSCertificateFile tls.crt\nTLSCertificateKeyFile tls.key\nsizelimit ${sizeLimit}`,
     'database mdb\nsuffix o=t\nrootdn cn=root,o=t\nrootpw root-pw\ndirectory db\nmaxsize 104857600\ndbnosync',
     'index objectClass,uid,member eq\noverlay ppolicy\nppolicy_default cn=lock,o=t\n',
@@ -62,7 +63,7 @@ export async function startSlapd(entries, { sizeLimit = 'size.soft=500 size.hard
   const ldif = [...BASE, ...entries].map(toLdif).join('\n');
   for (const [name, text] of Object.entries({ 'slapd.conf': conf, 'tls.crt': cert, 'tls.key': key, 'data.ldif': ldif }))
     writeFileSync(join(dir, name), text);
-  const loaded = await run('/usr/sbin/slapadd', ['-q', '-f', 'slapd.conf', '-l', 'data.ldif'], { cwd: dir });
+  const loaded = await run(slapd, ['-T', 'add', '-q', '-f', 'slapd.conf', '-l', 'data.ldif'], where);
   if (loaded.status !== 0) throw new Error(loaded.stderr);
 
   const url = `ldap://127.0.0.1:${port}`;
@@ -80,9 +81,7 @@ export async function startSlapd(entries, { sizeLimit = 'size.soft=500 size.hard
       }
     },
     async start() {
-      child = start(slapd, ['-d', 'stats', '-f', 'slapd.conf', '-h', `${url} ldaps://127.0.0.1:${securePort}`], {
-        cwd: dir,
-      });
+      child = start(slapd, ['-d', 'stats', '-f', 'slapd.conf', '-h', `${url} ldaps://127.0.0.1:${securePort}`], where);
       await vi.waitFor(() => server.asRoot(() => undefined), { timeout: 30_000, interval: 25 });
     },
     stop: () => child.stop(),

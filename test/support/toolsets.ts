@@ -1,6 +1,8 @@
-import { existsSync } from 'node:fs';
+/** The one list of the programs that tests need. No test is skipped: a program that cannot be had is a failure. */
 import { findPrograms, KUBERNETES } from '../../src/dev/programs.js';
+import { unpackDebian } from './debian.js';
 
+/** From PATH if they are there, and otherwise from conda-forge. */
 export const TOOLSETS = {
   kubernetes: { ...KUBERNETES, programs: [...KUBERNETES.programs, 'kubeadm', 'kube-controller-manager'] },
   // Named by its package, so that a newer one on PATH is never taken for it.
@@ -9,23 +11,23 @@ export const TOOLSETS = {
   python: { programs: ['python-grpc-tools-protoc', 'python3'], packages: ['grpcio-tools=1.78.1'] },
   helm: { programs: ['helm'], packages: ['kubernetes-helm=3.15.1'] },
   clients: { programs: ['grpcurl', 'actionlint'], packages: ['grpcurl=1.9.3', 'actionlint=1.7.12'] },
+  aws: { programs: ['aws'], packages: ['awscli=2.36.47'] },
+  // Tests and the commands in the docs call these by name.
+  everyday: { programs: ['curl', 'openssl', 'pgrep', 'ps'], packages: ['curl', 'openssl=3', 'procps-ng'] },
 };
 
-/** Says loudly that tests are skipped, and how to run them. Under CI nothing may be skipped. */
-export function missing(advice) {
-  if (process.env.CI === 'true') throw new Error(advice);
-  process.stderr.write(`\n${'!'.repeat(100)}\nSKIPPING TESTS: ${advice}\n${'!'.repeat(100)}\n`);
-  return undefined;
-}
+/** conda-forge has none of these, or has them without the program that tests need. */
+export const DEBIAN_SETS = {
+  servers: { packages: ['slapd', 'systemd', 'prometheus'] },
+  grpcGo: {
+    packages: ['golang-google-grpc-dev', 'golang-github-golang-protobuf-1-5-dev', 'protoc-gen-go', 'protoc-gen-go-grpc'],
+  },
+  // Samba's paths are compiled in, so it runs with this folder as its root directory.
+  samba: { packages: ['samba', 'samba-ad-provision', 'samba-dsdb-modules', 'samba-vfs-modules'], isWholeSystem: true },
+};
 
-/** A function from a program's name to its path, or undefined if the toolset cannot be had. */
-export function toolset(name) {
-  return findPrograms(TOOLSETS[name], console.log).catch((error) =>
-    missing(`the tests that need ${name} cannot run: ${error.message}`),
-  );
-}
+/** A function from a program's name to its path. */
+export const toolset = (name) => findPrograms(TOOLSETS[name], console.log);
 
-/** `path` if it is there. It comes from Debian, as conda-forge does not have it. */
-export function fromDebian(path, packages) {
-  return existsSync(path) ? path : missing(`${path} is missing; run: apt-get install ${packages}`);
-}
+/** The folder that holds these packages' files. */
+export const fromDebian = (name) => unpackDebian(DEBIAN_SETS[name], console.log);

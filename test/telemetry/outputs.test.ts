@@ -11,7 +11,6 @@ import { run } from '../support/processes.js';
 import { fromDebian } from '../support/toolsets.js';
 import { tokenReview } from '../support/webhook-client.js';
 
-const promtool = fromDebian('/usr/bin/promtool', 'prometheus');
 const ANSWERS = { ann: allow('fine'), bob: deny('not "bob"'), cy: noOpinion() };
 
 async function decideAll(settings) {
@@ -81,7 +80,8 @@ test('in a burst past the buffer, each line is either written whole or counted a
   expect(readFileSync(file, 'utf8').replaceAll(line, '')).toBe('');
 });
 
-test.skipIf(!promtool)('promtool accepts the metrics, which hold no text from a request', async () => {
+test('promtool accepts the metrics, which hold no text from a request', async () => {
+  const promtool = `${await fromDebian('servers')}/usr/bin/promtool`;
   const bridge = await decideAll({});
   await bridge.post('/authorize', 'junk');
   const { text } = await bridge.probe('/metrics');

@@ -2,12 +2,12 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { startBridge } from '../../support/bridge.js';
 import { runBuiltin } from '../../support/builtin.js';
 import { kubernetes, startCluster } from '../../support/cluster.js';
-import { DOMAIN_DN, PASSWORD, samba, startSamba } from '../../support/samba.js';
+import { DOMAIN_DN, PASSWORD, startSamba } from '../../support/samba.js';
 
 const IN_CHAIN = { userAttr: 'DN', groupAttr: 'member:1.2.840.113556.1.4.1941:' };
 const GROUPS = ['Domain Users', 'Users', 'dev', 'eng'];
 
-describe.skipIf(!samba)("against Samba's domain controller", () => {
+describe("against Samba's domain controller", () => {
   let dc;
   beforeAll(async () => {
     dc = await startSamba();
@@ -18,7 +18,7 @@ describe.skipIf(!samba)("against Samba's domain controller", () => {
     await dc.addGroup('eng', 'dev');
   }, 180_000);
   const configWith = (matcher, more = {}) => ({
-    host: dc.host,
+    host: more.startTLS ? dc.plainHost : dc.host,
     rootCAData: btoa(dc.ca),
     bindDN: dc.dnOf('service'),
     bindPW: PASSWORD,
@@ -55,7 +55,7 @@ describe.skipIf(!samba)("against Samba's domain controller", () => {
     ]);
   });
 
-  test.skipIf(!kubernetes)('kubectl logs in', async () => {
+  test('kubectl logs in', async () => {
     const bridge = await startBridge({
       plugins: { ad: { builtin: 'ldap', timeout: '10s', config: configWith(IN_CHAIN) } },
       authentication: [{ plugin: 'ad' }],

@@ -3,14 +3,14 @@ import { Attribute, Change } from 'ldapts';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { createCa } from '../../../src/setup/pki.js';
 import { runBuiltin } from '../../support/builtin.js';
-import { group, groupDn, ldapToken, person, personDn, slapd, startSlapd } from '../../support/slapd.js';
+import { group, groupDn, ldapToken, person, personDn, startSlapd } from '../../support/slapd.js';
 
 const [AUTHENTICATED, ABSTAIN, REJECTED] = [1, 2, 3];
 const [ENRICHED, USER_REJECTED] = [1, 2];
 const ODD_DN = 'cn=Ré (x*)\\, y,ou=people,o=t';
 const many = Array.from({ length: 1100 }, (_, index) => group(`g${index}`, personDn('busy')));
 
-describe.skipIf(!slapd)('against OpenLDAP', () => {
+describe('against OpenLDAP', () => {
   let server;
   beforeAll(async () => {
     server = await startSlapd([
