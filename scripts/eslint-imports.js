@@ -77,11 +77,11 @@ const direction = {
         file &&
         own[3] &&
         builtin !== own[2] &&
-        builtin !== 'shared'
+        builtin !== 'login-support'
       ) {
         context.report({
           node,
-          message: 'A built-in may not import another. Move what they share to plugins/shared/.',
+          message: 'A built-in may not import another. Move what they share to plugins/ or plugins/login-support/.',
         });
       }
     });

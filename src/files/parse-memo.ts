@@ -1,8 +1,7 @@
 import { LRUCache } from 'lru-cache';
-import { UserError } from '../support/errors.js';
+import { isMistake, UserError } from '../support/errors.js';
 import type { NamedText } from './parse.js';
 import { revisionOf } from './revision.js';
-import { TemporaryError } from './worker.js';
 
 /** Each counts as size 1, because with `max` the library would allocate room for all at once. */
 const BOUND = { maxSize: 20_000, sizeCalculation: (): number => 1 };
@@ -35,7 +34,7 @@ export class ParseMemo<Result extends object> {
       return result;
     } catch (error) {
       // A copy, because the original's stack trace keeps the text and all that was built from it alive.
-      if (error instanceof UserError && !(error instanceof TemporaryError)) this.outcomes.set(key, withoutStack(error));
+      if (isMistake(error)) this.outcomes.set(key, withoutStack(error));
       throw error;
     }
   }

@@ -1,9 +1,10 @@
 /** The one way to parse a file that the bridge serves from, without holding up reviews. */
 import { getHeapStatistics } from 'node:v8';
+import { TemporaryError } from '../support/errors.js';
 import { createPacer, type Pace } from '../support/pacer.js';
 import type { Job } from './job.js';
 import { DEFAULT_FILE_BYTES } from './read.js';
-import { DEFAULT_HEAP_MIB, TemporaryError, Worker } from './worker.js';
+import { DEFAULT_HEAP_MIB, Worker } from './worker.js';
 
 /** This much parses in a few milliseconds, which is less than a worker takes to start. */
 const QUICK_CHARACTERS = 16 * 1024;

@@ -1,5 +1,5 @@
 import { fork, type ChildProcess } from 'node:child_process';
-import { UserError } from '../support/errors.js';
+import { TemporaryError, UserError } from '../support/errors.js';
 import { packageFile } from '../support/package-files.js';
 import type { Job, JobReply, JobRequest } from './job.js';
 
@@ -7,9 +7,6 @@ import type { Job, JobReply, JobRequest } from './job.js';
 const ENTRY_POINT = packageFile('dist/src/plugins/worker-main.js');
 const MAX_SILENCE_SECONDS = 300;
 export const DEFAULT_HEAP_MIB = 384;
-
-/** A failure that is not the input's fault, so that another try may succeed. */
-export class TemporaryError extends UserError {}
 
 export interface RunOptions<Item> {
   /** What errors call the input, such as its path. */

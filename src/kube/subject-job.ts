@@ -1,6 +1,6 @@
 /** Reads who a CSR or a certificate names. A large one is read in a worker, since decoding it takes up to a second. */
 import 'reflect-metadata';
-import { X509Certificate } from '@peculiar/x509';
+import { X509Certificate, type PublicKey } from '@peculiar/x509';
 import type { NamedText, ParseJob } from '../files/parse.js';
 import { mayBeCostly, parseRequest, readSubject, type Subject } from './certificate-request.js';
 
@@ -9,13 +9,19 @@ export interface KeyHolder extends Subject {
   publicKey: string;
 }
 
+function keyHolder(subject: Subject, { rawData }: PublicKey): KeyHolder {
+  return { ...subject, publicKey: Buffer.from(rawData).toString('base64') };
+}
+
 export const subjectJob: ParseJob<NamedText & { kind: 'request' | 'certificate' }, KeyHolder> = {
   name: 'x509-subject',
   mayBeCostly,
   run({ text, kind }) {
-    const { subjectName, publicKey } = kind === 'request' ? parseRequest(text).request : new X509Certificate(text);
-    return [
-      { ...readSubject(subjectName.toArrayBuffer()), publicKey: Buffer.from(publicKey.rawData).toString('base64') },
-    ];
+    if (kind === 'request') {
+      const { request, ...subject } = parseRequest(text);
+      return [keyHolder(subject, request.publicKey)];
+    }
+    const { subjectName, publicKey } = new X509Certificate(text);
+    return [keyHolder(readSubject(subjectName.toArrayBuffer()), publicKey)];
   },
 };

@@ -162,8 +162,9 @@ async function inspect(options: CheckOptions, findings: Findings): Promise<CaseR
   const { server, proxy } = config;
   const front = await FrontModel.load(config, options);
   await checkFront(config, front, options, findings);
-  // A file that does not load is reported when its plugin starts.
-  findings.warnings.push(...findTokenLeaks(config), ...(await lintEnrichment(config).catch(() => [])));
+  const enrichment = await lintEnrichment(config);
+  findings.warnings.push(...findTokenLeaks(config), ...enrichment.warnings);
+  findings[offline ? 'leftOut' : 'unjudged'].push(...enrichment.unjudged);
 
   // From here until the link is checked, every file that is read is one that the bridge reads too.
   const reads = recordReads();

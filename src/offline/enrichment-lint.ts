@@ -1,10 +1,24 @@
 /** Finds enrichment that loads, and that could give a login someone else's groups, or too few of its own. */
 import type { Config } from '../config/load.js';
+import { UserError } from '../support/errors.js';
+import { Findings } from './findings.js';
 
-export async function lintEnrichment({ authentication = [], plugins, limits }: Config): Promise<string[]> {
-  const warnings: string[] = [];
+export async function lintEnrichment({
+  authentication = [],
+  plugins,
+  limits,
+}: Config): Promise<Pick<Findings, 'warnings' | 'unjudged'>> {
+  const { warnings, unjudged } = new Findings();
   for (const { plugin, match, enrich } of authentication.filter((entry) => entry.enrich.length > 0)) {
-    const issuers = (await plugins.get(plugin)?.configured?.countIssuers?.(limits.file)) ?? 1;
+    const counting = plugins.get(plugin)?.configured?.countIssuers?.(limits.file);
+    const issuers =
+      (await counting?.catch((error: unknown) => {
+        if (!(error instanceof UserError)) throw error;
+        unjudged.push(
+          `whether one issuer of plugin "${plugin}" can get the groups of another's user could not be judged: ${error.message}`,
+        );
+        return undefined;
+      })) ?? 1;
     const isOneIssuer = issuers <= 1 || (match?.jwtIssuer?.length === 1 && !match.tokenPrefix);
     for (const { plugin: enricher, by, stripPrefix, completesGroups } of enrich) {
       if (!isOneIssuer && !stripPrefix) {
@@ -19,5 +33,5 @@ export async function lintEnrichment({ authentication = [], plugins, limits }: C
       }
     }
   }
-  return warnings;
+  return { warnings, unjudged };
 }

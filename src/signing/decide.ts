@@ -3,10 +3,9 @@ import { SignOutcome, type SignRequest, type SignResponse } from '../../gen/kube
 import type { Answer } from '../client/timed-call.js';
 import { findReservedName } from '../engine/identity-guard.js';
 import { parseOne } from '../files/parse.js';
-import { TemporaryError } from '../files/worker.js';
 import type { Subject } from '../kube/certificate-request.js';
 import { subjectJob, type KeyHolder } from '../kube/subject-job.js';
-import { messageOf } from '../support/errors.js';
+import { blameInput } from '../support/errors.js';
 import { cleanText } from '../support/text.js';
 import { parseCertificates } from '../net/tls-files.js';
 
@@ -58,8 +57,7 @@ export async function decide(
   try {
     parsed = await parseOne(subjectJob, { name: 'the request', text: request.request, kind: 'request' });
   } catch (error) {
-    if (error instanceof TemporaryError) throw error;
-    return { reason: 'InvalidRequest', message: messageOf(error) };
+    return { reason: 'InvalidRequest', message: blameInput(error) };
   }
   const refusal = guard('request', parsed, allowReserved);
   if (refusal) return refusal;

@@ -9,6 +9,23 @@ export class UserError extends CodedError {
   readonly code = 'USER_ERROR';
 }
 
+/** A failure that the user may have to see, but that is not the input's fault, so that another try may succeed. */
+export class TemporaryError extends UserError {}
+
+/** Whether the input was refused, and the same input would be refused again. */
+export function isMistake(error: unknown): error is UserError {
+  return error instanceof UserError && !(error instanceof TemporaryError);
+}
+
+/**
+ * For a `catch` around the reading of one input: returns what is wrong with that input. If the reading was cancelled,
+ * or another try may succeed, it throws the error on.
+ */
+export function blameInput(error: unknown, signal?: AbortSignal): string {
+  if (error instanceof TemporaryError || signal?.aborted) throw error;
+  return messageOf(error);
+}
+
 /** The text of any thrown value. */
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);

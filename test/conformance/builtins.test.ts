@@ -88,10 +88,10 @@ const SET_UPS = {
     });
     return { config: { kubeconfig: 'kubeconfig' }, files: { kubeconfig }, cases: [login('rest-token'), ALLOWED] };
   },
-    async ldap() {
-      const { config, files } = await startSlapd([person('ann'), group('dev', personDn('ann'))]);
-      return { config: config(), files, cases: [login(ldapToken('ann:pw'))], lookup: ['ann'] };
-    },
+  async ldap() {
+    const { config, files } = await startSlapd([person('ann'), group('dev', personDn('ann'))]);
+    return { config: config(), files, cases: [login(ldapToken('ann:pw'))], lookup: ['ann'] };
+  },
   entra: async () => ({ ...(await startEntra()), lookup: [OID] }),
   async introspection() {
     const provider = await startOAuthProvider();

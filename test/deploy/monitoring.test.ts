@@ -41,7 +41,11 @@ test('the manual lists every metric of the bridge', () => {
 test('systemd accepts the units', async () => {
   const units = ['service', 'socket'].map((kind) => packageFile(`deploy/systemd/kube-auth-bridge.${kind}`));
   const env = { ...librariesIn(root, 'systemd'), SYSTEMD_UNIT_PATH: `${root}/lib/systemd/system` };
-  expect(await run(`${root}/usr/bin/systemd-analyze`, ['verify', ...units], { env })).toEqual({ status: 0, stdout: '', stderr: '' });
+  expect(await run(`${root}/usr/bin/systemd-analyze`, ['verify', ...units], { env })).toEqual({
+    status: 0,
+    stdout: '',
+    stderr: '',
+  });
 });
 
 test('actionlint accepts the workflows', async () => {

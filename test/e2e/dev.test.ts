@@ -36,16 +36,13 @@ test('dev prints commands that work, and leaves nothing behind', async () => {
   ]);
 });
 
-test.each(['--cluster', '--cluster --proxy'])(
-  'dev %s does the same with kubectl',
-  async (flags) => {
-    const { outputs, children } = await tryDev(flags.split(' '));
-    expect(children).toHaveLength(3);
-    expect(outputs).toEqual([
-      expect.stringContaining('dev-user'),
-      expect.stringContaining('kube-system'),
-      expect.stringMatching(/Forbidden.*developers may not touch secrets/),
-      expect.stringContaining('You must be logged in'),
-    ]);
-  },
-);
+test.each(['--cluster', '--cluster --proxy'])('dev %s does the same with kubectl', async (flags) => {
+  const { outputs, children } = await tryDev(flags.split(' '));
+  expect(children).toHaveLength(3);
+  expect(outputs).toEqual([
+    expect.stringContaining('dev-user'),
+    expect.stringContaining('kube-system'),
+    expect.stringMatching(/Forbidden.*developers may not touch secrets/),
+    expect.stringContaining('You must be logged in'),
+  ]);
+});

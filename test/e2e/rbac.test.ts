@@ -102,51 +102,47 @@ const question = fc.tuple(user, resource, nonResource, fc.nat(5)).map(([user, re
   ...(pick === 3 ? { nonResource } : { resource: resourceAttributes(resource) }),
 }));
 
-test(
-  'the RBAC evaluator agrees with a real apiserver on 5,000 questions',
-  { timeout: 180_000 },
-  async () => {
-    const cluster = await startCluster(['--authorization-mode=RBAC']);
-    const client = apiClient(cluster);
-    for (const name of ['a', 'b']) await cluster.kubectl(`create namespace ${name}`);
-    await cluster.apply(...generateObjects());
-    const dump = () => cluster.kubectl('get clusterroles,clusterrolebindings,roles,rolebindings -A -o yaml');
-    const load = (name, text) => {
-      writeFileSync(join(cluster.dir, name), text);
-      return Rbac.load(join(cluster.dir, name));
-    };
-    // Read before the controller fills the aggregated roles in, as the manifests of a repository would be.
-    const unaggregated = await load('before.yaml', (await dump()).replace(/^ +uid: .*\n/gm, ''));
+test('the RBAC evaluator agrees with a real apiserver on 5,000 questions', { timeout: 180_000 }, async () => {
+  const cluster = await startCluster(['--authorization-mode=RBAC']);
+  const client = apiClient(cluster);
+  for (const name of ['a', 'b']) await cluster.kubectl(`create namespace ${name}`);
+  await cluster.apply(...generateObjects());
+  const dump = () => cluster.kubectl('get clusterroles,clusterrolebindings,roles,rolebindings -A -o yaml');
+  const load = (name, text) => {
+    writeFileSync(join(cluster.dir, name), text);
+    return Rbac.load(join(cluster.dir, name));
+  };
+  // Read before the controller fills the aggregated roles in, as the manifests of a repository would be.
+  const unaggregated = await load('before.yaml', (await dump()).replace(/^ +uid: .*\n/gm, ''));
 
-    const kubeconfig = await cluster.kubeconfig({ username: 'admin', groups: ['system:masters'] });
-    start(kubernetes('kube-controller-manager'), [
-      `--kubeconfig=${kubeconfig}`,
-      '--controllers=clusterrole-aggregation',
-      '--leader-elect=false',
-      '--secure-port=0',
-    ]);
-    await expect
-      .poll(
-        async () => {
-          const rules = JSON.parse(await cluster.kubectl('get clusterroles admin view sum -o json')).items.map((role) =>
-            (role.rules ?? []).map((rule) => JSON.stringify(rule)),
-          );
-          return rules.every(({ length }) => length > 0) && rules[1].every((rule) => rules[0].includes(rule));
-        },
-        { timeout: 60_000 },
-      )
-      .toBe(true);
-    const aggregated = await load('after.yaml', await dump());
+  const kubeconfig = await cluster.kubeconfig({ username: 'admin', groups: ['system:masters'] });
+  start(kubernetes('kube-controller-manager'), [
+    `--kubeconfig=${kubeconfig}`,
+    '--controllers=clusterrole-aggregation',
+    '--leader-elect=false',
+    '--secure-port=0',
+  ]);
+  await expect
+    .poll(
+      async () => {
+        const rules = JSON.parse(await cluster.kubectl('get clusterroles admin view sum -o json')).items.map((role) =>
+          (role.rules ?? []).map((rule) => JSON.stringify(rule)),
+        );
+        return rules.every(({ length }) => length > 0) && rules[1].every((rule) => rules[0].includes(rule));
+      },
+      { timeout: 60_000 },
+    )
+    .toBe(true);
+  const aggregated = await load('after.yaml', await dump());
 
-    const questions = fc.sample(question, 5000);
-    const answers = await inBatches(questions, async (request) => (await client.review(toSpec(request))).allowed);
-    for (const rbac of [aggregated, unaggregated])
-      expect(
-        questions
-          .filter((request, index) => Boolean(rbac.findBinding(request)) !== answers[index])
-          .map(toSpec)
-          .slice(0, 5),
-      ).toEqual([]);
-    expect(answers.filter(Boolean).length).toSatisfy((allowed) => allowed > 500 && allowed < 4500);
-  },
-);
+  const questions = fc.sample(question, 5000);
+  const answers = await inBatches(questions, async (request) => (await client.review(toSpec(request))).allowed);
+  for (const rbac of [aggregated, unaggregated])
+    expect(
+      questions
+        .filter((request, index) => Boolean(rbac.findBinding(request)) !== answers[index])
+        .map(toSpec)
+        .slice(0, 5),
+    ).toEqual([]);
+  expect(answers.filter(Boolean).length).toSatisfy((allowed) => allowed > 500 && allowed < 4500);
+});

@@ -73,22 +73,18 @@ for (const [language, refusal] of [
   ['go', 'only the platform group may delete namespaces'],
   ['python', 'only on-call may enter pods in prod'],
 ]) {
-  test(
-    `${language}: from plugin new to a refused kubectl`,
-    { timeout: 600_000 },
-    async () => {
-      const { cwd, serve, report, rest, config } = await followReadme(language);
-      for (const id of ['authorize.stream.once', 'health.serving']) expect(report).toContain(`ok    ${id}`);
-      expect(config.authorization[0].may).toContain('deny');
-      const [devCommand, kubectl] = rest;
-      const dev = start(process.execPath, [CLI, ...devCommand.split(' ').slice(1)], { cwd });
-      onCleanup(() => dev.stop('SIGINT'));
-      await dev.waitUntil(() => dev.output.includes('Press Ctrl-C'));
-      expect((await run('sh', ['-c', kubectl], { cwd, env: { ...env, HOME: cwd } })).stderr).toContain(refusal);
-      await dev.stop('SIGINT');
-      await expectMutualTls(cwd, serve);
-    },
-  );
+  test(`${language}: from plugin new to a refused kubectl`, { timeout: 600_000 }, async () => {
+    const { cwd, serve, report, rest, config } = await followReadme(language);
+    for (const id of ['authorize.stream.once', 'health.serving']) expect(report).toContain(`ok    ${id}`);
+    expect(config.authorization[0].may).toContain('deny');
+    const [devCommand, kubectl] = rest;
+    const dev = start(process.execPath, [CLI, ...devCommand.split(' ').slice(1)], { cwd });
+    onCleanup(() => dev.stop('SIGINT'));
+    await dev.waitUntil(() => dev.output.includes('Press Ctrl-C'));
+    expect((await run('sh', ['-c', kubectl], { cwd, env: { ...env, HOME: cwd } })).stderr).toContain(refusal);
+    await dev.stop('SIGINT');
+    await expectMutualTls(cwd, serve);
+  });
 }
 
 test('TypeScript on connect-node', async () => {
@@ -97,20 +93,17 @@ test('TypeScript on connect-node', async () => {
   expect((await bridge.authenticate('key_example-only')).user.username).toBe('build-robot');
 });
 
-test(
-  "the apiserver accepts the scaffolds' Deployment, and the pod with their sidecar",
-  async () => {
-    const [cluster, dir] = [await startCluster(), tempDir()];
-    expect((await runCli(['init', '--dir', dir])).status).toBe(0);
-    const patch = `--patch-file ${packageFile('examples/deploy/sidecar-patch.yaml')}`;
-    const pod = await cluster.kubectl(`patch --local -f ${dir}/static-pod.yaml ${patch} -o yaml`);
-    expect(parse(pod).spec.containers.map(({ name }) => name)).toEqual(['bridge', 'mine']);
-    await cluster.kubectl('create namespace kube-auth-bridge');
-    await cluster.kubectl('create serviceaccount default -n kube-system');
-    await cluster.kubectl('create --dry-run=server -f -', pod);
-    await cluster.kubectl(`create --dry-run=server -f ${packageFile('examples/deploy/deployment.yaml')}`);
-  },
-);
+test("the apiserver accepts the scaffolds' Deployment, and the pod with their sidecar", async () => {
+  const [cluster, dir] = [await startCluster(), tempDir()];
+  expect((await runCli(['init', '--dir', dir])).status).toBe(0);
+  const patch = `--patch-file ${packageFile('examples/deploy/sidecar-patch.yaml')}`;
+  const pod = await cluster.kubectl(`patch --local -f ${dir}/static-pod.yaml ${patch} -o yaml`);
+  expect(parse(pod).spec.containers.map(({ name }) => name)).toEqual(['bridge', 'mine']);
+  await cluster.kubectl('create namespace kube-auth-bridge');
+  await cluster.kubectl('create serviceaccount default -n kube-system');
+  await cluster.kubectl('create --dry-run=server -f -', pod);
+  await cluster.kubectl(`create --dry-run=server -f ${packageFile('examples/deploy/deployment.yaml')}`);
+});
 
 test('dev --dir keeps edits, and refuses a folder that is in use or not its own', async () => {
   const dir = tempDir();

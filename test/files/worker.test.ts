@@ -1,9 +1,9 @@
 import { expect, test, vi } from 'vitest';
 import { ParseMemo } from '../../src/files/parse-memo.js';
-import { TemporaryError, Worker } from '../../src/files/worker.js';
+import { Worker } from '../../src/files/worker.js';
 import { rulesJob } from '../../src/plugins/static/rule-file.js';
 import { tokensJob } from '../../src/plugins/static/tokens.js';
-import { UserError } from '../../src/support/errors.js';
+import { TemporaryError, UserError } from '../../src/support/errors.js';
 import { TurnQueue } from '../../src/support/pacer.js';
 
 async function run(worker, job, text, options = {}) {

@@ -37,7 +37,14 @@ test.each([
     },
     authentication: [{ plugin: 'sso', enrich: [{ plugin: 'directory', ...enricher }], ...entry }],
   });
-  expect(await lintEnrichment(await loadConfig(bridge.configFile))).toEqual(
-    warnings.map((pattern) => expect.stringMatching(pattern)),
-  );
+  const config = await loadConfig(bridge.configFile);
+  const expected = warnings.map((pattern) => expect.stringMatching(pattern));
+  expect(await lintEnrichment(config)).toEqual({ warnings: expected, unjudged: [] });
+
+  // A file that does not load is named, and hides no warning that does not depend on it.
+  await bridge.write({ 'authn.yaml': 'jwt: [' });
+  expect(await lintEnrichment(config)).toEqual({
+    warnings: names.length === 1 ? expected : [],
+    unjudged: [expect.stringMatching(/could not be judged: .*authn\.yaml/)],
+  });
 });

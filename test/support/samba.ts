@@ -88,7 +88,9 @@ export async function startSamba() {
     ...[`--configfile=${home}/empty`, ...flags],
   );
   const conf = `${home}/etc/smb.conf`;
-  const child = start(...inRoot('/usr/sbin/samba', '--interactive', '--model=single', `--configfile=${conf}`, ...flags));
+  const child = start(
+    ...inRoot('/usr/sbin/samba', '--interactive', '--model=single', `--configfile=${conf}`, ...flags),
+  );
   onCleanup(() => child.stop('SIGTERM'));
   // A socket's path may have about 100 characters, and the cache's may be long.
   const socketPath = join(tempDir(), 'ldapi');

@@ -20,7 +20,12 @@ export const TOOLSETS = {
 export const DEBIAN_SETS = {
   servers: { packages: ['slapd', 'systemd', 'prometheus'] },
   grpcGo: {
-    packages: ['golang-google-grpc-dev', 'golang-github-golang-protobuf-1-5-dev', 'protoc-gen-go', 'protoc-gen-go-grpc'],
+    packages: [
+      'golang-google-grpc-dev',
+      'golang-github-golang-protobuf-1-5-dev',
+      'protoc-gen-go',
+      'protoc-gen-go-grpc',
+    ],
   },
   // Samba's paths are compiled in, so it runs with this folder as its root directory.
   samba: { packages: ['samba', 'samba-ad-provision', 'samba-dsdb-modules', 'samba-vfs-modules'], isWholeSystem: true },

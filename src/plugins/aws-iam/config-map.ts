@@ -1,10 +1,9 @@
 import { z } from 'zod';
 import { KubeClient } from '../../kube/client.js';
 import { Informer } from '../../kube/informer.js';
-import { messageOf } from '../../support/errors.js';
+import { blameInput } from '../../support/errors.js';
 import { createLoadPacer } from '../../files/parse.js';
 import { revisionOf } from '../../files/revision.js';
-import { TemporaryError } from '../../files/worker.js';
 import { Advice } from './advice.js';
 import { buildTable, type Backend, type BackendHost } from './backend.js';
 import { loadDocument, type AwsDocument, type ListKey } from './documents.js';
@@ -29,9 +28,8 @@ export function watchConfigMap(host: BackendHost): Backend {
       try {
         lists.set(key, await loadDocument({ name: `${SOURCE} ${key}`, text: data[key] ?? '', kind: key }, host.signal));
       } catch (error) {
-        // The informer then lists again, and this load is repeated.
-        if (error instanceof TemporaryError || host.signal.aborted) throw error;
-        problems.push(messageOf(error));
+        // After a temporary failure the informer lists again, and this load is repeated.
+        problems.push(blameInput(error, host.signal));
       }
     }
     for (const key of Object.keys(data)) {

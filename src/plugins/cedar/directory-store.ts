@@ -1,10 +1,9 @@
 import { readdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import type { BuiltinHost } from '../builtin.js';
-import { messageOf, UserError } from '../../support/errors.js';
+import { blameInput, messageOf, UserError } from '../../support/errors.js';
 import { createLoadPacer } from '../../files/parse.js';
 import { readText } from '../../files/read.js';
-import { TemporaryError } from '../../files/worker.js';
 import { compile, type PolicySource } from './compile.js';
 import type { Tier } from './tier.js';
 
@@ -52,9 +51,8 @@ async function load(
       const options = { origin, label: basename(origin), previous: last.get(origin), signal: host.signal };
       sources.set(origin, await compile(text, options));
     } catch (error) {
-      // This fails the whole load, which the reloader then tries again.
-      if (error instanceof TemporaryError || host.signal.aborted) throw error;
-      problems.set(origin, messageOf(error));
+      // A temporary failure fails the whole load, which the reloader then tries again.
+      problems.set(origin, blameInput(error, host.signal));
     }
   }
   // Deletions wait too: the broken file may be a deleted one under a new name.

@@ -1,8 +1,7 @@
 /** What is in force for one Policy object, and what its status should say. */
 import { z } from 'zod';
-import { TemporaryError } from '../../files/worker.js';
 import type { KubeObject, Resource } from '../../kube/objects.js';
-import { messageOf } from '../../support/errors.js';
+import { blameInput } from '../../support/errors.js';
 import { compile, type PolicySource } from './compile.js';
 
 export const POLICIES: Resource = { apiVersion: 'cedar.k8s.aws/v1alpha1', kind: 'Policy', plural: 'policies' };
@@ -25,10 +24,6 @@ export interface Judged {
   error: string | undefined;
 }
 
-function ignoreMistake(error: unknown): undefined {
-  if (error instanceof TemporaryError) throw error;
-}
-
 /** A spec that does not load gives way to the newest good text, whether we remember it or the status does. */
 export async function judge(object: KubeObject, before: Judged | undefined, signal: AbortSignal): Promise<Judged> {
   const { name, uid, generation = 0 } = object.metadata;
@@ -42,12 +37,13 @@ export async function judge(object: KubeObject, before: Judged | undefined, sign
     if (!error)
       return { object, good: { source: await load(specSchema.parse(object.spec).content), generation }, error };
   } catch (cause) {
-    if (cause instanceof TemporaryError) throw cause;
-    error = messageOf(cause);
+    error = blameInput(cause);
   }
   const { lastGoodContent, lastGoodGeneration = 0 } = statusSchema.parse(object.status);
   const isStatusNewer = lastGoodContent !== undefined && lastGoodGeneration > (known?.good?.generation ?? -1);
-  const source = isStatusNewer ? await load(lastGoodContent).catch(ignoreMistake) : undefined;
+  const source = isStatusNewer
+    ? await load(lastGoodContent).catch((cause: unknown) => void blameInput(cause))
+    : undefined;
   return { object, good: source ? { source, generation: lastGoodGeneration } : known?.good, error };
 }
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { BuiltinHost } from '../builtin.js';
-import { ApiClient, readAllPages, readJson, unexpected } from '../shared/login/api-client.js';
-import { CredentialsRefused, OwnCredentials } from '../shared/login/own-credentials.js';
-import type { BackendSettings } from '../shared/login/settings.js';
+import { ApiClient, readAllPages, readJson, unexpected } from '../login-support/api-client.js';
+import { CredentialsRefused, OwnCredentials } from '../login-support/own-credentials.js';
+import type { BackendSettings } from '../login-support/settings.js';
 import { Rejection } from '../rejection.js';
 
 export interface EntraSettings extends BackendSettings {

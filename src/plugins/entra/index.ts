@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
-import { toEnrichAnswer } from '../shared/login/answers.js';
-import { BackendGate } from '../shared/login/backend-gate.js';
-import { backendKeys, baseUrl } from '../shared/login/settings.js';
+import { toEnrichAnswer } from '../login-support/answers.js';
+import { BackendGate } from '../login-support/backend-gate.js';
+import { backendKeys, baseUrl } from '../login-support/settings.js';
 import { Graph, type EntraSettings } from './graph.js';
 
 async function start(settings: EntraSettings, host: BuiltinHost): Promise<Handlers> {

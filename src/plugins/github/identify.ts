@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { Login } from '../shared/login/answers.js';
-import { nextLink, readAllPages, readJson, unexpected, type ApiReply } from '../shared/login/api-client.js';
-import type { Get } from '../shared/login/token-api.js';
+import type { Login } from '../login-support/answers.js';
+import { nextLink, readAllPages, readJson, unexpected, type ApiReply } from '../login-support/api-client.js';
+import type { Get } from '../login-support/token-api.js';
 import { Rejection } from '../rejection.js';
 import { hasPrefix } from '../token-forms.js';
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { strictObject } from '../../files/schema.js';
 import type { Builtin } from '../builtin.js';
-import { backendKeys, baseUrl } from '../shared/login/settings.js';
-import { tokenApiBuiltin } from '../shared/login/token-api.js';
+import { backendKeys, baseUrl } from '../login-support/settings.js';
+import { tokenApiBuiltin } from '../login-support/token-api.js';
 import { TOKEN_PREFIXES } from '../token-forms.js';
 import { identify } from './identify.js';
 

@@ -1,6 +1,6 @@
 import type { IntrospectionResponse } from 'oauth4webapi';
 import { z } from 'zod';
-import type { Login } from '../shared/login/answers.js';
+import type { Login } from '../login-support/answers.js';
 import { Rejection } from '../rejection.js';
 
 export interface ClaimSettings {

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import * as oauth from 'oauth4webapi';
 import type { BuiltinHost } from '../builtin.js';
-import { ApiClient, unexpected } from '../shared/login/api-client.js';
-import { CredentialsRefused, OwnCredentials } from '../shared/login/own-credentials.js';
-import type { BackendSettings } from '../shared/login/settings.js';
+import { ApiClient, unexpected } from '../login-support/api-client.js';
+import { CredentialsRefused, OwnCredentials } from '../login-support/own-credentials.js';
+import type { BackendSettings } from '../login-support/settings.js';
 import { Rejection } from '../rejection.js';
 
 export interface EndpointSettings extends BackendSettings {

@@ -1,7 +1,7 @@
 import { abstain, reject } from '../../sdk/answers.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
-import { toEnrichAnswer, toLoginAnswer, type Login } from '../shared/login/answers.js';
-import { BackendGate } from '../shared/login/backend-gate.js';
+import { toEnrichAnswer, toLoginAnswer, type Login } from '../login-support/answers.js';
+import { BackendGate } from '../login-support/backend-gate.js';
 import { Rejection } from '../rejection.js';
 import { Directory } from './directory.js';
 import { findGroups } from './groups.js';

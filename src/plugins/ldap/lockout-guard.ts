@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { PluginError } from '../../wire/status.js';
-import { keyedHash } from '../shared/login/backend-gate.js';
+import { keyedHash } from '../login-support/backend-gate.js';
 import { Rejection } from '../rejection.js';
 import type { Entry } from './entry.js';
 import type { LdapSettings } from './settings.js';

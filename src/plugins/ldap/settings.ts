@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { durationMs, nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import { isLoopback, parseTcpAddress, type TcpAddress } from '../../net/address.js';
 import { messageOf } from '../../support/errors.js';
-import { backendKeys } from '../shared/login/settings.js';
+import { backendKeys } from '../login-support/settings.js';
 
 const ATTRIBUTE_ADVICE = "write an attribute's name, such as uid";
 const attribute = z.string().regex(/^[\w.;-]+$/, ATTRIBUTE_ADVICE);

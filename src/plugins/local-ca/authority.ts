@@ -1,6 +1,8 @@
 import 'reflect-metadata';
 import { createPrivateKey, webcrypto, type KeyObject } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
+import { LRUCache } from 'lru-cache';
+import { revisionOf } from '../../files/revision.js';
 import { PluginError } from '../../wire/status.js';
 import { UserError } from '../../support/errors.js';
 import { parseCertificates } from '../../net/tls-files.js';
@@ -22,8 +24,14 @@ function algorithmOf({ asymmetricKeyType, asymmetricKeyDetails }: KeyObject): Al
   return CURVES.get(asymmetricKeyDetails?.namedCurve ?? '');
 }
 
+/** A CA as plain data, which can be sent to a worker. */
+export interface AuthorityFiles {
+  pem: { cert: string; key: string };
+  paths: { cert: string; key: string };
+}
+
 /** One CA certificate and its key, which must already be known to belong together. */
-export class Authority {
+class Authority {
   readonly certificate: x509.X509Certificate;
   /** What a client must send after its leaf: all but the roots of the CA's file. */
   private readonly intermediates: string;
@@ -31,7 +39,7 @@ export class Authority {
   private readonly keyDer: Buffer;
   private key: Promise<webcrypto.CryptoKey> | undefined;
 
-  constructor(pem: { cert: string; key: string }, paths: { cert: string; key: string }) {
+  constructor({ pem, paths }: AuthorityFiles) {
     const chain = parseCertificates(pem.cert, paths.cert);
     this.certificate = new x509.X509Certificate(chain[0].raw);
     // A version 1 certificate has no extensions with which to say that it is a CA. Go takes it for one if it is a root.
@@ -78,4 +86,17 @@ export class Authority {
     });
     return `${leaf.toString('pem')}\n${this.intermediates}`;
   }
+}
+
+/** By the certificate's path, so that a CA which is replaced leaves memory. */
+const authorities = new LRUCache<string, { revision: string; authority: Authority }>({ max: 64 });
+
+/** Each process decodes a CA and imports its key once, and not for every request. */
+export function authorityOf(files: AuthorityFiles): Authority {
+  const revision = revisionOf(files.pem.cert + files.pem.key);
+  const known = authorities.get(files.paths.cert);
+  if (known?.revision === revision) return known.authority;
+  const authority = new Authority(files);
+  authorities.set(files.paths.cert, { revision, authority });
+  return authority;
 }

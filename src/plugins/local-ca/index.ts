@@ -1,13 +1,12 @@
 import { parseOne } from '../../files/parse.js';
-import { TemporaryError } from '../../files/worker.js';
 import { issued, refuse } from '../../sdk/answers.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
 import { durationToMs } from '../../support/duration.js';
-import { UserError } from '../../support/errors.js';
+import { isMistake } from '../../support/errors.js';
 import { revisionOf } from '../../files/revision.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';
 import { watchTls } from '../../net/tls-files.js';
-import { Authority } from './authority.js';
+import { authorityOf, type AuthorityFiles } from './authority.js';
 import { signJob } from './sign-job.js';
 
 /** The shortest that Kubernetes lets a request ask for. */
@@ -21,10 +20,11 @@ interface Settings {
 }
 
 async function start({ maxDuration, ...paths }: Settings, host: BuiltinHost): Promise<Handlers> {
-  let authority: ConstructorParameters<typeof Authority>;
+  let authority: AuthorityFiles;
   await watchTls(host.reloader, paths, ({ pem: { cert = '', key = '' } }) => {
-    const problem = new Authority({ cert, key }, paths).findProblem(Date.now());
-    authority = [{ cert, key }, paths];
+    const files = { pem: { cert, key }, paths };
+    const problem = authorityOf(files).findProblem(Date.now());
+    authority = files;
     host.reloader.setWarnings('authority', problem ? [`${paths.cert}: ${problem}`] : []);
     host.state.announce(revisionOf(cert));
   });
@@ -36,7 +36,7 @@ async function start({ maxDuration, ...paths }: Settings, host: BuiltinHost): Pr
           await parseOne(signJob, { name: 'the request', text: request, signerName, usages, lifeMs, authority }),
         );
       } catch (error) {
-        if (error instanceof UserError && !(error instanceof TemporaryError)) return refuse(error.message);
+        if (isMistake(error)) return refuse(error.message);
         throw error;
       }
     },

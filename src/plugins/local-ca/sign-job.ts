@@ -3,7 +3,7 @@ import type { NamedText, ParseJob } from '../../files/parse.js';
 import { mayBeCostly, parseRequest } from '../../kube/certificate-request.js';
 import { UserError } from '../../support/errors.js';
 import { altNameExtensions, readAltNames } from './alt-names.js';
-import { Authority } from './authority.js';
+import { authorityOf, type AuthorityFiles } from './authority.js';
 import { checkRules } from './signer-rules.js';
 import { usageExtensions } from './usages.js';
 
@@ -12,7 +12,7 @@ interface Order extends NamedText {
   signerName: string;
   usages: readonly string[];
   lifeMs: number;
-  authority: ConstructorParameters<typeof Authority>;
+  authority: AuthorityFiles;
 }
 
 /** Gives a PEM chain, or throws a UserError for a request that is to be refused. */
@@ -28,6 +28,6 @@ export const signJob: ParseJob<Order, string> = {
     const altNames = readAltNames(request);
     checkRules(signerName, { ...parsed, usages, altNames });
     const extensions = [...usageExtensions(usages), ...altNameExtensions(altNames, request)];
-    return [await new Authority(...authority).issue(request, extensions, lifeMs)];
+    return [await authorityOf(authority).issue(request, extensions, lifeMs)];
   },
 };

@@ -1,9 +1,9 @@
 import { createHmac, randomBytes } from 'node:crypto';
 import { bulkhead, isBulkheadRejectedError } from 'cockatiel';
 import { LRUCache } from 'lru-cache';
-import { messageOf } from '../../../support/errors.js';
-import { PluginError } from '../../../wire/status.js';
-import { Rejection } from '../../rejection.js';
+import { messageOf } from '../../support/errors.js';
+import { PluginError } from '../../wire/status.js';
+import { Rejection } from '../rejection.js';
 
 /** A look-up is shared, so it has a time limit of its own and not its first caller's. */
 export const LOOKUP_TIMEOUT_MS = 10_000;

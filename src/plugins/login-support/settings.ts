@@ -1,9 +1,9 @@
 /** What the `config` of every built-in with a directory or an API behind it has in common. */
 import { z } from 'zod';
-import { readText } from '../../../files/read.js';
-import { durationMs, pathIn } from '../../../files/schema.js';
-import { isSafeUrl } from '../../../net/address.js';
-import { UserError } from '../../../support/errors.js';
+import { readText } from '../../files/read.js';
+import { durationMs, pathIn } from '../../files/schema.js';
+import { isSafeUrl } from '../../net/address.js';
+import { UserError } from '../../support/errors.js';
 
 const DEFAULT_CACHE_MS = 60_000;
 const MAX_SECRET_BYTES = 64 * 1024;

@@ -1,7 +1,7 @@
 /** From what a back end found to a verdict. */
-import { authenticated, enriched, reject, rejectUser, type Identity } from '../../../sdk/answers.js';
-import type { AuthenticateAnswer, EnrichAnswer } from '../../../sdk/plugin.js';
-import { Rejection } from '../../rejection.js';
+import { authenticated, enriched, reject, rejectUser, type Identity } from '../../sdk/answers.js';
+import type { AuthenticateAnswer, EnrichAnswer } from '../../sdk/plugin.js';
+import { Rejection } from '../rejection.js';
 import type { BackendSettings } from './settings.js';
 
 export interface Login extends Identity {

@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import { revisionOf } from '../../../files/revision.js';
-import { HttpClient, type HttpReply, type HttpRequest } from '../../../net/http-client.js';
-import { watchTls } from '../../../net/tls-files.js';
-import { parseJson } from '../../../support/json.js';
-import { PluginError } from '../../../wire/status.js';
-import type { BuiltinHost } from '../../builtin.js';
-import { Rejection } from '../../rejection.js';
+import { revisionOf } from '../../files/revision.js';
+import { HttpClient, type HttpReply, type HttpRequest } from '../../net/http-client.js';
+import { watchTls } from '../../net/tls-files.js';
+import { parseJson } from '../../support/json.js';
+import { PluginError } from '../../wire/status.js';
+import type { BuiltinHost } from '../builtin.js';
+import { Rejection } from '../rejection.js';
 import { LOOKUP_TIMEOUT_MS } from './backend-gate.js';
 import type { BackendSettings } from './settings.js';
 

@@ -1,7 +1,7 @@
-import { messageOf } from '../../../support/errors.js';
-import { cleanText } from '../../../support/text.js';
-import { PluginError } from '../../../wire/status.js';
-import type { BuiltinHost } from '../../builtin.js';
+import { messageOf } from '../../support/errors.js';
+import { cleanText } from '../../support/text.js';
+import { PluginError } from '../../wire/status.js';
+import type { BuiltinHost } from '../builtin.js';
 import { readSecret } from './settings.js';
 
 const HEALTHY_INTERVAL_MS = 60_000;

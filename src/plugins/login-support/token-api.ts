@@ -1,6 +1,6 @@
-import { abstain } from '../../../sdk/answers.js';
-import type { ConfiguredBuiltin } from '../../builtin.js';
-import { hasPrefix } from '../../token-forms.js';
+import { abstain } from '../../sdk/answers.js';
+import type { ConfiguredBuiltin } from '../builtin.js';
+import { hasPrefix } from '../token-forms.js';
 import { toLoginAnswer, type Login } from './answers.js';
 import { ApiClient, bearerHeader, type ApiReply } from './api-client.js';
 import { BackendGate } from './backend-gate.js';
