@@ -1,15 +1,13 @@
 import { expect } from 'vitest';
 
-const MAX_CALLS = 1_000_000;
-
 /** Calls `once` over and over from several workers, and counts its results, until `stop`. */
-export function underLoad(once, workers = 8) {
+export function underLoad(once, workers = 8, maxCalls = 1_000_000) {
   const counts = {};
   let total = 0;
   let running = true;
   const done = Promise.all(
     Array.from({ length: workers }, async () => {
-      while (running && total < MAX_CALLS) {
+      while (running && total < maxCalls) {
         const result = await once(total).catch((error) => `threw ${error.message}`);
         counts[result] = (counts[result] ?? 0) + 1;
         total++;
