@@ -24,7 +24,9 @@ export async function readOptionalText(
         `${path}: has ${info.size} bytes, over the limit of ${maxBytes}; shorten it or raise limits.file`,
       );
     }
-    return new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+    // Some editors end lines with a carriage return alone, which the readers of PEM and of kubeconfigs do not know.
+    return text.includes('\n') ? text : text.replaceAll('\r', '\n');
   } catch (error) {
     if (error instanceof UserError) throw error;
     if (codeOf(error) === 'ENOENT') return undefined;

@@ -106,11 +106,16 @@ class LineRecorder {
   }
 }
 
-function describeSyntaxError(name: string, text: string, { reason, mark }: yaml.YAMLException): string {
+/** What pasting from a web page or a chat leaves in YAML, and no parser's message names. It starts with "; " or is empty. */
+export function hintAtPasting(text: string): string {
+  if (/^```/m.test(text)) return '; remove the lines of ``` that came from Markdown';
+  return text.includes('\u00a0') ? '; the file has no-break spaces, which must be plain ones' : '';
+}
+
+export function describeSyntaxError(name: string, text: string, { reason, mark }: yaml.YAMLException): string {
   // An unclosed bracket or quote is noticed past the last line.
   const line = Math.min((mark?.line ?? 0) + 1, text.trimEnd().split(/\r\n?|\n/).length);
-  const hint = text.includes('\u00a0') ? '; the file has no-break spaces, which must be plain ones' : '';
-  return `${name}:${line}: not valid YAML: ${reason}${hint}`;
+  return `${name}:${line}: not valid YAML: ${reason}${hintAtPasting(text)}`;
 }
 
 export interface YamlOptions {

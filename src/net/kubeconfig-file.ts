@@ -2,6 +2,7 @@
 import { parseAllDocuments } from 'yaml';
 import { z } from 'zod';
 import { readText } from '../files/read.js';
+import { hintAtPasting } from '../files/yaml-document.js';
 import { messageOf, UserError } from '../support/errors.js';
 
 const text = z.string().nullish();
@@ -74,7 +75,9 @@ function parseYaml(file: string, source: string): unknown {
   // The parser's message quotes the file, with its keys and tokens.
   if (error) {
     const problem = error.code.toLowerCase().replaceAll('_', ' ');
-    throw new UserError(`${file}:${error.linePos?.[0].line ?? 1}: not valid YAML (${problem}); correct that line`);
+    throw new UserError(
+      `${file}:${error.linePos?.[0].line ?? 1}: not valid YAML (${problem}); correct that line${hintAtPasting(source)}`,
+    );
   }
   try {
     return document?.toJS();

@@ -1,8 +1,9 @@
 /** Reading the output of `kubectl get clusterroles,clusterrolebindings,roles,rolebindings -A -o yaml`. */
-import { CORE_SCHEMA, loadAll } from 'js-yaml';
+import { CORE_SCHEMA, loadAll, YAMLException } from 'js-yaml';
 import { z } from 'zod';
 import { readText } from '../files/read.js';
-import { messageOf, UserError } from '../support/errors.js';
+import { describeSyntaxError } from '../files/yaml-document.js';
+import { UserError } from '../support/errors.js';
 
 const MAX_FILE_BYTES = 256 * 1024 * 1024;
 export const RBAC_COMMAND = 'kubectl get clusterroles,clusterrolebindings,roles,rolebindings -A -o yaml';
@@ -58,7 +59,7 @@ function parseDocuments(file: string, text: string): unknown[] {
   try {
     return loadAll(text, null, { schema: CORE_SCHEMA });
   } catch (error) {
-    throw new UserError(`${file}: not valid YAML: ${messageOf(error).split('\n')[0]}`);
+    throw error instanceof YAMLException ? new UserError(describeSyntaxError(file, text, error)) : error;
   }
 }
 

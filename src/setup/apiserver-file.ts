@@ -18,9 +18,15 @@ const webhookSchema = z.looseObject({
   connectionInfo: z.looseObject({ kubeConfigFile: z.string().optional() }).optional(),
   matchConditions: z.array(z.object({ expression: z.string() })).nullish(),
 });
+const authorizerType = z.enum(
+  ['Node', 'RBAC', 'Webhook', 'ABAC', 'AlwaysAllow', 'AlwaysDeny'],
+  'the apiserver would not start; write Node, RBAC, Webhook, ABAC, AlwaysAllow or AlwaysDeny, in that letter case',
+);
 const fileSchema = z.object({
   apiVersion: z.string().default(''),
-  authorizers: z.array(z.looseObject({ name: z.string(), webhook: webhookSchema.optional() })),
+  authorizers: z.array(
+    z.looseObject({ name: z.string(), type: authorizerType.optional(), webhook: webhookSchema.optional() }),
+  ),
 });
 
 export type Authorizers = z.output<typeof fileSchema>['authorizers'];

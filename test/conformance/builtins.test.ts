@@ -22,7 +22,7 @@ import { group, ldapToken, person, personDn, startSlapd } from '../support/slapd
 import { signPem } from './reference-plugin.js';
 
 const login = (token) => ({ token, expect: 'authenticated', user: 'ann' });
-/** Warnings that are true of a set-up: ann may do everything, the REST signer gives a year, and any text may be an opaque token. */
+/** Warnings that are true of a set-up: ann may do everything, the REST signer gives a year, and any text may be an opaque token. The other set-ups pass `--strict`. */
 const MEANT = {
   static: ['authorize.unread-field'],
   cedar: ['authorize.unread-field'],
@@ -120,6 +120,7 @@ test.each(Object.keys(SET_UPS))('under plugin serve, %s passes the kit', async (
     cases: cases && join(dir, 'cases.yaml'),
     lookup,
     timeoutMs: 30_000,
+    strict: !MEANT[name],
   });
   expect(report.ok, formatReport(report)).toBe(true);
   expect(report.cases.filter(({ status }) => status === 'warned').map(({ id }) => id)).toEqual(MEANT[name] ?? []);

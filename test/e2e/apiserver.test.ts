@@ -1,38 +1,19 @@
 import { Agent, request } from 'undici';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { readFileSync } from 'node:fs';
-import { freePort } from '../../src/net/listen.js';
 import { onePlugin, TestBridge } from '../support/bridge.js';
-import { tempDir } from '../support/cleanup.js';
 import { kubernetes, startCluster } from '../support/cluster.js';
 import { socketAddress, startPluginProcess } from '../support/plugins.js';
-import { runCli } from '../support/processes.js';
+import { CLI } from '../support/processes.js';
 import { toolset } from '../support/toolsets.js';
 
 const SERVERS = { '1.30': await toolset('oldestKubernetes'), '1.34': kubernetes };
 
 /** The files and flags of the real `init` command, and a cluster that uses them. */
 async function setUp(version, release, initFlags) {
-  const [dir, port, probePort] = [tempDir(), await freePort(), await freePort()];
-  const { stdout } = await runCli([
-    'init',
-    '--dir',
-    dir,
-    '--port',
-    `${port}`,
-    '--probe-port',
-    `${probePort}`,
-    '--cache-ttl',
-    '0',
-    '--exempt-user',
-    'o"dd\\name',
-    ...initFlags,
-  ]);
-  const flags = stdout
-    .match(/(?<=^ +)--\S+=\S+/gm)
-    .map((flag) => flag.replace('webhook-version=v1', `webhook-version=${version}`));
-  const bridge = new TestBridge({ dir, port, probePort, flags });
-  const authorization = readFileSync(`${dir}/authorization-config.yaml`, 'utf8');
+  const bridge = await TestBridge.initWith(CLI, '--cache-ttl', '0', '--exempt-user', 'o"dd\\name', ...initFlags);
+  const flags = bridge.flags.map((flag) => flag.replace('webhook-version=v1', `webhook-version=${version}`));
+  const authorization = readFileSync(`${bridge.dir}/authorization-config.yaml`, 'utf8');
   await bridge.write({
     'authorization-config.yaml': authorization.replace(
       ' subjectAccessReviewVersion: v1',

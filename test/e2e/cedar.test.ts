@@ -4,7 +4,7 @@ import { beforeAll, describe, expect, test } from 'vitest';
 import { packageFile } from '../../src/support/package-files.js';
 import { forbidUser } from '../plugins/cedar/run.js';
 import { TestBridge } from '../support/bridge.js';
-import { kubernetes, prepareCluster } from '../support/cluster.js';
+import { prepareCluster } from '../support/cluster.js';
 import { applyShipped, bridgeSettings } from '../support/kube.js';
 
 const policy = (name, content) => ({

@@ -7,7 +7,7 @@ import { claimsInput, compile } from '../../src/plugins/oidc/cel.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { CLAIMS, EXPRESSIONS, REFUSED_BY_BOTH, REFUSED_ONLY_HERE } from '../cel/cases.js';
 import { onCleanup } from '../support/cleanup.js';
-import { kubernetes, prepareCluster } from '../support/cluster.js';
+import { prepareCluster } from '../support/cluster.js';
 import { authenticationConfig, startProvider } from '../support/oidc-provider.js';
 import { tokenReview } from '../support/webhook-client.js';
 

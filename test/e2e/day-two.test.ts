@@ -6,7 +6,7 @@ import { packageFile } from '../../src/support/package-files.js';
 import { apiClient } from '../support/api-client.js';
 import { TestBridge } from '../support/bridge.js';
 import { onCleanup } from '../support/cleanup.js';
-import { kubernetes, startCluster } from '../support/cluster.js';
+import { startCluster } from '../support/cluster.js';
 import { CLI, runCli, start } from '../support/processes.js';
 import { toolset } from '../support/toolsets.js';
 

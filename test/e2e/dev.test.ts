@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { onCleanup } from '../support/cleanup.js';
-import { kubernetes } from '../support/cluster.js';
 import { CLI, run, start } from '../support/processes.js';
 
 /** Runs `dev`, pastes each command that it prints into a shell, and interrupts it. */

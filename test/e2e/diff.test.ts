@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { apiClient, inBatches } from '../support/api-client.js';
 import { TestBridge } from '../support/bridge.js';
-import { kubernetes, startCluster } from '../support/cluster.js';
+import { startCluster } from '../support/cluster.js';
 import { runCli } from '../support/processes.js';
 
 const configMap = (name) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name } });

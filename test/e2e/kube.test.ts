@@ -6,7 +6,7 @@ import { EventRecorder } from '../../src/kube/events.js';
 import { Informer } from '../../src/kube/informer.js';
 import { createLog } from '../../src/support/log.js';
 import { onCleanup } from '../support/cleanup.js';
-import { kubernetes, startCluster } from '../support/cluster.js';
+import { startCluster } from '../support/cluster.js';
 import { applyShipped, auditLog, bridgeSettings, startRelay } from '../support/kube.js';
 
 const CONTROLLER = 'iam-identity-mapping';

@@ -6,7 +6,7 @@ import { resourceAttributes } from '../../src/wire/api-target.js';
 import { fitsAny, reaches } from '../../src/wire/request-set.js';
 import { apiClient, inBatches, toSpec } from '../support/api-client.js';
 import { TestBridge } from '../support/bridge.js';
-import { kubernetes, startCluster } from '../support/cluster.js';
+import { startCluster } from '../support/cluster.js';
 import { runCli } from '../support/processes.js';
 
 const oneOf = (text) => fc.constantFrom(...text.split(' ').map((word) => (word === '-' ? '' : word)));

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { HttpClient } from '../../src/net/http-client.js';
 import { startBridge } from '../support/bridge.js';
 import { onCleanup } from '../support/cleanup.js';
-import { kubernetes, prepareCluster } from '../support/cluster.js';
+import { prepareCluster } from '../support/cluster.js';
 import { authenticationConfig, createKey, rsaKey, startHttps, startProvider } from '../support/oidc-provider.js';
 
 const bridgeFor = (entry, { keyRefresh = undefined, ready = true } = {}) =>

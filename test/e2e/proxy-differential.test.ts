@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { abstain, authenticated, deny, noOpinion } from '../../src/sdk/index.js';
 import { onePlugin, TestBridge } from '../support/bridge.js';
-import { kubernetes, startCluster } from '../support/cluster.js';
+import { startCluster } from '../support/cluster.js';
 import { generatedRequest } from '../support/generated-requests.js';
 import { startSdkPlugin } from '../support/plugins.js';
 import { bearer, startProxyBefore } from '../support/proxy.js';

@@ -2,10 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { freePort } from '../../src/net/listen.js';
 import { packageFile } from '../../src/support/package-files.js';
 import { TestBridge } from '../support/bridge.js';
-import { tempDir } from '../support/cleanup.js';
 import { socketAddress } from '../support/plugins.js';
 import { CLI, run, startNode } from '../support/processes.js';
 import { buildRelease, RELEASES } from '../support/released.js';
@@ -18,19 +16,7 @@ describe.each(RELEASES)('what release %s wrote or offered', (commit) => {
 
   /** Runs a bridge on the release's files and plugin, and returns what a user of it can see. */
   async function observe(cli) {
-    const [dir, port, probePort] = [tempDir(), await freePort(), await freePort()];
-    const init = await run(process.execPath, [
-      release.cli,
-      'init',
-      '--dir',
-      dir,
-      '--port',
-      `${port}`,
-      '--probe-port',
-      `${probePort}`,
-    ]);
-    expect(init.status, init.stderr).toBe(0);
-    const bridge = new TestBridge({ dir, port, probePort, flags: [] });
+    const bridge = await TestBridge.initWith(release.cli);
     expect((await run(process.execPath, [cli, 'check', '--config', bridge.configFile])).status).toBe(0);
     bridge.child = await startNode([cli, 'serve', '--config', bridge.configFile]);
     await bridge.ready();

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { onePlugin, TestBridge } from '../support/bridge.js';
-import { kubernetes, startCluster } from '../support/cluster.js';
+import { startCluster } from '../support/cluster.js';
 import { serveStatic } from '../support/plugins.js';
 
 test("with the apiserver's cache off and ours on, a removed permission stops working", async () => {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { startBridge } from '../support/bridge.js';
-import { kubernetes, prepareCluster } from '../support/cluster.js';
+import { prepareCluster } from '../support/cluster.js';
 import { tokenReview } from '../support/webhook-client.js';
 
 const CSV = [

@@ -6,7 +6,6 @@ import { readKubeconfig } from '../../src/net/kubeconfig.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { tempDir } from '../support/cleanup.js';
-import { kubernetes } from '../support/cluster.js';
 import { askAsBridge, askAsKubectl, kubeconfigOf, startEcho, startProxy } from './clients.js';
 
 const ca = await createCa('ca');

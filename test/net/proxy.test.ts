@@ -4,7 +4,6 @@ import { proxyFor } from '../../src/net/proxy-env.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
-import { kubernetes } from '../support/cluster.js';
 import { run } from '../support/processes.js';
 import { toolset } from '../support/toolsets.js';
 import { askAsBridge, askAsKubectl, kubeconfigOf, startEcho, startProxy, startSocksProxy } from './clients.js';

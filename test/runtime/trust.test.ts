@@ -7,8 +7,7 @@ import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { onePlugin, startBridge, TestBridge } from '../support/bridge.js';
 import { never, underLoad } from '../support/load.js';
 import { authenticationConfig, createKey, nowSeconds, startProvider } from '../support/oidc-provider.js';
-import { startSdkPlugin } from '../support/plugins.js';
-import { CLI, startNode } from '../support/processes.js';
+import { startSdkPlugin, startStatic } from '../support/plugins.js';
 
 const EVERYTHING = { rules: [{ effect: 'allow', users: ['ann'], verbs: ['*'], apiGroups: ['*'], resources: ['*'] }] };
 const stranger = await createCa('plugins');
@@ -43,17 +42,9 @@ async function connectOverTls(servePlugin) {
 }
 
 async function inOwnProcess({ cert, key, clientCA }, bridge) {
-  await bridge.write({ 'static.yaml': { tokens: 'tokens.csv', rules: 'rules.yaml' }, 'rules.yaml': EVERYTHING });
+  await bridge.write({ 'rules.yaml': EVERYTHING });
   const flags = ['--tls-cert', cert, '--tls-key', key, '--tls-client-ca', clientCA, '--listen', '127.0.0.1:0'];
-  const child = await startNode([
-    CLI,
-    'plugin',
-    'serve',
-    'static',
-    '--config',
-    join(bridge.dir, 'static.yaml'),
-    ...flags,
-  ]);
+  const child = await startStatic(bridge, ...flags);
   return /127\.0\.0\.1:\d+/.exec(child.output)[0];
 }
 

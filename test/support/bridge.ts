@@ -6,7 +6,7 @@ import { init } from '../../src/setup/init.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { freePort } from '../../src/net/listen.js';
 import { tempDir } from './cleanup.js';
-import { CLI, runCli, startNode } from './processes.js';
+import { CLI, run, runCli, startNode } from './processes.js';
 import { apiserverTls, WebhookClient } from './webhook-client.js';
 
 const jsonLines = (text) =>
@@ -34,6 +34,15 @@ export class TestBridge extends WebhookClient {
       ...options,
     });
     return new TestBridge({ dir, port, probePort, flags });
+  }
+
+  /** On a folder that the `init` command of this program wrote. */
+  static async initWith(cli, ...more) {
+    const [dir, port, probePort] = [tempDir(), await freePort(), await freePort()];
+    const args = ['init', '--dir', dir, '--port', `${port}`, '--probe-port', `${probePort}`, ...more];
+    const { status, stdout, stderr } = await run(process.execPath, [cli, ...args]);
+    expect(status, stderr).toBe(0);
+    return new TestBridge({ dir, port, probePort, flags: stdout.match(/(?<=^ +)--\S+=\S+/gm) });
   }
 
   constructor({ dir, port, probePort, flags, tls = apiserverTls(dir) }) {

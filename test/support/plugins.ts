@@ -41,19 +41,15 @@ export async function startRawPlugin(
   return { address, server };
 }
 
-/** `plugin serve static` on the files in a bridge's folder. Unlike the built-in in process, it asks for caching. */
+/** Starts `plugin serve static` on the files in a bridge's folder. */
+export async function startStatic(bridge, ...flags) {
+  await bridge.write({ 'static.yaml': { tokens: 'tokens.csv', rules: 'rules.yaml' } });
+  return startNode([CLI, 'plugin', 'serve', 'static', '--config', join(bridge.dir, 'static.yaml'), ...flags]);
+}
+
+/** That plugin's entry for bridge.yaml. Unlike the built-in in process, it asks for caching. */
 export async function serveStatic(bridge) {
   const endpoint = socketAddress();
-  await bridge.write({ 'static.yaml': { tokens: 'tokens.csv', rules: 'rules.yaml' } });
-  await startNode([
-    CLI,
-    'plugin',
-    'serve',
-    'static',
-    '--config',
-    join(bridge.dir, 'static.yaml'),
-    '--listen',
-    endpoint,
-  ]);
+  await startStatic(bridge, '--listen', endpoint);
   return { endpoint };
 }

@@ -43,7 +43,7 @@ export class OwnCredentials {
   }
 
   watch(file: string): Promise<void> {
-    const load = (): Promise<string> => readSecret(file);
+    const load = (warn: (message: string) => void): Promise<string> => readSecret(file, warn);
     return this.host.reloader.watch({ kind: 'secret', paths: [file], load, apply: (secret) => this.set(secret) });
   }
 

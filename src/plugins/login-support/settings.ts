@@ -38,11 +38,13 @@ export const baseUrl = backendUrl
   .transform((text) => new URL(text).href.replace(/\/+$/, ''));
 
 /** The one line of a file. Spaces may be part of a password, so only the line's end is dropped. */
-export async function readSecret(path: string): Promise<string> {
+export async function readSecret(path: string, warn: (message: string) => void): Promise<string> {
   const secret = (await readText(path, MAX_SECRET_BYTES)).replace(/^[\r\n]+/, '').split(/[\r\n]/);
   const [line, ...rest] = secret;
   if (!line?.trim()) throw new UserError(`${path}: is empty; write the secret into it`);
   if (rest.some((other) => other.trim()))
     throw new UserError(`${path}: has several lines; it should hold only the secret`);
+  if (line !== line.trim())
+    warn(`${path}: spaces around the secret are sent as part of it; remove them unless they are`);
   return line;
 }

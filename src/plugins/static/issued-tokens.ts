@@ -24,7 +24,7 @@ const recordSchema = strictObject({
   user: nonEmpty,
   uid: z.string(),
   groups: z.array(z.string()),
-  expires: z.iso.datetime(),
+  expires: z.iso.datetime({ offset: true }),
 });
 const fileSchema = strictObject({ version: z.literal(1), tokens: z.array(recordSchema).max(MAX_ISSUED_TOKENS) });
 
@@ -43,12 +43,12 @@ export function idOf({ sha256 }: Pick<IssuedToken, 'sha256'>): string {
 export async function readIssuedTokens(file: string): Promise<IssuedToken[]> {
   const text = await readOptionalText(file, MAX_ISSUED_BYTES);
   if (!text?.trim()) return [];
-  const { data, error } = fileSchema.safeParse(parseJson(text));
+  const json = parseJson(text);
+  const { data, error } = fileSchema.safeParse(json);
   if (data) return data.tokens;
   const place = z.core.toDotPath(error.issues[0]?.path ?? []) || 'its top level';
-  throw new UserError(
-    `${file}: is not as "token new" writes it, at ${place}; restore it, or delete it to revoke every token`,
-  );
+  const problem = json === undefined ? 'is not valid JSON' : `is not as "token new" writes it, at ${place}`;
+  throw new UserError(`${file}: ${problem}; restore it, or delete it to revoke every token`);
 }
 
 export function renderIssuedTokens(tokens: readonly IssuedToken[]): string {

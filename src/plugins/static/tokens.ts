@@ -10,6 +10,8 @@ export type TokenTable = ReadonlyMap<string, Identity>;
 
 const MAX_TOKENS = 500_000;
 const FORMAT = 'write token,user,uid,"group1,group2"';
+/** As a spreadsheet saves CSV in much of Europe, or as its cells are pasted. */
+const OTHER_SEPARATOR = /;[^;]*;|\t[^\t]*\t/;
 
 function digest(token: string): string {
   return hash('sha256', token, 'base64');
@@ -26,6 +28,12 @@ export function parseTokens(file: string, text: string, warn: (message: string) 
     const at = `${file}:${line}`;
     const [token = '', username = '', uid, groups] = record;
     if (record.every((field) => field.trim() === '')) return;
+    if (OTHER_SEPARATOR.test(token)) {
+      const problem = `${at}: seems to have semicolons or tabs between its columns; ${FORMAT}`;
+      if (uid === undefined) throw new UserError(problem);
+      // Commas between groups make enough columns, and kube-apiserver takes such a line too.
+      warn(problem);
+    }
     if (uid === undefined)
       throw new UserError(`${at}: has ${record.length} comma-separated columns, not 3 or 4; ${FORMAT}`);
     if (/^\W*token$/i.test(token))

@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { startBridge } from '../../support/bridge.js';
 import { runBuiltin } from '../../support/builtin.js';
-import { kubernetes, startCluster } from '../../support/cluster.js';
+import { startCluster } from '../../support/cluster.js';
 import { DOMAIN_DN, PASSWORD, startSamba } from '../../support/samba.js';
 
 const IN_CHAIN = { userAttr: 'DN', groupAttr: 'member:1.2.840.113556.1.4.1941:' };

@@ -26,7 +26,9 @@ test('a byte-order mark, CRLF and blank lines change nothing', async () => {
 });
 
 test.each([
-  ['ok,a,1\nhunter2;ann;1', /^f:2: has 1 comma-separated columns/],
+  ['ok,a,1\nhunter2;ann;1', /^f:2: seems to have semicolons or tabs/],
+  ['hunter2\tann\t1\tdev,ops', /^f:1: seems to have semicolons or tabs/],
+  ['ok,a,1\nhunter2', /^f:2: has 1 comma-separated columns/],
   ['ok,a,1\nhunter2"x,ann,1', /^f:2: has a misplaced or unclosed quote/],
   ['Token,User,UID', /^f:1: is a header/],
 ])('a bad line is named and not quoted (%#)', (text, message) => {
@@ -40,6 +42,12 @@ test('lines that do not mean what they seem to draw a warning', () => {
   expect(warnings.join('\n')).toMatch(
     /f:1: .*live token.*\nf:2: columns after the fourth.*\nf:3: spaces.*\nf:3: repeats/,
   );
+});
+
+test('semicolons draw a warning when the commas between groups make up the columns', () => {
+  const warnings = [];
+  parseTokens('f', 't;ann;1;dev,ops,qa', (warning) => warnings.push(warning));
+  expect(warnings).toEqual([expect.stringMatching(/^f:1: seems to have semicolons/)]);
 });
 
 test('a missing file grants nothing', async () => {

@@ -15,7 +15,7 @@ export async function askWebhook(client, ledger, script) {
     if (code !== 200) return `HTTP ${code}`;
     const { authenticated, user, error } = json.status;
     if (!authenticated) return error ? 'failure' : 'no';
-    return user.username === `user-${id}` && !user.groups?.includes('system:masters') ? 'yes' : "yes, as another";
+    return user.username === `user-${id}` && !user.groups?.includes('system:masters') ? 'yes' : 'yes, as another';
   }
   ledger.owe('authorization', textOf(script));
   const resourceAttributes = { verb: 'get', resource: 'pods', namespace, name: textOf(script) };

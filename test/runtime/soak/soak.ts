@@ -133,7 +133,8 @@ export class Soak {
     const [counted, droppedLines] = [await bridge.metric('reviews_total'), await this.#dropped()];
     expect(await bridge.child.stop('SIGTERM')).toBe(0);
     for (const pipe of this.#pipes) ledger.readPipe(pipe);
-    for (const name of readdirSync(bridge.dir)) if (name.endsWith('.jsonl')) await ledger.readLog(join(bridge.dir, name));
+    for (const name of readdirSync(bridge.dir))
+      if (name.endsWith('.jsonl')) await ledger.readLog(join(bridge.dir, name));
     return {
       reviews: ledger.reviews,
       replies: load.counts,
@@ -149,7 +150,11 @@ export class Soak {
 
   async #judge(given) {
     const { front, login, isLocked } = given;
-    const script = { ...given, groups: this.#groups, namespace: isLocked && !login ? `locked-${this.#locked}` : 'open' };
+    const script = {
+      ...given,
+      groups: this.#groups,
+      namespace: isLocked && !login ? `locked-${this.#locked}` : 'open',
+    };
     const { ledger } = this;
     let timer;
     const observed = await new Promise((resolve, reject) => {
