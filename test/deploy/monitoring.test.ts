@@ -1,14 +1,13 @@
-import { readFileSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import '../../src/runtime/bridge.js';
 import { families } from '../../src/support/metrics.js';
 import { packageFile } from '../../src/support/package-files.js';
-import { librariesIn } from '../support/debian.js';
+import { prepareDebianRoot } from '../support/debian-root.js';
 import { run } from '../support/processes.js';
 import { fromDebian, toolset } from '../support/toolsets.js';
 
-const root = await fromDebian('servers');
-const promtool = `${root}/usr/bin/promtool`;
+const promtool = `${await fromDebian('servers')}/usr/bin/promtool`;
 const clients = await toolset('clients');
 const read = (name) => readFileSync(packageFile(name), 'utf8');
 
@@ -39,9 +38,10 @@ test('the manual lists every metric of the bridge', () => {
 });
 
 test('systemd accepts the units', async () => {
-  const units = ['service', 'socket'].map((kind) => packageFile(`deploy/systemd/kube-auth-bridge.${kind}`));
-  const env = { ...librariesIn(root, 'systemd'), SYSTEMD_UNIT_PATH: `${root}/lib/systemd/system` };
-  expect(await run(`${root}/usr/bin/systemd-analyze`, ['verify', ...units], { env })).toEqual({
+  const { inRoot, dir, home } = await prepareDebianRoot();
+  cpSync(packageFile('deploy/systemd'), dir, { recursive: true });
+  const units = ['service', 'socket'].map((kind) => `${home}/kube-auth-bridge.${kind}`);
+  expect(await run(...inRoot('/usr/bin/systemd-analyze', 'verify', ...units))).toEqual({
     status: 0,
     stdout: '',
     stderr: '',

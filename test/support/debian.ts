@@ -2,6 +2,7 @@
 import { execFile } from 'node:child_process';
 import { hash } from 'node:crypto';
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { machine } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { programCache } from '../../src/dev/programs.js';
@@ -57,11 +58,7 @@ export async function unpackDebian({ packages, isWholeSystem = false }, announce
 }
 
 /** The environment in which a program of `root` finds the libraries that were unpacked with it. */
-export function librariesIn(root, ...privateFolders) {
-  const folders = ['lib', 'usr/lib']
-    .map((name) => join(root, name))
-    .filter((folder) => existsSync(folder))
-    .flatMap((folder) => readdirSync(folder).flatMap((name) => (name.includes('-linux-') ? join(folder, name) : [])))
-    .flatMap((folder) => [folder, ...privateFolders.map((name) => join(folder, name))]);
-  return { LD_LIBRARY_PATH: folders.join(':') };
+export function librariesIn(root) {
+  const triplet = readdirSync('/usr/lib').find((name) => name.startsWith(`${machine()}-linux-`));
+  return { LD_LIBRARY_PATH: `${root}/usr/lib/${triplet}:${root}/lib/${triplet}` };
 }

@@ -1,16 +1,15 @@
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { symlinkSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
-import { join, relative } from 'node:path';
+import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { createServer as createTlsServer } from 'node:tls';
 import { Client } from 'ldapts';
 import { vi } from 'vitest';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
-import { writeFiles } from '../../src/setup/write-files.js';
 import { onCleanup, tempDir } from './cleanup.js';
+import { prepareDebianRoot } from './debian-root.js';
 import { run, start } from './processes.js';
-import { fromDebian } from './toolsets.js';
 
 export const DOMAIN_DN = 'DC=corp,DC=test';
 export const PASSWORD = 'Pass-w0rd-1';
@@ -21,24 +20,6 @@ import runpy, samba.provision
 samba.provision.setsysvolacl = lambda *args, **options: None
 runpy.run_path('/usr/bin/samba-tool', run_name='__main__')
 `;
-
-/** Samba's root directory, and a function that turns a command into one that runs there. */
-async function prepareRoot() {
-  const root = await fromDebian('samba');
-  for (const folder of ['tmp', 'dev', 'run/samba', 'var/tmp']) mkdirSync(join(root, folder), { recursive: true });
-  await writeFiles(root, {
-    'etc/passwd': 'root:x:0:0::/:\nnobody:x:65534:65534::/:\n',
-    'etc/group': 'root:x:0:\nusers:x:100:\nnogroup:x:65534:\n',
-    'dev/null': '',
-  });
-  // In a user namespace anyone may change their root directory, and Samba takes them for root, as it demands.
-  const [program, ...prefix] = [...(process.getuid() === 0 ? [] : ['unshare', '--map-root-user']), '/usr/sbin/chroot'];
-  const inRoot = (...command) => [program, [...prefix, root, ...command]];
-  const { status, stderr } = await run(...inRoot('/usr/sbin/samba', '--version'));
-  if (status !== 0)
-    throw new Error(`Samba cannot run: ${stderr}\nAllow unprivileged user namespaces, or run this test file as root.`);
-  return { root, inRoot };
-}
 
 /** Passes the connections of a free loopback port on to a Unix socket, and returns the host and port. */
 async function relay(server, event, socketPath) {
@@ -56,10 +37,7 @@ async function relay(server, event, socketPath) {
  * socket alone, behind two relays: `host` speaks TLS, and on `plainHost` Samba itself answers StartTLS.
  */
 export async function startSamba() {
-  const { root, inRoot } = await prepareRoot();
-  const dir = mkdtempSync(join(root, 'tmp/dc-'));
-  onCleanup(() => rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
-  const home = `/${relative(root, dir)}`;
+  const { inRoot, dir, home } = await prepareDebianRoot();
   const authority = await createCa('domain-ca');
   const { cert, key } = await issueLeaf(authority, { commonName: 'dc', hosts: ['127.0.0.1'] });
   for (const [name, text] of Object.entries({ 'tls.crt': cert, 'tls.key': key, 'ca.crt': authority.cert, empty: '' }))

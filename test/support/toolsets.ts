@@ -18,7 +18,7 @@ export const TOOLSETS = {
 
 /** conda-forge has none of these, or has them without the program that tests need. */
 export const DEBIAN_SETS = {
-  servers: { packages: ['slapd', 'systemd', 'prometheus'] },
+  servers: { packages: ['slapd', 'prometheus'] },
   grpcGo: {
     packages: [
       'golang-google-grpc-dev',
@@ -27,8 +27,19 @@ export const DEBIAN_SETS = {
       'protoc-gen-go-grpc',
     ],
   },
-  // Samba's paths are compiled in, so it runs with this folder as its root directory.
-  samba: { packages: ['samba', 'samba-ad-provision', 'samba-dsdb-modules', 'samba-vfs-modules'], isWholeSystem: true },
+  // See debian-root.ts. The systemd units name programs of coreutils and procps.
+  root: {
+    packages: [
+      'samba',
+      'samba-ad-provision',
+      'samba-dsdb-modules',
+      'samba-vfs-modules',
+      'systemd',
+      'coreutils',
+      'procps',
+    ],
+    isWholeSystem: true,
+  },
 };
 
 /** A function from a program's name to its path. */
