@@ -1,6 +1,6 @@
-import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { requestReload } from '../files/reloader.js';
+import { collectOldGenerationSooner, limitYoungGeneration } from '../runtime/heap.js';
 import { stopRequested } from '../support/signals.js';
 import { configOption } from './options.js';
 
@@ -16,9 +16,10 @@ export function addServe(program: Command): void {
         import('../runtime/bridge.js'),
         import('../support/log.js'),
       ]);
-      // Finished HTTP/2 streams reach the old generation, which V8 would let grow to four times what is live.
-      setFlagsFromString('--heap-growing-percent=25');
+      limitYoungGeneration();
       const bridge = await Bridge.start(config, createLog());
+      // Not sooner, because once a flag has changed, Node compiles each of its own modules that it loads.
+      collectOldGenerationSooner();
       process.on('SIGHUP', () => bridge.decisionLog.reopen());
       await stop;
       await bridge.close();
