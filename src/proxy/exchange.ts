@@ -1,6 +1,7 @@
 import { STATUS_CODES, type IncomingMessage, type OutgoingHttpHeaders, type ServerResponse } from 'node:http';
 import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
 import type { Duplex, Readable, Writable } from 'node:stream';
+import { onStreamClose } from '../net/stream-close.js';
 
 /** One client's request and the way back to it: over HTTP/2, over HTTP/1.1, or on a socket that asks for an upgrade. */
 export interface Exchange {
@@ -63,7 +64,7 @@ export class Http2Exchange implements Exchange {
 
   onClose(listener: () => void): void {
     // "aborted" comes before the "end" that Node emits for a body that was cut short.
-    this.stream.on('aborted', listener).on('close', listener);
+    onStreamClose(this.stream.on('aborted', listener), listener);
   }
 }
 

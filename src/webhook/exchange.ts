@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import { constants, type ServerHttp2Stream } from 'node:http2';
 import type { Readable } from 'node:stream';
+import { onStreamClose } from '../net/stream-close.js';
 import type { Reply } from './reply.js';
 
 /** One request and its reply, in either version of HTTP. */
@@ -44,7 +45,7 @@ export class Http2Exchange implements Exchange {
   }
 
   onClose(listener: () => void): void {
-    this.body.on('close', listener);
+    onStreamClose(this.body, listener);
   }
 }
 

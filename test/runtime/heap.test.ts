@@ -21,7 +21,9 @@ const PROGRAM = `
 
 test('the young generation stays at its limit, though Node would allow more', async () => {
   const youngMib = async (mode) =>
-    Number((await run(process.execPath, ['--max-semi-space-size=64', '--input-type=module', '-e', PROGRAM, mode])).stdout);
+    Number(
+      (await run(process.execPath, ['--max-semi-space-size=64', '--input-type=module', '-e', PROGRAM, mode])).stdout,
+    );
   expect(await youngMib('free')).toBeGreaterThan(60);
   expect(await youngMib('limited')).toBe(32);
 });
