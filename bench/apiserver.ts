@@ -24,7 +24,7 @@ export function compareThroughApiserver(bench: Workbench): Promise<string> {
     for (let round = 0; round < bench.rounds; round++) {
       for (const name of round % 2 ? (['stream', 'go'] as const) : (['go', 'stream'] as const)) {
         // The one apiserver calls one port, so each turn is a new process, which is warmed up first.
-        const contender = await startContender(bench, name, bench.webhookPort);
+        const contender = await startContender(bench, name, { port: bench.webhookPort });
         for (const kind of ['authenticate', 'authorize'])
           await bench.load(contender.url, { kind, for: name === 'go' ? '100ms' : '2s' });
         await bench.load(cluster.url, { ...flags, for: '1s' });
@@ -61,7 +61,7 @@ export function measureDelays(bench: Workbench): Promise<string> {
     const [revoked, failed, recovered] = [Array<number>(), Array<number>(), Array<number>()];
 
     await writeFiles(bench.dir, { 'static.yaml': '{tokens: tokens.csv, rules: rules.yaml}' });
-    const bridge = await startContender(bench, 'stream', bench.webhookPort);
+    const bridge = await startContender(bench, 'stream', { port: bench.webhookPort });
     const serveStatic = [
       packageFile('dist/src/cli/main.js'),
       'plugin',

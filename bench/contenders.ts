@@ -21,6 +21,8 @@ export const CONTENDERS = {
 };
 export type ContenderName = keyof typeof CONTENDERS;
 
+/** Node reads the file that this variable names at start-up, which would hide part of any difference. */
+export const QUIET_ENV = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
 const TICK_MICROSECONDS = 10_000;
 
 export class Contender<Name extends string = ContenderName> {
@@ -82,8 +84,18 @@ async function startPlugin(dir: string, endpoint: string, cached: boolean): Prom
   return plugin;
 }
 
-export async function startContender({ dir }: Workbench, name: ContenderName, fixedPort?: number): Promise<Contender> {
-  const port = fixedPort ?? (await freePort());
+export interface StartOptions {
+  port?: number;
+  /** Another build's dist/src/cli/main.js. */
+  main?: string;
+}
+
+export async function startContender(
+  { dir }: Workbench,
+  name: ContenderName,
+  options: StartOptions = {},
+): Promise<Contender> {
+  const { port = await freePort(), main = packageFile('dist/src/cli/main.js') } = options;
   const launch = async (
     program: string,
     args: string[],
@@ -92,7 +104,7 @@ export async function startContender({ dir }: Workbench, name: ContenderName, fi
     probePort?: number,
   ): Promise<Contender> => {
     const started = performance.now();
-    const child = new Child(program, args, { cwd: dir, env: { ...process.env, ...env } });
+    const child = new Child(program, args, { cwd: dir, env: { ...QUIET_ENV, ...env } });
     await (probePort ? waitFor(child, probePort, '/readyz') : waitFor(child, port));
     return new Contender(name, `https://127.0.0.1:${port}`, [child, ...others], performance.now() - started);
   };
@@ -127,6 +139,6 @@ export async function startContender({ dir }: Workbench, name: ContenderName, fi
     OTEL_TRACES_SAMPLER: 'parentbased_traceidratio',
     OTEL_TRACES_SAMPLER_ARG: '0.01',
   };
-  const args = [packageFile('dist/src/cli/main.js'), 'serve', '--config', `${port}.yaml`];
+  const args = [main, 'serve', '--config', `${port}.yaml`];
   return launch(process.execPath, args, others, name === 'traced' ? tracing : {}, probePort);
 }

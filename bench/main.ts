@@ -4,7 +4,7 @@ import { Argument, Command, Option } from 'commander';
 import { packageFile } from '../src/support/package-files.js';
 import { compareThroughApiserver, measureDelays } from './apiserver.js';
 import { CONTENDERS, type ContenderName } from './contenders.js';
-import { measureMemory, measureStartUp } from './footprint.js';
+import { measureInstall, measureMemory, measureStartUp } from './footprint.js';
 import { compareMetrics } from './metrics.js';
 import { measureDiff, measureNarrowing } from './policy-change.js';
 import { compareProxies } from './proxy.js';
@@ -44,6 +44,7 @@ const SECTIONS: Record<string, (bench: Workbench, flags: Flags) => Promise<strin
   narrowing: measureNarrowing,
   logins: () => runAlone('logins.ts'),
   proxy: compareProxies,
+  install: measureInstall,
   'start-up': measureStartUp,
   memory: measureMemory,
   scaling: measureScaling,
@@ -65,8 +66,6 @@ await new Command('npm run bench --')
   .option('--write', 'put the results in docs/performance.md')
   .action(async (chosen: string[], flags: Flags) => {
     process.on('SIGINT', () => process.exit(1));
-    // Node reads that file at start-up, which would slow the empty script and flatter our ratio to it.
-    delete process.env.NODE_EXTRA_CA_CERTS;
     const bench = await createWorkbench(flags.rounds);
     for (const [name, measure] of Object.entries(SECTIONS)) {
       if (chosen.length > 0 && !chosen.includes(name)) continue;

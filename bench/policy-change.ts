@@ -113,7 +113,7 @@ export async function measureNarrowing(bench: Workbench): Promise<string> {
   };
   await writeFiles(dir, { 'bridge.yaml': JSON.stringify(config) });
   await update(dir, { narrow: true, exempt });
-  const bridge = await startContender(bench, 'builtin', bench.webhookPort);
+  const bridge = await startContender(bench, 'builtin', { port: bench.webhookPort });
   const clusters = [
     await startCluster(bench, 'plain', ['--authorization-mode=Node,RBAC']),
     await startCluster(
