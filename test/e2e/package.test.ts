@@ -46,6 +46,7 @@ test(
     });
     const [{ filename, files }] = JSON.parse(packed.stdout.slice(packed.stdout.search(/^\[/m)));
     expect([...new Set(files.map(({ path }) => path.split('/')[0]))].sort()).toEqual([
+      'CHANGELOG.md',
       'LICENSE',
       'README.md',
       'deploy',
