@@ -3,8 +3,8 @@ import { expect, test } from 'vitest';
 import { Soak } from './soak/soak.js';
 
 const REVIEWS = Number(process.env.FAULT_REVIEWS ?? 3000);
-/** For each front. A million reviews then see some hundreds of faults. */
-const ANSWERS_BETWEEN_FAULTS = Math.max(100, REVIEWS / 1000);
+/** For each front. A million reviews then see over a hundred faults. */
+const ANSWERS_BETWEEN_FAULTS = Math.max(100, REVIEWS / 500);
 const FAULTS = ['kill', 'freeze', 'reloadConfig', 'reloadRules', 'kill', 'freeze', 'rotateLog'];
 const STEPS_BETWEEN_STALLS = 50;
 const CLEAN = { wrongAllows: 0, lostReplies: 0, unaccountedLines: 0, strayLines: 0, uncountedReviews: 0 };

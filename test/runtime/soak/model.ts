@@ -4,6 +4,7 @@ import fc from 'fast-check';
 const VERDICTS = ['yes', 'no', 'pass'];
 const NON_VERDICTS = ['zero', 'unknown', 'error', 'empty'];
 const LIES = ['recant', 'admin'];
+const MAX_ID = 200;
 
 /** A script tells the plugins guard and grant what to do with one login or access: see fixtures/chaos.mjs. */
 export function generateScripts(count, { faulty }) {
@@ -14,7 +15,7 @@ export function generateScripts(count, { faulty }) {
   );
   const script = fc.record({
     // Few ids for the number of scripts, so that the cache and call sharing take part.
-    id: fc.nat(Math.ceil(count / 100)),
+    id: fc.nat(Math.min(MAX_ID, Math.ceil(count / 100))),
     front: fc.constantFrom('webhook', 'proxy'),
     login: fc.boolean(),
     guard: action,

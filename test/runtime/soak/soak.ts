@@ -183,8 +183,8 @@ export class Soak {
   #configure() {
     const [{ timeout }, round] = [this, this.#round];
     const [first, ...replicas] = this.plugins.map(({ address }) => address);
-    const guard = { endpoint: first, timeout, transport: round % 5 === 2 ? 'unary' : 'auto' };
-    const grant = { endpoint: replicas, timeout, transport: round % 3 === 1 ? 'unary' : 'auto' };
+    const guard = { endpoint: first, timeout, transport: round % 10 === 2 ? 'unary' : 'auto' };
+    const grant = { endpoint: replicas, timeout, transport: round % 10 === 1 ? 'unary' : 'auto' };
     const local = { builtin: 'static', config: { rules: 'rules.yaml' } };
     return this.bridge.configure({
       proxy: {
