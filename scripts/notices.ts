@@ -1,6 +1,6 @@
 /** The licences and the bill of materials of the bundled libraries, which a scanner cannot find in the bundle itself. */
 import { readdir, readFile } from 'node:fs/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Files } from '../src/setup/write-files.js';
 import { packageFile, packageVersion } from '../src/support/package-files.js';
 

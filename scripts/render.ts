@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { fromBinary, toBinary } from '@bufbuild/protobuf';
 import { FileDescriptorProtoSchema, FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
-import { z } from 'zod';
+import * as z from 'zod';
 import { BUILTIN_NAMES, loadBuiltin } from '../src/plugins/catalog.js';
 import { configSchema } from '../src/config/schema.js';
 import { kubeadmFiles, POD_UID, renderStaticPod } from '../src/setup/manifests.js';

@@ -106,7 +106,7 @@ test("the Cedar guide's policies load, and the first does what the guide says", 
   expect(await Promise.all(['prod', '', 'sandbox'].map(decide))).toEqual([2, 2, 3]);
 });
 
-test.skipIf(!clients)("the guide's grpcurl lines work, by reflection", async () => {
+test("the guide's grpcurl lines work, by reflection", async () => {
   const cwd = tempDir();
   const plugin = { name: 'all', authenticate: () => abstain(), authorize: () => noOpinion(), sign: () => refuse('no') };
   await startSdkPlugin(plugin, { listen: `unix://${cwd}/plugin.sock` });

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { isLocal, parseAddress, parseTcpAddress, socketAddress } from '../net/address.js';
 import { messageOf } from '../support/errors.js';
 import { DEFAULT_FILE_BYTES } from '../files/read.js';

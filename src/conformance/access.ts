@@ -1,5 +1,5 @@
 /** The authorization requests among the samples, in a form that is easy to vary. */
-import { z } from 'zod';
+import * as z from 'zod';
 import { Skip, type Subject } from './check.js';
 
 const text = z.string().default('');

@@ -1,5 +1,5 @@
 import { status as Status } from '@grpc/grpc-js';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { Connection, UnaryOptions } from './connection.js';
 import { ROLES, type Answer, type describeSchema, type Role } from './messages.js';
 import { CodedError } from '../support/errors.js';

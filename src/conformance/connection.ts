@@ -1,6 +1,6 @@
 import type { ClientUnaryCall, Client, MethodDefinition } from '@grpc/grpc-js';
 import type { ServiceDefinition } from '@grpc/proto-loader';
-import type { z } from 'zod';
+import type * as z from 'zod';
 import { openChannel } from '../client/channel.js';
 import { loadContract } from './proto-files.js';
 import { parseAddress } from '../net/address.js';

@@ -1,5 +1,5 @@
 /** The contract's messages as proto-loader gives them. The kit uses no generated code, so it judges the .proto files alone. */
-import { z } from 'zod';
+import * as z from 'zod';
 
 const duration = z.object({ seconds: z.number(), nanos: z.number() }).nullish();
 const user = z.object({

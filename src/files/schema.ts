@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseDurationMs } from '../support/duration.js';
 import { nearest } from './nearest.js';
 

@@ -1,4 +1,5 @@
-import { z } from 'zod';
+import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 import { UserError } from '../support/errors.js';
 import { parseYaml, type YamlDocument, type YamlOptions } from './yaml-document.js';
 
@@ -53,7 +54,7 @@ export class YamlFile {
   /** `file:line: key.path: message`. */
   describe(path: YamlPath, message: string, child?: string): string {
     const line = this.lineOf(child === undefined ? path : [...path, child]);
-    return `${this.name}:${line}: ${path.length > 0 ? `${z.core.toDotPath([...path])}: ` : ''}${message}`;
+    return `${this.name}:${line}: ${path.length > 0 ? `${toDotPath([...path])}: ` : ''}${message}`;
   }
 
   /** The line of the deepest part of `path` that exists. */

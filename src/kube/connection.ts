@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import { z } from 'zod';
+import * as z from 'zod';
 import { Reloader } from '../files/reloader.js';
 import { ApiServer } from '../net/api-server.js';
 import { responseTo, retryAfterMs } from '../net/exchange.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { messageOf } from '../support/errors.js';
 import { createThrottledWarning } from '../support/log.js';
 import { revisionOf } from '../files/revision.js';

@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline';
-import { z } from 'zod';
+import * as z from 'zod';
 import { ReplyTooLarge } from '../net/read-body.js';
 import { messageOf } from '../support/errors.js';
 import { defineCounter } from '../support/metrics.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** A collection of the Kubernetes API. */
 export interface Resource {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { messageOf } from '../support/errors.js';
 import { retry } from '../support/retry.js';
 import { hasStatus, tolerate } from './api-error.js';

@@ -1,7 +1,7 @@
 /** Credentials from a kubeconfig's `exec` command, by the client.authentication.k8s.io protocol. */
 import { spawn } from 'node:child_process';
 import { dirname, resolve } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { codeOf, messageOf, UserError } from '../support/errors.js';
 import { cleanText } from '../support/text.js';
 import type { ClusterEntry, ExecEntry } from './kubeconfig-file.js';

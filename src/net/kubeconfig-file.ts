@@ -1,6 +1,7 @@
 /** The form of a kubeconfig, and the choice of its current cluster and user. */
 import { parseAllDocuments } from 'yaml';
-import { z } from 'zod';
+import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 import { readText } from '../files/read.js';
 import { hintAtPasting } from '../files/yaml-document.js';
 import { messageOf, UserError } from '../support/errors.js';
@@ -92,7 +93,7 @@ export async function readCurrentContext(
   warn: (warning: string) => void,
 ): Promise<{ cluster: ClusterEntry; user: UserEntry }> {
   const parse = <Shape extends z.ZodObject>(schema: Shape, value: unknown, path: PropertyKey[]): z.output<Shape> => {
-    const at = (...rest: PropertyKey[]): string => `${file}: ${z.core.toDotPath([...path, ...rest]) || 'the file'}`;
+    const at = (...rest: PropertyKey[]): string => `${file}: ${toDotPath([...path, ...rest]) || 'the file'}`;
     const result = schema.safeParse(value);
     if (!result.success) {
       const problems = result.error.issues.slice(0, 10).map((issue) => `${at(...issue.path)}: ${issue.message}`);

@@ -70,7 +70,7 @@ export async function auditExemptions(
     const name = findExemptLogin(conditions, entry);
     return name
       ? [
-          `plugin "${entry.plugin}" could log someone in as ${name}, whom no deny binds; narrow its allowReserved or give it prefixes`,
+          `plugin "${entry.plugin}" could log someone in as ${name}, whom no deny binds; give it prefixes, or narrow its allowReserved if that lets the name through`,
         ]
       : [];
   });

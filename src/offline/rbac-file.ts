@@ -1,6 +1,6 @@
 /** Reading the output of `kubectl get clusterroles,clusterrolebindings,roles,rolebindings -A -o yaml`. */
 import { CORE_SCHEMA, loadAll, YAMLException } from 'js-yaml';
-import { z } from 'zod';
+import * as z from 'zod';
 import { readText } from '../files/read.js';
 import { describeSyntaxError } from '../files/yaml-document.js';
 import { UserError } from '../support/errors.js';

@@ -1,5 +1,5 @@
 /** From a line of our decision log or of a Kubernetes audit log to the questions that were asked. */
-import { z } from 'zod';
+import * as z from 'zod';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import { toUserInfo } from '../sdk/answers.js';

@@ -1,5 +1,5 @@
 /** What a built-in plugin gives and gets. Not public. */
-import type { z } from 'zod';
+import type * as z from 'zod';
 import type { KubernetesSettings } from '../kube/client.js';
 import type { Log } from '../support/log.js';
 import type { Reloader } from '../files/reloader.js';

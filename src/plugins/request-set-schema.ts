@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { nonEmpty } from '../files/schema.js';
 
 // Each refinement refuses a spelling that RBAC never matches, and that would make a deny silently miss.

@@ -1,6 +1,6 @@
 /** The two questions that the proxy puts to the apiserver under its own name. */
 import type { IncomingMessage } from 'node:http';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { ApiServer } from '../net/api-server.js';
 import { readBody } from '../net/read-body.js';

@@ -1,7 +1,7 @@
 /** `kubectl auth can-i`, whose question is in the body of a SelfSubjectAccessReview. */
 import type { Readable } from 'node:stream';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { SelectorRequirement } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import { parseJson } from '../support/json.js';
 import { resourceAttributes, type Attributes } from '../wire/api-target.js';

@@ -1,7 +1,7 @@
 /** Reading authorization-config.yaml, the apiserver's side of the authorization webhook. */
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { AuthorizationEntry } from '../config/schema.js';
 import { readText } from '../files/read.js';
 import { YamlFile } from '../files/yaml-file.js';

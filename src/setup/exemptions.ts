@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { KUBELET_CLIENT } from '../engine/identity-guard.js';
 import { parseJson } from '../support/json.js';
 

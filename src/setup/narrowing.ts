@@ -1,5 +1,5 @@
 /** The matchCondition of `init --narrow`, which keeps from the bridge every request that no entry's `match` fits. */
-import { z } from 'zod';
+import * as z from 'zod';
 import type { AuthorizationEntry } from '../config/schema.js';
 import { UserError } from '../support/errors.js';
 import { parseJson } from '../support/json.js';

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { packageFile } from '../support/package-files.js';
 import { readModules } from './module-graph.js';
 import type { Files } from './write-files.js';

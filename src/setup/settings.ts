@@ -1,6 +1,6 @@
 /** What `init` was told, which it stores so that `init --update` and `check` know. */
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { readOptionalText, readText } from '../files/read.js';
 import { YamlFile } from '../files/yaml-file.js';
 import { hostOf, portOf } from '../net/address.js';

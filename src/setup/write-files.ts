@@ -6,7 +6,12 @@ import { messageOf, UserError } from '../support/errors.js';
 /** Content by relative path. */
 export type Files = Record<string, string>;
 
-const SECRET = /\.key$|tokens\.csv$/;
+const SECRET_NAME = /\.key$|tokens\.csv$/;
+const KUBECONFIG_SECRET = /^ +token:/m;
+
+function isSecret(path: string, text: string): boolean {
+  return SECRET_NAME.test(path) || (path.endsWith('.kubeconfig') && KUBECONFIG_SECRET.test(text));
+}
 
 /** Throws if any of the files is there already. */
 export function refuseToOverwrite(dir: string, names: readonly string[], advice: string): void {
@@ -25,7 +30,7 @@ export async function writeFiles(dir: string, files: Files): Promise<void> {
     for (const { path, draft, text } of entries) {
       await mkdir(dirname(path), { recursive: true });
       await rm(draft, { force: true });
-      await writeFile(draft, text, { mode: SECRET.test(path) ? 0o600 : 0o644, flag: 'wx' });
+      await writeFile(draft, text, { mode: isSecret(path, text) ? 0o600 : 0o644, flag: 'wx' });
       // Root must not take a file away from the user that the bridge runs as.
       const old = process.getuid?.() === 0 ? await stat(path).catch(() => undefined) : undefined;
       if (old) await chown(draft, old.uid, old.gid);

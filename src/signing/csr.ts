@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { SignRequest } from '../../gen/kubeauth/plugin/v1/signer.js';
 import type { KubeObject, Resource } from '../kube/objects.js';
 

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { onCleanup } from '../support/cleanup.js';
 import { CLI, run, start } from '../support/processes.js';
@@ -14,6 +14,8 @@ async function tryDev(args) {
     const { stdout, stderr } = await run('sh', ['-c', command], { env: { HOME: dir } });
     outputs.push(stdout + stderr);
   }
+  for (const [, kubeconfig] of dev.output.matchAll(/(\/\S+dev-user\.kubeconfig)/g))
+    expect(statSync(kubeconfig).mode & 0o077).toBe(0);
   const children = (await run('pgrep', ['-P', `${dev.process.pid}`])).stdout.trim().split('\n');
 
   expect(await dev.stop('SIGINT')).toBe(0);

@@ -1,5 +1,5 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packageFile } from '../../src/support/package-files.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
@@ -20,6 +20,12 @@ test('every part of the bundle loads by itself, and one that loads late has name
     const loaded = await run(process.execPath, ['--input-type=module', '-e', script, packageFile('dist/chunks', name)]);
     expect(loaded, name).toMatchObject({ status: 0, stdout: 'true\n' });
   }
+});
+
+test("zod's translations stay out of the bundle", () => {
+  // They slow every start, and come in with `import { z }` or a value of `z.core`. Write `import * as z`.
+  const locales = code.flatMap((name) => read(name).match(/^\/\/ node_modules\/zod\/.*\/locales\/.*/gm) ?? []);
+  expect(locales.map((path) => basename(path))).toEqual(['en.js']);
 });
 
 test('the bill of materials and the licences name every library in the bundle', () => {

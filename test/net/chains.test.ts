@@ -117,7 +117,7 @@ const DIFFERENCES = {
 
 const pemOf = (certificates) => certificates.map(({ cert }) => cert).join('');
 
-describe.skipIf(!kubernetes)('certificate chains', () => {
+describe('certificate chains', () => {
   const built = new Map();
   let cluster, plain;
   beforeAll(async () => {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { KubeClient } from '../../kube/client.js';
 import { Informer } from '../../kube/informer.js';
 import { blameInput } from '../../support/errors.js';

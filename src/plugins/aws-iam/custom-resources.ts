@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { KubeClient } from '../../kube/client.js';
 import { EventRecorder } from '../../kube/events.js';
 import { Informer, type Change } from '../../kube/informer.js';

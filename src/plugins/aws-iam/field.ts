@@ -1,4 +1,5 @@
-import { z } from 'zod';
+import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 import { messageOf, UserError } from '../../support/errors.js';
 import type { YamlOptions } from '../../files/yaml-document.js';
 import { YamlFile, type YamlPath } from '../../files/yaml-file.js';
@@ -21,7 +22,7 @@ export class Field {
   /** Blank text is an absent value. */
   static fromJson(name: string, text: string): Field {
     const locate = (path: YamlPath, message: string): string =>
-      `${[name, z.core.toDotPath([...path])].filter(Boolean).join(': ')}: ${message}`;
+      `${[name, toDotPath([...path])].filter(Boolean).join(': ')}: ${message}`;
     try {
       return new Field(text.trim() === '' ? undefined : JSON.parse(text), [], locate);
     } catch (error) {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { abstain, authenticated, reject } from '../../sdk/answers.js';
 import type { Builtin, BuiltinHost, ClientCommand, Handlers } from '../builtin.js';
 import { isSafeUrl } from '../../net/address.js';

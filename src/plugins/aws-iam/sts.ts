@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import { z } from 'zod';
+import * as z from 'zod';
 import { PluginError } from '../../wire/status.js';
 import { messageOf } from '../../support/errors.js';
 import { HttpClient, type HttpReply } from '../../net/http-client.js';

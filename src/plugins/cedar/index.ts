@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../builtin.js';
 import { PluginError } from '../../wire/status.js';
 import { createThrottledWarning } from '../../support/log.js';

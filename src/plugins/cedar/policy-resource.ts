@@ -1,5 +1,5 @@
 /** What is in force for one Policy object, and what its status should say. */
-import { z } from 'zod';
+import * as z from 'zod';
 import type { KubeObject, Resource } from '../../kube/objects.js';
 import { blameInput } from '../../support/errors.js';
 import { compile, type PolicySource } from './compile.js';

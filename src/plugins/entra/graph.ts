@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { BuiltinHost } from '../builtin.js';
 import { ApiClient, readAllPages, readJson, unexpected } from '../login-support/api-client.js';
 import { CredentialsRefused, OwnCredentials } from '../login-support/own-credentials.js';

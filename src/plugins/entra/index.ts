@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
 import { toEnrichAnswer } from '../login-support/answers.js';

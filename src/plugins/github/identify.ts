@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Login } from '../login-support/answers.js';
 import { nextLink, readAllPages, readJson, unexpected, type ApiReply } from '../login-support/api-client.js';
 import type { Get } from '../login-support/token-api.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { strictObject } from '../../files/schema.js';
 import type { Builtin } from '../builtin.js';
 import { backendKeys, baseUrl } from '../login-support/settings.js';

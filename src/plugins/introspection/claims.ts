@@ -1,5 +1,5 @@
 import type { IntrospectionResponse } from 'oauth4webapi';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Login } from '../login-support/answers.js';
 import { Rejection } from '../rejection.js';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import { abstain } from '../../sdk/answers.js';
 import { decodeJwt } from '../../wire/jwt.js';

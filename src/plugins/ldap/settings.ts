@@ -1,7 +1,7 @@
 /** The keys of Dex's LDAP connector, and ours. */
 import { isIP } from 'node:net';
 import { FilterParser } from 'ldapts';
-import { z } from 'zod';
+import * as z from 'zod';
 import { durationMs, nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import { isLoopback, parseTcpAddress, type TcpAddress } from '../../net/address.js';
 import { messageOf } from '../../support/errors.js';

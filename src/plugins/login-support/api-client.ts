@@ -1,4 +1,5 @@
-import { z } from 'zod';
+import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 import { revisionOf } from '../../files/revision.js';
 import { HttpClient, type HttpReply, type HttpRequest } from '../../net/http-client.js';
 import { watchTls } from '../../net/tls-files.js';
@@ -70,7 +71,7 @@ export function readJson<T>(reply: ApiReply, schema: z.ZodType<T>): T {
   if (reply.status !== 200) throw unexpected(reply);
   const { data, error } = schema.safeParse(parseJson(reply.text));
   if (!error) return data;
-  const field = z.core.toDotPath(error.issues[0]?.path ?? []);
+  const field = toDotPath(error.issues[0]?.path ?? []);
   throw unexpected(reply, `${field ? `its field ${field}` : 'its body'} is not what the API documents`);
 }
 

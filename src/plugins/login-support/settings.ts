@@ -1,5 +1,5 @@
 /** What the `config` of every built-in with a directory or an API behind it has in common. */
-import { z } from 'zod';
+import * as z from 'zod';
 import { readText } from '../../files/read.js';
 import { durationMs, pathIn } from '../../files/schema.js';
 import { isSafeUrl } from '../../net/address.js';

@@ -1,6 +1,6 @@
 /** Fetching an issuer's discovery document and keys. */
 import { createPublicKey, type KeyObject } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseJson } from '../../support/json.js';
 import { quote } from './jwt.js';
 import type { ProviderClient } from './provider-client.js';

@@ -1,5 +1,5 @@
 /** The shape of an AuthenticationConfiguration. As in Go, null and absence both read as the empty value. */
-import { z } from 'zod';
+import * as z from 'zod';
 import { strictObject } from '../../files/schema.js';
 
 export const MAX_ISSUERS = 64;

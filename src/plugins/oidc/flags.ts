@@ -1,5 +1,5 @@
 /** kube-apiserver's older --oidc-* flags. */
-import { z } from 'zod';
+import * as z from 'zod';
 import { readText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../builtin.js';
 import { readText } from '../../files/read.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';

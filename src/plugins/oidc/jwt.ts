@@ -1,5 +1,5 @@
 /** The checks of a JWT that need no key. Nothing here is verified. */
-import { z } from 'zod';
+import * as z from 'zod';
 import { decodeJwtPart, type Jwt } from '../../wire/jwt.js';
 import { Rejection } from '../rejection.js';
 import type { IssuerSettings } from './settings.js';

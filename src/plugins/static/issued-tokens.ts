@@ -1,6 +1,7 @@
 /** The tokens of `token new`. Their file holds only hashes, so reading it logs nobody in. */
 import { hash, randomBytes } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
+import { toDotPath } from 'zod/v4/core';
 import { readOptionalText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { nonEmpty, strictObject } from '../../files/schema.js';
@@ -46,7 +47,7 @@ export async function readIssuedTokens(file: string): Promise<IssuedToken[]> {
   const json = parseJson(text);
   const { data, error } = fileSchema.safeParse(json);
   if (data) return data.tokens;
-  const place = z.core.toDotPath(error.issues[0]?.path ?? []) || 'its top level';
+  const place = toDotPath(error.issues[0]?.path ?? []) || 'its top level';
   const problem = json === undefined ? 'is not valid JSON' : `is not as "token new" writes it, at ${place}`;
   throw new UserError(`${file}: ${problem}; restore it, or delete it to revoke every token`);
 }

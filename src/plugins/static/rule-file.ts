@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { UserError } from '../../support/errors.js';
 import { strictObject, timeMs } from '../../files/schema.js';
 import type { NamedText, ParseJob } from '../../files/parse.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Builtin, ConfiguredBuiltin } from '../builtin.js';
 import { pathIn, strictObject } from '../../files/schema.js';
 import { reviewHandlers } from './reviews.js';

@@ -1,5 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import { z } from 'zod';
+import * as z from 'zod';
 import { PluginError } from '../../wire/status.js';
 import type { HttpReply } from '../../net/http-client.js';
 import { parseJson } from '../../support/json.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { abstain, allow, authenticated, deny, noOpinion } from '../../sdk/answers.js';
 import { PluginError } from '../../wire/status.js';
 import type { Plugin } from '../../sdk/plugin.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { issued, refuse } from '../../sdk/answers.js';
 import type { Plugin } from '../../sdk/plugin.js';
 import { userToJson } from '../../wire/review-json.js';
