@@ -4,6 +4,7 @@ import type { Config } from '../config/load.js';
 import { formatAddress } from '../net/address.js';
 import { listen } from '../net/listen.js';
 import type { Log } from '../support/log.js';
+import { beforeServing } from '../files/parse.js';
 import { Reloader } from '../files/reloader.js';
 import type { Tracer } from '../wire/trace.js';
 import { DecisionLog } from '../telemetry/decision-log.js';
@@ -64,7 +65,7 @@ export class Bridge {
     const bridge = new Bridge(file, log);
     try {
       bridge.tracer = await startTracing(log);
-      await bridge.live.start();
+      await beforeServing(() => bridge.live.start());
       bridge.hasStarted = true;
       await bridge.listen(bridge.engine.config);
     } catch (error) {

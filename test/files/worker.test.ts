@@ -1,5 +1,6 @@
 import { expect, test, vi } from 'vitest';
 import { ParseMemo } from '../../src/files/parse-memo.js';
+import { beforeServing, parseOne } from '../../src/files/parse.js';
 import { Worker } from '../../src/files/worker.js';
 import { rulesJob } from '../../src/plugins/static/rule-file.js';
 import { tokensJob } from '../../src/plugins/static/tokens.js';
@@ -21,6 +22,16 @@ test('a file that passes the memory cap is refused with that cause, and the next
   const huge = `rules: [${'{},'.repeat(2_000_000)}]`;
   await expect(run(worker, rulesJob, huge, { heapMib: 32 })).rejects.toThrow('f: it needs over 32 MiB of memory');
   expect(await run(worker, tokensJob, 't,ann,1')).toHaveLength(1);
+});
+
+test('a file of modest size needs a worker only once the bridge is serving', async () => {
+  const job = { name: 'unlisted', run: () => ['parsed here'] };
+  const parse = (length) => parseOne(job, { name: 'f', text: 'x'.repeat(length) });
+  await beforeServing(async () => {
+    expect(await parse(100_000)).toBe('parsed here');
+    await expect(parse(200_000)).rejects.toThrow('the worker has no job named unlisted');
+  });
+  await expect(parse(100_000)).rejects.toThrow('the worker has no job named unlisted');
 });
 
 test('one item that is too large to take in at once is refused', async () => {
