@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { requestReload } from '../files/reloader.js';
-import { collectOldGenerationSooner, limitYoungGeneration } from '../runtime/heap.js';
+import { keepHeapSmall } from '../runtime/heap.js';
 import { stopRequested } from '../support/signals.js';
 import { configOption } from './options.js';
 
@@ -16,10 +16,8 @@ export function addServe(program: Command): void {
         import('../runtime/bridge.js'),
         import('../support/log.js'),
       ]);
-      limitYoungGeneration();
+      keepHeapSmall();
       const bridge = await Bridge.start(config, createLog());
-      // Not sooner, because once a flag has changed, Node compiles each of its own modules that it loads.
-      collectOldGenerationSooner();
       process.on('SIGHUP', () => bridge.decisionLog.reopen());
       await stop;
       await bridge.close();

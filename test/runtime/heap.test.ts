@@ -7,8 +7,8 @@ import { run } from '../support/processes.js';
 const PROGRAM = `
   import { setImmediate } from 'node:timers/promises';
   import { getHeapSpaceStatistics } from 'node:v8';
-  import { limitYoungGeneration } from ${JSON.stringify(pathToFileURL(packageFile('build/src/runtime/heap.js')))};
-  if (process.argv[1] === 'limited') limitYoungGeneration();
+  import { keepHeapSmall } from ${JSON.stringify(pathToFileURL(packageFile('build/src/runtime/heap.js')))};
+  if (process.argv[1] === 'limited') keepHeapSmall();
   const kept = [];
   let largest = 0;
   for (let turn = 0; turn < 1500; turn++) {
@@ -25,5 +25,5 @@ test('the young generation stays at its limit, though Node would allow more', as
       (await run(process.execPath, ['--max-semi-space-size=64', '--input-type=module', '-e', PROGRAM, mode])).stdout,
     );
   expect(await youngMib('free')).toBeGreaterThan(60);
-  expect(await youngMib('limited')).toBe(32);
+  expect(await youngMib('limited')).toBe(16);
 });
