@@ -6,3 +6,21 @@ export function parseJson(text: string): unknown {
     return undefined;
   }
 }
+
+/** The most keys that any one object of this JSON has. Counting them is many times quicker than parsing them. */
+export function countKeysOfWidest(json: string): number {
+  const outer: number[] = [];
+  let [keys, most, isInString] = [0, 0, false];
+  for (let at = 0; at < json.length; at++) {
+    const character = json[at];
+    if (character === '"') isInString = !isInString;
+    else if (isInString) at += character === '\\' ? 1 : 0;
+    else if (character === ':') most = Math.max(most, ++keys);
+    else if (character === '}') keys = outer.pop() ?? 0;
+    else if (character === '{') {
+      outer.push(keys);
+      keys = 0;
+    }
+  }
+  return most;
+}

@@ -19,15 +19,11 @@ import { failureText, statusReply, type ReviewCodec } from './reply.js';
 const KIND = 'SubjectAccessReview';
 const V1 = 'authorization.k8s.io/v1';
 const VERSIONS = [V1, 'authorization.k8s.io/v1beta1'];
-/** A key costs many times what a value does, in every step of a review. */
-const MAX_EXTRA_KEYS = 50_000;
 
 function readUser(spec: JsonObject, apiVersion: string): UserInfo {
   const extra = new Map<string, ExtraValue>();
   const json = object(spec.extra, 'spec.extra');
-  const keys = Object.keys(json);
-  if (keys.length > MAX_EXTRA_KEYS) throw new MalformedReview(`spec.extra has over ${MAX_EXTRA_KEYS} keys`);
-  for (const key of keys) extra.set(key, { values: texts(json[key], 'each value of spec.extra') });
+  for (const key of Object.keys(json)) extra.set(key, { values: texts(json[key], 'each value of spec.extra') });
   return {
     username: text(spec.user, 'spec.user'),
     uid: text(spec.uid, 'spec.uid'),

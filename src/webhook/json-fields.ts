@@ -2,7 +2,7 @@
  * Reads a review as Go does: null is absent, unknown keys are ignored, a wrong type is an error. These run for every
  * field of every review, where a schema library's copying shows in the profile.
  */
-import { parseJson } from '../support/json.js';
+import { countKeysOfWidest, parseJson } from '../support/json.js';
 import { CodedError } from '../support/errors.js';
 
 /** The message names a field and never quotes a value, which could be a token. */
@@ -13,6 +13,8 @@ export class MalformedReview extends CodedError {
 export type JsonObject = Readonly<Record<string, unknown>>;
 
 const EMPTY: JsonObject = {};
+/** A key costs many times what a value does, in parsing and in every later step of a review. */
+const MAX_KEYS = 50_000;
 
 function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -56,6 +58,8 @@ export function openReview(
   kind: string,
   versions: readonly string[],
 ): { apiVersion: string; spec: JsonObject } {
+  if (body.length > MAX_KEYS && countKeysOfWidest(body) > MAX_KEYS)
+    throw new MalformedReview(`an object, such as spec.extra, has over ${MAX_KEYS} keys`);
   const json = parseJson(body);
   if (json === undefined) throw new MalformedReview('the body is not valid JSON');
   const review = object(json, 'the body');

@@ -5,6 +5,7 @@ import { Agent, request } from 'undici';
 import { afterEach, beforeAll, expect, test } from 'vitest';
 import { allow, authenticated } from '../../src/sdk/index.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
+import { countKeysOfWidest } from '../../src/support/json.js';
 import { accessReview as accessCodec } from '../../src/webhook/access-review.js';
 import { MalformedReview } from '../../src/webhook/json-fields.js';
 import { tokenReview as tokenCodec } from '../../src/webhook/token-review.js';
@@ -153,5 +154,17 @@ test('extra may have 50,000 keys, and no more', () => {
     return JSON.stringify({ apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', spec });
   };
   expect(accessCodec.decode(withKeys(50_000), '').request.user.extra.size).toBe(50_000);
-  expect(() => accessCodec.decode(withKeys(50_001), '')).toThrow('spec.extra has over 50000 keys');
+  expect(() => accessCodec.decode(withKeys(50_001), '')).toThrow('spec.extra, has over 50000 keys');
+});
+
+test('keys are counted as a parser would find them, whatever the strings hold', () => {
+  const text = fc.string({ unit: fc.constantFrom(...'a:{}"\\') });
+  const { value } = fc.letrec((tie) => ({
+    value: fc.oneof({ maxDepth: 3 }, text, fc.array(tie('value')), fc.dictionary(text, tie('value'))),
+  }));
+  const widest = (item) =>
+    typeof item === 'string'
+      ? 0
+      : Math.max(Array.isArray(item) ? 0 : Object.keys(item).length, ...Object.values(item).map(widest));
+  fc.assert(fc.property(value, (item) => countKeysOfWidest(JSON.stringify(item)) === widest(item)));
 });
