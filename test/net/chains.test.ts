@@ -10,7 +10,7 @@ import { TlsListener } from '../../src/net/tls-listener.js';
 import { servePlugin } from '../../src/sdk/serve.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
-import { kubernetes, prepareCluster } from '../support/cluster.js';
+import { prepareCluster } from '../support/cluster.js';
 import { run } from '../support/processes.js';
 import { askAsBridge, askAsKubectl, kubeconfigOf, startEcho } from './clients.js';
 import { CA, certify, LEAF, NAMES } from './pki.js';

@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import { toDotPath } from 'zod/v4/core';
 import { messageOf, UserError } from '../../support/errors.js';
 import type { YamlOptions } from '../../files/yaml-document.js';
