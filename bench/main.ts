@@ -71,7 +71,10 @@ await new Command('npm run bench --')
       if (chosen.length > 0 && !chosen.includes(name)) continue;
       const result = await measure(bench, flags);
       console.log(`\n## ${name}\n\n${result}`);
-      const marked = new RegExp(`(?<=<!-- ${name} -->)[^]*?(?=<!-- end -->)`);
+      // The page shows some sections once for each version of Node.
+      const marked = new RegExp(
+        `(?<=<!-- ${name}(?: on Node ${parseInt(process.versions.node)})? -->)[^]*?(?=<!-- end -->)`,
+      );
       if (flags.write)
         await writeFile(
           PAGE,
