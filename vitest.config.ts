@@ -1,26 +1,7 @@
 import { defineConfig } from 'vitest/config';
+import { filesOfTier } from './test/support/tiers.js';
 
-/** What `npm run test:quick` runs. These files need no program but Node, and take a few seconds each at most. */
-const QUICK = [
-  'client/transports',
-  'config/*',
-  'engine/*',
-  'files/{as-saved,nearest,worker,yaml}',
-  'kube/work-queue',
-  'offline/enrichment-lint',
-  'plugins/aws-iam/{files,mappings,token}',
-  'plugins/cedar/{decisions,policy-resource}',
-  'plugins/ldap/{lockout-guard,partial-results}',
-  'plugins/login/forges',
-  'plugins/oidc/{file,tokens}',
-  'plugins/static/*',
-  'plugins/webhook/*',
-  'proxy/parsers',
-  'sdk/{answers,serve}',
-  'webhook/reviews',
-].map((name) => `test/${name}.test.ts`);
-
-const COMMON = {
+export const COMMON = {
   setupFiles: ['test/support/setup.ts'],
   // No client may look for instance metadata, a real account, a proxy or a collector.
   env: {
@@ -34,22 +15,16 @@ const COMMON = {
   expect: { poll: { timeout: 30_000, interval: 25 } },
 };
 
+const BUILT = { globalSetup: ['test/support/build.ts'] };
+
 export default defineConfig({
   test: {
     // Kept out of the projects, where it would override --maxWorkers.
     maxWorkers: 2,
-    // Each file is in exactly one of the two.
     projects: [
-      { test: { ...COMMON, name: 'quick', include: QUICK } },
-      {
-        test: {
-          ...COMMON,
-          name: 'rest',
-          include: ['test/**/*.test.ts'],
-          exclude: QUICK,
-          globalSetup: ['test/support/install-toolsets.ts'],
-        },
-      },
+      { test: { ...COMMON, name: 'quick', include: filesOfTier('quick') } },
+      { test: { ...COMMON, ...BUILT, name: 'process', include: filesOfTier('process') } },
+      { test: { ...COMMON, ...BUILT, name: 'cluster', include: filesOfTier('cluster') } },
     ],
   },
 });

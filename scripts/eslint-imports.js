@@ -21,7 +21,7 @@ function importsOf(file) {
 }
 
 /** The files that lead from `from` to `goal`, or undefined if none do. */
-function findPath(from, goal, seen = new Set()) {
+export function findPath(from, goal, seen = new Set()) {
   if (from === goal) return [goal];
   if (seen.has(from)) return undefined;
   seen.add(from);

@@ -2,7 +2,8 @@ import { expect, test } from 'vitest';
 import { allow, PluginState } from '../../src/sdk/index.js';
 import { connectTo } from '../support/connect.js';
 import { never } from '../support/load.js';
-import { socketAddress, startPluginProcess, startRawPlugin, startSdkPlugin } from '../support/plugins.js';
+import { startPluginProcess } from '../support/plugin-processes.js';
+import { socketAddress, startRawPlugin, startSdkPlugin } from '../support/plugins.js';
 
 const named = (name, state) => startSdkPlugin({ state, authorize: () => allow(name) });
 const askMany = (ask, count) => Promise.all(Array.from({ length: count }, async () => (await ask('ann')).reason));

@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
-import { onePlugin, startBridge } from '../support/bridge.js';
+import { startBridge } from '../support/bridge.js';
+import { onePlugin } from '../support/local-bridge.js';
 import { startRawPlugin } from '../support/plugins.js';
 
 const ALLOW = { decision: 1 };

@@ -11,6 +11,8 @@ import { run, runCli } from '../support/processes.js';
 import { toolset } from '../support/toolsets.js';
 import { certificateFor, GOOD_TOKEN, startReferencePlugin } from './reference-plugin.js';
 
+const python = await toolset('python');
+
 const NO_VERDICT = { reason: 'confused' };
 const login = (change) => ({
   authenticate: (request, response) => response.outcome === 1 && { ...response, ...change(request) },
@@ -166,9 +168,9 @@ test('the command reports as JSON and JUnit, says why it skips, and exits 1 on a
 
   const read =
     'import sys, xml.etree.ElementTree as E; s = E.parse(sys.stdin).getroot(); print(len(s), s.find(".//failure").get("message"))';
-  expect(
-    (await run((await toolset('python'))('python3'), ['-c', read], { input: readFileSync(junit, 'utf8') })).stdout,
-  ).toBe(`${CHECKS.length + 1} ${cases}:1: <logs & "in">\n`);
+  expect((await run(python('python3'), ['-c', read], { input: readFileSync(junit, 'utf8') })).stdout).toBe(
+    `${CHECKS.length + 1} ${cases}:1: <logs & "in">\n`,
+  );
 });
 
 test('an address with no plugin behind it fails with a message that says so', async () => {

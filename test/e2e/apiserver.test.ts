@@ -1,9 +1,11 @@
+import { readFileSync } from 'node:fs';
 import { Agent, request } from 'undici';
 import { beforeAll, describe, expect, test } from 'vitest';
-import { readFileSync } from 'node:fs';
-import { onePlugin, TestBridge } from '../support/bridge.js';
+import { TestBridge } from '../support/bridge.js';
 import { kubernetes, startCluster } from '../support/cluster.js';
-import { socketAddress, startPluginProcess } from '../support/plugins.js';
+import { onePlugin } from '../support/local-bridge.js';
+import { startPluginProcess } from '../support/plugin-processes.js';
+import { socketAddress } from '../support/plugins.js';
 import { CLI } from '../support/processes.js';
 import { toolset } from '../support/toolsets.js';
 

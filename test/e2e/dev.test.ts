@@ -2,6 +2,10 @@ import { existsSync, statSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { onCleanup } from '../support/cleanup.js';
 import { CLI, run, start } from '../support/processes.js';
+import { putOnPath } from '../support/toolsets.js';
+
+await putOnPath('curl');
+await putOnPath('procps');
 
 /** Runs `dev`, pastes each command that it prints into a shell, and interrupts it. */
 async function tryDev(args) {

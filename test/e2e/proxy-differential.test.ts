@@ -1,11 +1,13 @@
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { abstain, authenticated, deny, noOpinion } from '../../src/sdk/index.js';
-import { onePlugin, TestBridge } from '../support/bridge.js';
+import { TestBridge } from '../support/bridge.js';
 import { startCluster } from '../support/cluster.js';
 import { generatedRequest } from '../support/generated-requests.js';
+import { onePlugin } from '../support/local-bridge.js';
 import { startSdkPlugin } from '../support/plugins.js';
-import { bearer, startProxyBefore } from '../support/proxy.js';
+import { startProxyBefore } from '../support/proxy-process.js';
+import { bearer } from '../support/proxy.js';
 
 describe('what the apiserver makes of a proxied request', () => {
   let proxy;

@@ -16,7 +16,8 @@ import { FAKE_NODE_FLAGS, startFakeNode } from '../support/fake-node.js';
 import { auditLog } from '../support/kube.js';
 import { underLoad } from '../support/load.js';
 import { run, runCli, start } from '../support/processes.js';
-import { bearer, startProxyBefore } from '../support/proxy.js';
+import { startProxyBefore } from '../support/proxy-process.js';
+import { bearer } from '../support/proxy.js';
 import { toolset } from '../support/toolsets.js';
 
 const helm = await toolset('helm');

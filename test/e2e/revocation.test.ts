@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
-import { onePlugin, TestBridge } from '../support/bridge.js';
+import { TestBridge } from '../support/bridge.js';
 import { startCluster } from '../support/cluster.js';
-import { serveStatic } from '../support/plugins.js';
+import { onePlugin } from '../support/local-bridge.js';
+import { serveStatic } from '../support/plugin-processes.js';
 
 test("with the apiserver's cache off and ours on, a removed permission stops working", async () => {
   const rules = [{ effect: 'allow', users: ['ann'], verbs: ['list'], apiGroups: [''], resources: ['pods'] }];

@@ -1,8 +1,8 @@
 import { expect, test, vi } from 'vitest';
 import { toExplanation } from '../../src/admin/explain.js';
 import { authenticated, enriched, PluginError, rejectUser } from '../../src/sdk/index.js';
-import { startBridge } from '../support/bridge.js';
 import { chainOver } from '../support/fake-chain.js';
+import { LocalBridge } from '../support/local-bridge.js';
 import { startSdkPlugin } from '../support/plugins.js';
 
 const ANN = { username: 'corp#ann', uid: '7', groups: ['own'], extra: { mail: ['a@x'], two: ['a', 'b'] } };
@@ -86,7 +86,7 @@ test('an enrichment is cached for its own time, and has a row in explain and a s
 
 test.each(['auto', 'unary'])('a remote enricher works with transport %s', async (transport) => {
   const { address } = await startSdkPlugin({ enrich: ({ lookup }) => enriched({ groups: [`of-${lookup}`] }) });
-  const bridge = await startBridge(
+  const bridge = await LocalBridge.launch(
     {
       plugins: {
         local: { builtin: 'static', config: { tokens: 'tokens.csv' } },

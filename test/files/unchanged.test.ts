@@ -1,6 +1,7 @@
 import { expect, test, vi } from 'vitest';
 import { requestReload } from '../../src/files/reloader.js';
 import { Worker } from '../../src/files/worker.js';
+import '../support/allow-processes.js';
 import { runBuiltin } from '../support/builtin.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
 

@@ -6,6 +6,7 @@ import { rulesJob } from '../../src/plugins/static/rule-file.js';
 import { tokensJob } from '../../src/plugins/static/tokens.js';
 import { TemporaryError, UserError } from '../../src/support/errors.js';
 import { TurnQueue } from '../../src/support/pacer.js';
+import '../support/allow-processes.js';
 
 async function run(worker, job, text, options = {}) {
   const items = [];

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { isMap, isSeq, LineCounter, parse, parseDocument, stringify } from 'yaml';
 import { loadSettings } from '../../src/files/settings-file.js';
 import { YamlFile } from '../../src/files/yaml-file.js';
+import '../support/allow-processes.js';
 
 const bomb = (levels) =>
   Array.from({ length: levels }, (_, n) => `k${n}: &k${n} [${Array(10).fill(n ? `*k${n - 1}` : 'x')}]`).join('\n');

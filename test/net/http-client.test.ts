@@ -1,5 +1,4 @@
 import { brotliCompressSync, deflateSync, gzipSync } from 'node:zlib';
-import { ESLint } from 'eslint';
 import { expect, test } from 'vitest';
 import { HttpClient } from '../../src/net/http-client.js';
 import { onCleanup } from '../support/cleanup.js';
@@ -56,24 +55,4 @@ test('the time limit covers the wait for a connection, and abort() fails those w
   client.abort();
   expect((await open).map(({ reason }) => reason.message).join()).toMatch(/withdrawn.*withdrawn/);
   expect(times.length).toBe(1);
-});
-
-test('the linter refuses a client that is made outside net/', async () => {
-  const lines = [
-    "import { connect } from 'node:tls';",
-    "import https from 'https';",
-    "import { request } from 'node:http';",
-    "import * as http2 from 'node:http2';",
-    "import { Agent } from 'undici';",
-    "await import('node:https');",
-    "await fetch('');",
-    'credentials.createSsl();',
-  ];
-  const text = [...lines, "import { createServer, type Server } from 'node:http';"].join('\n');
-  const refusedLines = async (filePath) => {
-    const [{ messages }] = await new ESLint().lintText(text, { filePath });
-    return [...new Set(messages.filter(({ message }) => message.includes('from net/')).map(({ line }) => line))];
-  };
-  expect(await refusedLines('src/admin/server.ts')).toEqual(lines.map((_, index) => index + 1));
-  expect(await refusedLines('src/net/listen.ts')).toEqual([]);
 });

@@ -3,6 +3,9 @@ import { execFileSync } from 'node:child_process';
 import { createPublicKey, generateKeyPairSync } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { putOnPath } from '../support/toolsets.js';
+
+await putOnPath('openssl');
 
 export const CA = ['basicConstraints=critical,CA:TRUE', 'keyUsage=keyCertSign'];
 export const NAMES = 'subjectAltName=DNS:api.corp.example';

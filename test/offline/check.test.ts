@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { onePlugin, TestBridge } from '../support/bridge.js';
 import { BRIDGE_USER } from '../../src/setup/exemptions.js';
+import { TestBridge } from '../support/bridge.js';
+import { onePlugin } from '../support/local-bridge.js';
 
 const STATIC = { builtin: 'static', config: { tokens: 'tokens.csv', rules: 'rules.yaml' } };
 

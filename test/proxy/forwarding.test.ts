@@ -5,11 +5,10 @@ import { describe, expect, test } from 'vitest';
 import { abstain, allow, authenticated, noOpinion, PluginError, PluginState } from '../../src/sdk/index.js';
 import { keyPairFiles } from '../../src/setup/init.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
-import { onePlugin } from '../support/bridge.js';
 import { onCleanup } from '../support/cleanup.js';
-import { startOtlpReceiver } from '../support/otlp.js';
+import { onePlugin } from '../support/local-bridge.js';
 import { startSdkPlugin } from '../support/plugins.js';
-import { bearer, startProxyBeforeMock, TestProxy } from '../support/proxy.js';
+import { bearer, startProxyBeforeMock, SWITCHED, TestProxy, upgradeTo } from '../support/proxy.js';
 
 const ANN = { headers: bearer('ann') };
 const PODS = '/api/v1/pods';
@@ -18,9 +17,6 @@ const NO_SECRETS = {
     rules: [{ effect: 'deny', users: ['ann'], verbs: ['*'], apiGroups: [''], resources: ['secrets'], reason: 'no' }],
   },
 };
-const upgradeTo = (protocol, more = '') =>
-  `GET /api/v1/namespaces/a/pods/b/exec HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer ann\r\nConnection: Upgrade\r\nUpgrade: ${protocol}\r\n\r\n${more}`;
-const SWITCHED = 'HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n';
 const holdOpen = (_, response) => response.flushHeaders();
 const pollCode = (proxy, options = ANN) => expect.poll(async () => (await proxy.send(PODS, options)).code);
 
@@ -174,7 +170,7 @@ test("the apiserver's refusal to impersonate reaches the user and the log", asyn
   const message = 'groups "system:masters" is forbidden: denied by user-impersonation-limitation';
   upstream.handle = (_, response) => response.writeHead(403).end(JSON.stringify({ kind: 'Status', message }));
   expect(await proxy.send(PODS, ANN)).toMatchObject({ code: 403, json: { message } });
-  await expect.poll(() => proxy.child.output).toContain('user-impersonation-limitation');
+  await expect.poll(() => proxy.output).toContain('user-impersonation-limitation');
 });
 
 test('bytes after an upgrade go nowhere unless the apiserver agrees, and only to the protocols of Kubernetes', async () => {
@@ -302,44 +298,4 @@ test('slow and idle clients are dropped, while a quiet watch is pinged and stays
   ];
   await Promise.all([pinged, ...peers.map(({ closed }) => closed)]);
   expect(watches.map(({ stream }) => stream.destroyed)).toEqual([false, false]);
-});
-
-test('on SIGTERM it turns not ready, finishes ordinary requests, and then ends its streams', async () => {
-  const { proxy, upstream } = await startProxyBeforeMock();
-  let finish;
-  upstream.handle = (request, response) =>
-    request.url === PODS ? (finish = () => response.end('done')) : response.flushHeaders();
-  upstream.upgrade = (_, socket) => socket.write(SWITCHED);
-  const [watch, tunnel, slow] = [
-    await proxy.stream2(`${PODS}?watch=1`, ANN),
-    await proxy.raw(upgradeTo('websocket')),
-    proxy.send(PODS, ANN),
-  ];
-  await expect.poll(() => finish && tunnel.received).toContain('101');
-  const exited = proxy.child.stop('SIGTERM');
-  await expect.poll(async () => (await proxy.probe('/readyz')).code).toBe(503);
-  expect([watch.stream.destroyed, tunnel.socket.destroyed]).toEqual([false, false]);
-  finish();
-  expect([(await slow).text, await exited]).toEqual(['done', 0]);
-});
-
-test('the trace has a span for each question, and continues into the apiserver', async () => {
-  const { spans, env } = await startOtlpReceiver();
-  const { proxy, upstream } = await startProxyBeforeMock({ env });
-  await proxy.send(PODS, ANN);
-  await proxy.child.stop('SIGTERM');
-  const root = spans.find(({ name }) => name === 'ProxyRequest');
-  expect(upstream.requests[0].headers.traceparent).toBe(`00-${root.traceId}-${root.spanId}-01`);
-  expect(spans.filter(({ parentSpanId }) => parentSpanId === root.spanId).map(({ name }) => name)).toEqual([
-    'TokenReview',
-    'SubjectAccessReview',
-  ]);
-});
-
-test('check says that an allow grants nothing here', async () => {
-  const { proxy } = await startProxyBeforeMock();
-  expect(await proxy.command('check')).toMatchObject({
-    status: 0,
-    stdout: expect.stringContaining('an allow grants nothing'),
-  });
 });

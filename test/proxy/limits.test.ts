@@ -1,10 +1,9 @@
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { connect } from 'node:http2';
 import { expect, test } from 'vitest';
 import { abstain, authenticated, noOpinion } from '../../src/sdk/index.js';
-import { onePlugin } from '../support/bridge.js';
 import { onCleanup } from '../support/cleanup.js';
+import { onePlugin } from '../support/local-bridge.js';
 import { startSdkPlugin } from '../support/plugins.js';
 import { bearer, startProxyBeforeMock } from '../support/proxy.js';
 
@@ -104,15 +103,4 @@ test('refusals that a source leaves unread are limited too', async () => {
   const { proxy } = await startProxyBeforeMock({ config: { proxy: { limits: { requestsPerSource: 1 } } } });
   const codes = await sendUnread(proxy, 131, { 'x-large': Array(2).fill('x'.repeat(62_000)) });
   expect(codes).toEqual([401, ...Array(128).fill(429), 'reset', 'reset']);
-});
-
-test('the headers of answered requests do not pile up in memory', async () => {
-  const { proxy } = await startProxyBeforeMock();
-  const pid = proxy.child.process.pid;
-  const residentMib = () => Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
-  const before = residentMib();
-  const headers = { 'x-large': Array(3).fill('a'.repeat(62_000)) };
-  for (let sent = 0; sent < 1200; sent++) await proxy.send(PODS, { headers });
-  // They come to 213 MiB.
-  expect(residentMib() - before).toBeLessThan(140);
 });

@@ -1,9 +1,11 @@
 import { connect } from 'node:tls';
 import { expect, test } from 'vitest';
 import { abstain, allow, authenticated } from '../../src/sdk/index.js';
-import { onePlugin, startBridge } from '../support/bridge.js';
+import { startBridge } from '../support/bridge.js';
 import { underLoad } from '../support/load.js';
-import { socketAddress, startPluginProcess, startSdkPlugin } from '../support/plugins.js';
+import { onePlugin } from '../support/local-bridge.js';
+import { startPluginProcess } from '../support/plugin-processes.js';
+import { socketAddress, startSdkPlugin } from '../support/plugins.js';
 import { accessReview, tokenReview } from '../support/webhook-client.js';
 
 function gate() {

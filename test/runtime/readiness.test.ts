@@ -1,8 +1,10 @@
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
 import { allow, PluginState } from '../../src/sdk/index.js';
-import { onePlugin, startBridge } from '../support/bridge.js';
-import { socketAddress, startPluginProcess, startSdkPlugin } from '../support/plugins.js';
+import { startBridge } from '../support/bridge.js';
+import { onePlugin } from '../support/local-bridge.js';
+import { startPluginProcess } from '../support/plugin-processes.js';
+import { socketAddress, startSdkPlugin } from '../support/plugins.js';
 
 const PODS = { verb: 'get', resource: 'pods' };
 

@@ -4,9 +4,11 @@ import { expect, test } from 'vitest';
 import { allow, deny, PluginState } from '../../src/sdk/index.js';
 import { keyPairFiles } from '../../src/setup/init.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
-import { onePlugin, startBridge, TestBridge } from '../support/bridge.js';
+import { startBridge, TestBridge } from '../support/bridge.js';
 import { underLoad } from '../support/load.js';
-import { serveStatic, socketAddress, startSdkPlugin } from '../support/plugins.js';
+import { onePlugin } from '../support/local-bridge.js';
+import { serveStatic } from '../support/plugin-processes.js';
+import { socketAddress, startSdkPlugin } from '../support/plugins.js';
 import { WebhookClient } from '../support/webhook-client.js';
 
 const rules = (effect) =>

@@ -4,10 +4,12 @@ import { expect, test } from 'vitest';
 import { allow } from '../../src/sdk/index.js';
 import { keyPairFiles } from '../../src/setup/init.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
-import { onePlugin, startBridge, TestBridge } from '../support/bridge.js';
+import { startBridge, TestBridge } from '../support/bridge.js';
 import { never, underLoad } from '../support/load.js';
+import { onePlugin } from '../support/local-bridge.js';
 import { authenticationConfig, createKey, nowSeconds, startProvider } from '../support/oidc-provider.js';
-import { startSdkPlugin, startStatic } from '../support/plugins.js';
+import { startStatic } from '../support/plugin-processes.js';
+import { startSdkPlugin } from '../support/plugins.js';
 
 const EVERYTHING = { rules: [{ effect: 'allow', users: ['ann'], verbs: ['*'], apiGroups: ['*'], resources: ['*'] }] };
 const stranger = await createCa('plugins');

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { allow, authenticated, PluginError, PluginState } from '../../src/sdk/index.js';
-import { onePlugin, startBridge } from '../support/bridge.js';
+import { startBridge } from '../support/bridge.js';
+import { onePlugin } from '../support/local-bridge.js';
 import { startSdkPlugin } from '../support/plugins.js';
 
 const KEPT = { cacheForMs: 300_000 };

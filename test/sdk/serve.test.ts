@@ -2,7 +2,8 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import * as sdk from '../../src/sdk/index.js';
 import { connectTo } from '../support/connect.js';
-import { socketAddress, startPluginProcess, startSdkPlugin } from '../support/plugins.js';
+import { startPluginProcess } from '../support/plugin-processes.js';
+import { socketAddress, startSdkPlugin } from '../support/plugins.js';
 import { run } from '../support/processes.js';
 
 const plugin = { authorize: () => sdk.allow() };

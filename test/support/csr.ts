@@ -3,6 +3,9 @@ import { X509Certificate } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { tempDir } from './cleanup.js';
+import { putOnPath } from './toolsets.js';
+
+await putOnPath('openssl');
 
 const KEYS = {
   p224: ['ec', '-pkeyopt', 'ec_paramgen_curve:P-224'],

@@ -5,12 +5,13 @@ import { onCleanup } from './cleanup.js';
 import { run } from './processes.js';
 import { fromDebian } from './toolsets.js';
 
+const root = await fromDebian('root');
+
 /**
  * A root directory for programs whose paths are compiled in. `inRoot` turns a command into one that runs there. `dir`
  * is a scratch folder, which such a command knows as `home`.
  */
 export async function prepareDebianRoot() {
-  const root = await fromDebian('root');
   for (const folder of ['tmp', 'dev', 'run/samba', 'var/tmp']) mkdirSync(join(root, folder), { recursive: true });
   await writeFiles(root, {
     'etc/passwd': 'root:x:0:0::/:\nnobody:x:65534:65534::/:\n',

@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { PassThrough, Writable } from 'node:stream';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
+import './allow-processes.js';
 import { onCleanup, tempDir } from './cleanup.js';
 import { serveOnLoopback } from './http-server.js';
 

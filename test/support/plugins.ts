@@ -1,10 +1,8 @@
 import { join } from 'node:path';
 import * as grpc from '@grpc/grpc-js';
-import { servePlugin } from '../../src/sdk/index.js';
 import { loadContract } from '../../src/conformance/proto-files.js';
-import { packageFile } from '../../src/support/package-files.js';
+import { servePlugin } from '../../src/sdk/index.js';
 import { onCleanup, tempDir } from './cleanup.js';
-import { CLI, startNode } from './processes.js';
 
 export const socketAddress = () => `unix://${join(tempDir(), 'plugin.sock')}`;
 
@@ -17,11 +15,6 @@ export async function startSdkPlugin(plugin, options = {}) {
   });
   onCleanup(() => server.close());
   return server;
-}
-
-/** Runs one of the programs in fixtures/ as a plugin process. */
-export function startPluginProcess(name, address, options) {
-  return startNode([packageFile('test/support/fixtures', `${name}.mjs`), address], options);
 }
 
 /** Serves grpc-js handlers, by service name, with nothing of the SDK in between. */
@@ -39,17 +32,4 @@ export async function startRawPlugin(
   );
   onCleanup(() => server.forceShutdown());
   return { address, server };
-}
-
-/** Starts `plugin serve static` on the files in a bridge's folder. */
-export async function startStatic(bridge, ...flags) {
-  await bridge.write({ 'static.yaml': { tokens: 'tokens.csv', rules: 'rules.yaml' } });
-  return startNode([CLI, 'plugin', 'serve', 'static', '--config', join(bridge.dir, 'static.yaml'), ...flags]);
-}
-
-/** That plugin's entry for bridge.yaml. Unlike the built-in in process, it asks for caching. */
-export async function serveStatic(bridge) {
-  const endpoint = socketAddress();
-  await startStatic(bridge, '--listen', endpoint);
-  return { endpoint };
 }

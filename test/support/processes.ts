@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { Child } from '../../src/dev/child.js';
 import { packageFile } from '../../src/support/package-files.js';
+import './allow-processes.js';
 import { onCleanup } from './cleanup.js';
 
 export const CLI = packageFile('dist/src/cli/main.js');

@@ -9,20 +9,19 @@ import { freePort } from '../../src/net/listen.js';
 import { initProxy } from '../../src/setup/init.js';
 import { renderKubeconfig } from '../../src/setup/kubeconfig.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
-import { TestBridge } from './bridge.js';
 import { onCleanup, tempDir } from './cleanup.js';
 import { serveOnLoopback } from './http-server.js';
-import { run } from './processes.js';
+import { LocalBridge } from './local-bridge.js';
 
 export const STATIC = { builtin: 'static', config: { tokens: 'tokens.csv', rules: 'rules.yaml' } };
 export const bearer = (token) => ({ authorization: `Bearer ${token}` });
 
-/** `serve` on a folder that `init --proxy` wrote, with clients for each version of HTTP. */
-export class TestProxy extends TestBridge {
+/** A proxy on a folder that `init --proxy` wrote, with clients for each version of HTTP. */
+export class TestProxy extends LocalBridge {
   static async prepare() {
     const [dir, port, probePort] = [tempDir(), await freePort(), await freePort()];
     await initProxy({ dir, port, probePort, hosts: ['127.0.0.1'], force: false });
-    return new TestProxy({ dir, port, probePort, tls: { ca: readFileSync(join(dir, 'pki/ca.crt')) } });
+    return new this({ dir, port, probePort, tls: { ca: readFileSync(join(dir, 'pki/ca.crt')) } });
   }
 
   configure({ proxy, ...config } = {}) {
@@ -107,25 +106,6 @@ export class TestProxy extends TestBridge {
     });
     return join(this.dir, name);
   }
-
-  /** A function that runs kubectl through the proxy. */
-  async kubectl(program, token) {
-    const base = ['--kubeconfig', await this.kubeconfig(token), '--cache-dir', join(this.dir, 'cache')];
-    const argsOf = (args) => [...base, ...(Array.isArray(args) ? args : args.split(' '))];
-    return Object.assign((args, options) => run(program, argsOf(args), options), { argsOf });
-  }
-}
-
-/** A proxy before a real apiserver, as the service account of the shipped proxy-rbac.yaml. */
-export async function startProxyBefore(cluster, config = {}, files = {}) {
-  const proxy = await TestProxy.prepare();
-  await cluster.kubectl(['apply', '-f', join(proxy.dir, 'proxy-rbac.yaml')]);
-  const token = (await cluster.kubectl('create token proxy -n kube-auth-bridge')).trim();
-  await proxy.write({ ...files, 'upstream.kubeconfig': readFileSync(await cluster.kubeconfig({ token }), 'utf8') });
-  await proxy.configure(config);
-  await proxy.start();
-  await proxy.ready();
-  return proxy;
 }
 
 /** A proxy before a server that records what it gets, and answers as `upstream.handle` says. The token "ann" logs in. */
@@ -134,6 +114,7 @@ export async function startProxyBeforeMock({
   files = {},
   user = { tokenFile: 'proxy.token' },
   env = {},
+  kind = TestProxy,
 } = {}) {
   const ca = await createCa('cluster');
   const upstream = {
@@ -158,7 +139,7 @@ export async function startProxyBeforeMock({
       socket.on('error', () => undefined),
     );
   });
-  const proxy = await TestProxy.prepare();
+  const proxy = await kind.prepare();
   await proxy.write({
     'cluster.crt': ca.cert,
     'proxy.token': 'token-a',
@@ -175,3 +156,7 @@ export async function startProxyBeforeMock({
   await proxy.start(env);
   return { proxy, upstream: Object.assign(upstream, { server }) };
 }
+
+export const upgradeTo = (protocol, more = '') =>
+  `GET /api/v1/namespaces/a/pods/b/exec HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer ann\r\nConnection: Upgrade\r\nUpgrade: ${protocol}\r\n\r\n${more}`;
+export const SWITCHED = 'HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n';

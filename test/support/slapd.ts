@@ -9,6 +9,8 @@ import { librariesIn } from './debian.js';
 import { run, start } from './processes.js';
 import { fromDebian } from './toolsets.js';
 
+const root = await fromDebian('servers');
+
 export const ldapToken = (credentials) => Buffer.from(credentials).toString('base64');
 export const personDn = (uid) => `uid=${uid},ou=people,o=t`;
 export const groupDn = (cn) => `cn=${cn},ou=groups,o=t`;
@@ -46,7 +48,6 @@ const toLdif = (entry) =>
 
 /** A real OpenLDAP on free loopback ports. It accepts binds with no password, and locks an account after three wrong ones. */
 export async function startSlapd(entries, { sizeLimit = 'size.soft=500 size.hard=500 size.prtotal=unlimited' } = {}) {
-  const root = await fromDebian('servers');
   const slapd = join(root, 'usr/sbin/slapd');
   const [dir, port, securePort] = [tempDir(), await freePort(), await freePort()];
   const where = { cwd: dir, env: librariesIn(root) };

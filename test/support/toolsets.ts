@@ -1,5 +1,10 @@
 /** The one list of the programs that tests need. No test is skipped: a program that cannot be had is a failure. */
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { delimiter, dirname } from 'node:path';
+import { vi } from 'vitest';
 import { findPrograms, KUBERNETES } from '../../src/dev/programs.js';
+import './allow-processes.js';
 import { unpackDebian } from './debian.js';
 
 /** From PATH if they are there, and otherwise from conda-forge. */
@@ -12,8 +17,9 @@ export const TOOLSETS = {
   helm: { programs: ['helm'], packages: ['kubernetes-helm=3.15.1'] },
   clients: { programs: ['grpcurl', 'actionlint'], packages: ['grpcurl=1.9.3', 'actionlint=1.7.12'] },
   aws: { programs: ['aws'], packages: ['awscli=2.36.47'] },
-  // Tests and the commands in the docs call these by name.
-  everyday: { programs: ['curl', 'openssl', 'pgrep', 'ps'], packages: ['curl', 'openssl=3', 'procps-ng'] },
+  curl: { programs: ['curl'], packages: ['curl'] },
+  openssl: { programs: ['openssl'], packages: ['openssl=3'] },
+  procps: { programs: ['pgrep', 'ps'], packages: ['procps-ng'] },
 };
 
 /** conda-forge has none of these, or has them without the program that tests need. */
@@ -42,8 +48,27 @@ export const DEBIAN_SETS = {
   },
 };
 
-/** A function from a program's name to its path. */
-export const toolset = (name) => findPrograms(TOOLSETS[name], console.log);
+/** Test files run side by side, and must not install into one folder at once. The kernel frees a dead holder's socket. */
+async function inTurn(name, action) {
+  const lock = await vi.waitFor(
+    async () => {
+      const server = createServer().listen(`\0kube-auth-bridge-toolset-${name}`);
+      await once(server, 'listening');
+      return server;
+    },
+    { timeout: 900_000 },
+  );
+  return action().finally(() => lock.close());
+}
+
+/** A function from a program's name to its path. The first test to ask for a set installs it. */
+export const toolset = (name) => inTurn(name, () => findPrograms(TOOLSETS[name], console.log));
+
+/** For programs that a test, or a command from the docs, calls by name. */
+export async function putOnPath(name) {
+  const find = await toolset(name);
+  process.env.PATH += `${delimiter}${dirname(find(TOOLSETS[name].programs[0]))}`;
+}
 
 /** The folder that holds these packages' files. */
-export const fromDebian = (name) => unpackDebian(DEBIAN_SETS[name], console.log);
+export const fromDebian = (name) => inTurn(name, () => unpackDebian(DEBIAN_SETS[name], console.log));

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { vi } from 'vitest';
+import './allow-processes.js';
 import { onCleanup } from './cleanup.js';
 
 function readProc(path) {

@@ -2,9 +2,10 @@ import { closeSync, constants, mkdirSync, openSync, readFileSync, readSync, rena
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { authenticated, deny, noOpinion } from '../../src/sdk/index.js';
-import { onePlugin, startBridge, TestBridge } from '../support/bridge.js';
+import { startBridge, TestBridge } from '../support/bridge.js';
 import { onCleanup } from '../support/cleanup.js';
 import { never } from '../support/load.js';
+import { onePlugin } from '../support/local-bridge.js';
 import { startSdkPlugin } from '../support/plugins.js';
 import { CLI, run, start } from '../support/processes.js';
 import { accessReview } from '../support/webhook-client.js';

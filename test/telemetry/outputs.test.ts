@@ -1,15 +1,18 @@
 import { closeSync, constants, openSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { LineSink } from '../../src/support/line-sink.js';
 import { allow, deny, noOpinion, PluginState } from '../../src/sdk/index.js';
-import { onePlugin, startBridge, TestBridge } from '../support/bridge.js';
+import { LineSink } from '../../src/support/line-sink.js';
+import { startBridge, TestBridge } from '../support/bridge.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
+import { onePlugin } from '../support/local-bridge.js';
 import { startOtlpReceiver } from '../support/otlp.js';
 import { startRawPlugin, startSdkPlugin } from '../support/plugins.js';
 import { run } from '../support/processes.js';
 import { fromDebian } from '../support/toolsets.js';
 import { tokenReview } from '../support/webhook-client.js';
+
+const promtool = `${await fromDebian('servers')}/usr/bin/promtool`;
 
 const ANSWERS = { ann: allow('fine'), bob: deny('not "bob"'), cy: noOpinion() };
 
@@ -81,7 +84,6 @@ test('in a burst past the buffer, each line is either written whole or counted a
 });
 
 test('promtool accepts the metrics, which hold no text from a request', async () => {
-  const promtool = `${await fromDebian('servers')}/usr/bin/promtool`;
   const bridge = await decideAll({});
   await bridge.post('/authorize', 'junk');
   const { text } = await bridge.probe('/metrics');

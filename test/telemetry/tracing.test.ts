@@ -6,12 +6,14 @@ import { expect, test } from 'vitest';
 import { listen } from '../../src/net/listen.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { writeFiles } from '../../src/setup/write-files.js';
-import { onePlugin, startBridge } from '../support/bridge.js';
+import { startBridge } from '../support/bridge.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
 import { startHttpServer } from '../support/http-server.js';
 import { never } from '../support/load.js';
+import { onePlugin } from '../support/local-bridge.js';
 import { startOtlpReceiver } from '../support/otlp.js';
-import { socketAddress, startPluginProcess } from '../support/plugins.js';
+import { startPluginProcess } from '../support/plugin-processes.js';
+import { socketAddress } from '../support/plugins.js';
 import { accessReview } from '../support/webhook-client.js';
 
 const EMPTY = { plugins: {}, authorization: [] };

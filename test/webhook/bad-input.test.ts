@@ -9,8 +9,9 @@ import { countKeysOfWidest } from '../../src/support/json.js';
 import { accessReview as accessCodec } from '../../src/webhook/access-review.js';
 import { MalformedReview } from '../../src/webhook/json-fields.js';
 import { tokenReview as tokenCodec } from '../../src/webhook/token-review.js';
-import { onePlugin, startBridge } from '../support/bridge.js';
+import { startBridge } from '../support/bridge.js';
 import { onCleanup } from '../support/cleanup.js';
+import { onePlugin } from '../support/local-bridge.js';
 import { startSdkPlugin } from '../support/plugins.js';
 import { accessReview, tokenReview, WebhookClient } from '../support/webhook-client.js';
 

@@ -1,4 +1,5 @@
 import { Decision } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
+import '../../support/allow-processes.js';
 import { runBuiltin } from '../../support/builtin.js';
 
 const WORDS = {

@@ -6,6 +6,7 @@ import { compile } from '../../../src/plugins/cedar/compile.js';
 import { withCedar } from '../../../src/plugins/cedar/engine.js';
 import { shapeOf } from '../../../src/plugins/cedar/shape.js';
 import { packageFile } from '../../../src/support/package-files.js';
+import '../../support/allow-processes.js';
 
 const schema = readFileSync(packageFile('schemas', 'k8s-authorization.cedarschema'), 'utf8');
 const name = fc.constantFrom('a', 'b', 'get', 'name', 'a b', 'x:@./-', '10.0.0.1', 'slot_0', '', 'аb', '\\x61', '// a');

@@ -1,4 +1,4 @@
-import { constants, closeSync, openSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { closeSync, constants, openSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { freePort } from '../../../src/net/listen.js';
@@ -6,7 +6,8 @@ import { renderKubeconfig } from '../../../src/setup/kubeconfig.js';
 import { TestBridge } from '../../support/bridge.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { underLoad } from '../../support/load.js';
-import { socketAddress, startPluginProcess } from '../../support/plugins.js';
+import { startPluginProcess } from '../../support/plugin-processes.js';
+import { socketAddress } from '../../support/plugins.js';
 import { run } from '../../support/processes.js';
 import { WebhookClient } from '../../support/webhook-client.js';
 import { askProxy, askWebhook, startUpstream } from './fronts.js';
