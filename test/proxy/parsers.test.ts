@@ -12,6 +12,8 @@ import { fieldSelector, generatedRequest, labelSelector } from '../support/gener
 
 const junk = fc.string({ unit: 'binary' });
 
+const name = fc.stringMatching(/^x[a-z0-9.-]{0,12}$/);
+
 /** The result, or undefined for a refusal. Any other error fails the test. */
 function unlessRefused(action) {
   try {
@@ -38,6 +40,25 @@ test('any target is refused, or is one kind of request whose parts hide no furth
     { numRuns: 5000 },
   ));
 
+test('the URL of any object is accepted, and reads back as its parts', () => {
+  const parts = fc.record({
+    apiGroup: fc.oneof(fc.constant(''), name),
+    namespace: fc.oneof(fc.constant(''), name),
+    resource: name,
+    name,
+    subresource: fc.constantFrom('', 'status', 'log'),
+  });
+  const methods = fc.constantFrom(['GET', 'get'], ['PUT', 'update'], ['PATCH', 'patch'], ['DELETE', 'delete']);
+  fc.assert(
+    fc.property(parts, methods, (expected, [method, verb]) => {
+      const root = expected.apiGroup ? `/apis/${expected.apiGroup}/v1` : '/api/v1';
+      const scope = expected.namespace && `/namespaces/${expected.namespace}`;
+      const target = `${root}${scope}/${expected.resource}/${expected.name}/${expected.subresource}`;
+      expect(parseTarget(method, target).resource).toMatchObject({ ...expected, verb });
+    }),
+  );
+});
+
 const LABEL_FORMS = {
   Exists: (key) => key,
   DoesNotExist: (key) => `!${key}`,
@@ -61,6 +82,31 @@ test.each([
   ),
 );
 
+test.each([
+  ['label', parseLabelSelector, printLabels],
+  ['field', parseFieldSelector, printFields],
+])('any plain %s selector is accepted, and reads back', (_, parse, print) => {
+  const word = fc.stringMatching(/^x[a-z0-9]{0,8}$/);
+  const requirement = fc.record({ key: word, operator: fc.constantFrom('In', 'NotIn'), values: fc.tuple(word) });
+  fc.assert(fc.property(requirement, (expected) => void expect(parse(print(expected))).toEqual([expected])));
+});
+
+test('any identity of printable names is accepted, and survives its headers', () => {
+  const printable = fc.string({ unit: 'grapheme', maxLength: 8 }).map((text) => `<${text}>`);
+  const values = fc.array(printable, { minLength: 1, maxLength: 2 });
+  const identity = fc.record({
+    username: printable,
+    uid: printable,
+    groups: values,
+    extra: fc.dictionary(printable, values, { maxKeys: 2 }),
+  });
+  fc.assert(
+    fc.property(identity.map(toUserInfo), (user) => {
+      expect(fromIdentityHeaders(toIdentityHeaders(user))).toEqual(user);
+    }),
+  );
+});
+
 test('an identity is refused, or survives its headers', () => {
   const identity = fc.record({
     username: junk,
@@ -74,6 +120,20 @@ test('an identity is refused, or survives its headers', () => {
       if (headers) expect(fromIdentityHeaders(headers)).toEqual(user);
     }),
     { numRuns: 2000 },
+  );
+});
+
+test('any SelfSubjectAccessReview of a resource is accepted, as JSON and as protobuf', () => {
+  const field = (number, bytes) => Buffer.concat([Buffer.from([(number << 3) | 2, bytes.length]), Buffer.from(bytes)]);
+  fc.assert(
+    fc.property(name, name, name, (namespace, verb, resource) => {
+      const json = Buffer.from(JSON.stringify({ spec: { resourceAttributes: { namespace, verb, resource } } }));
+      const attributes = Buffer.concat([field(1, namespace), field(2, verb), field(5, resource)]);
+      const protobuf = Buffer.concat([Buffer.from('k8s\0'), field(2, field(2, field(1, attributes)))]);
+      for (const body of [json, protobuf]) {
+        expect(parseSelfReview(body).attributes.resource).toMatchObject({ namespace, verb, resource });
+      }
+    }),
   );
 });
 
