@@ -4,47 +4,43 @@ import tseslint from 'typescript-eslint';
 import imports from './scripts/eslint-imports.js';
 
 const BASE = ['support', 'files', 'net', 'wire'];
+const CORE = [...BASE, 'review', 'workers', 'kubernetes/model'];
+const FRONT = [...CORE, 'engine', 'fronts', 'fronts/http', 'type config'];
 
 /** What each folder of src/ may import besides itself and gen/. docs/architecture.md gives each folder's job. */
 const DIRECTIONS = {
   support: [],
   wire: ['support'],
+  review: ['support', 'wire'],
   files: ['support'],
+  workers: ['support', 'files'],
   cel: ['support'],
   net: ['support', 'files'],
   sdk: BASE,
-  kube: BASE,
-  plugins: [...BASE, 'cel', 'kube', 'sdk'],
-  config: [...BASE, 'plugins', 'sdk'],
-  conformance: [...BASE, 'client', 'config', 'sdk'],
-  client: [...BASE, 'type plugins'],
-  engine: ['support', 'wire', 'client', 'type config'],
-  telemetry: [...BASE, 'type config', 'type engine'],
-  webhook: [...BASE, 'engine', 'type config'],
-  proxy: [...BASE, 'engine', 'type config'],
-  admin: [...BASE, 'type engine', 'telemetry'],
-  signing: [...BASE, 'engine', 'kube', 'type client', 'type config'],
-  runtime: [
-    ...BASE,
-    'admin',
-    'client',
-    'config',
-    'engine',
-    'plugins',
-    'proxy',
-    'setup',
-    'signing',
-    'telemetry',
-    'webhook',
-  ],
-  setup: [...BASE, 'config', 'engine'],
-  offline: [...BASE, 'cel', 'client', 'config', 'engine', 'plugins', 'runtime', 'sdk', 'setup'],
-  dev: [...BASE, 'runtime', 'setup'],
-  cli: [...BASE, 'config', 'conformance', 'dev', 'offline', 'plugins', 'runtime', 'sdk', 'setup'],
+  'kubernetes/model': ['support', 'cel', 'review'],
+  'kubernetes/client': CORE,
+  plugins: [...CORE, 'cel', 'kubernetes/client', 'sdk'],
+  config: [...CORE, 'plugins', 'sdk'],
+  conformance: [...CORE, 'client', 'config', 'sdk'],
+  client: [...BASE, 'review', 'type plugins'],
+  engine: ['support', 'wire', 'review', 'kubernetes/model', 'client', 'type config'],
+  telemetry: [...CORE, 'engine', 'type config'],
+  'fronts/http': BASE,
+  'fronts/webhook': [...FRONT, 'setup', 'telemetry'],
+  'fronts/proxy': [...FRONT, 'telemetry'],
+  'fronts/admin': [...FRONT, 'telemetry'],
+  // Only these files know both fronts. Everything else reaches a front through them.
+  fronts: [...FRONT, 'fronts/webhook', 'fronts/proxy'],
+  signing: [...CORE, 'engine', 'kubernetes/client', 'type client', 'type config'],
+  runtime: [...CORE, 'client', 'config', 'engine', 'fronts', 'fronts/admin', 'fronts/http', 'plugins', 'signing', 'telemetry'],
+  setup: [...CORE, 'config', 'engine', 'plugins'],
+  analysis: [...CORE, 'client', 'config', 'engine', 'fronts', 'plugins', 'runtime'],
+  dev: [...CORE, 'runtime', 'setup'],
+  cli: [...CORE, 'analysis', 'config', 'conformance', 'dev', 'fronts/admin', 'plugins', 'runtime', 'sdk', 'setup'],
 };
 
 const USE_NET =
-  'Use HttpClient, ApiServer, TlsListener or tlsConnectOptions from net/, which trust and proxy as Go does.';
+  'Use HttpClient, KubeconfigClient, TlsListener or tlsConnectOptions from net/, which trust and proxy as Go does.';
 const CLIENT_EXPORTS = ['default', 'request', 'get', 'Agent', 'globalAgent', 'ClientRequest', 'connect'];
 const NETWORK_MODULES = '^((node:)?(tls|https)|undici|node-fetch|axios|got|ws|@kubernetes.client-node)$';
 
@@ -93,11 +89,11 @@ export default defineConfig(
     },
   },
   {
-    files: ['src/engine/**'],
+    files: ['src/engine/**', 'src/kubernetes/model/**'],
     rules: {
       '@typescript-eslint/no-restricted-imports': [
         'error',
-        { patterns: [{ regex: '^node:(fs|net|tls|http|dns|child_process)', message: 'engine/ does no I/O.' }] },
+        { patterns: [{ regex: '^node:(fs|net|tls|http|dns|child_process)', message: 'This folder does no I/O.' }] },
       ],
     },
   },

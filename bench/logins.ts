@@ -11,8 +11,8 @@ import { freePort } from '../src/net/listen.js';
 import { loadBuiltin, type BuiltinName } from '../src/plugins/catalog.js';
 import { startBuiltin } from '../src/plugins/host.js';
 import { writeFiles } from '../src/setup/write-files.js';
+import { Cancellation } from '../src/support/cancellation.js';
 import { createLog } from '../src/support/log.js';
-import { Cancellation } from '../src/wire/cancellation.js';
 import { format, markdownTable, median, ratios, spread } from './figures.js';
 
 const [FEW, MANY] = [100, 1000];

@@ -2,13 +2,13 @@
 import { join } from 'node:path';
 import { loadConfig } from '../src/config/load.js';
 import type { Engine } from '../src/engine/engine.js';
+import { accessReview } from '../src/fronts/webhook/access-review.js';
+import { tokenReview } from '../src/fronts/webhook/token-review.js';
+import { createContext } from '../src/review/context.js';
 import { buildEngine } from '../src/runtime/build-engine.js';
 import { PluginPool } from '../src/runtime/plugin-pool.js';
 import { writeFiles } from '../src/setup/write-files.js';
-import { createContext } from '../src/wire/review-context.js';
 import { createLog } from '../src/support/log.js';
-import { accessReview } from '../src/webhook/access-review.js';
-import { tokenReview } from '../src/webhook/token-review.js';
 import { format, markdownTable, median, ratios, spread } from './figures.js';
 import { tokenFile, tokenOf, type Workbench } from './workbench.js';
 

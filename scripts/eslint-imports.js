@@ -59,30 +59,24 @@ const noCycle = {
 const direction = {
   meta: { schema: [{ type: 'object' }] },
   create(context) {
+    const [directions] = context.options;
     const partsOf = (file) => relative(context.cwd, file).split(sep);
+    const folderOf = ([, first, second]) => (`${first}/${second}` in directions ? `${first}/${second}` : first);
+    const builtinOf = ([, first, second, file]) => (first === 'plugins' && file ? second : undefined);
     const own = partsOf(context.filename);
-    const allowed = context.options[0][own[1]] ?? [];
+    const allowed = directions[folderOf(own)] ?? [];
     return onEachImport(context, (node, target) => {
-      const [root, folder, builtin, file] = partsOf(target);
-      if (root !== 'src') return;
-      if (
-        folder !== own[1] &&
-        !allowed.includes(folder) &&
-        !(node.importKind === 'type' && allowed.includes(`type ${folder}`))
-      ) {
-        context.report({ node, message: `${own[1]}/ may import only: ${allowed.join(', ')}. See eslint.config.js.` });
-      } else if (
-        folder === 'plugins' &&
-        own[1] === 'plugins' &&
-        file &&
-        own[3] &&
-        builtin !== own[2] &&
-        builtin !== 'login-support'
-      ) {
-        context.report({
-          node,
-          message: 'A built-in may not import another. Move what they share to plugins/ or plugins/login-support/.',
-        });
+      const other = partsOf(target);
+      if (other[0] !== 'src') return;
+      const folder = folderOf(other);
+      const isAllowedType = node.importKind === 'type' && allowed.includes(`type ${folder}`);
+      if (folder !== folderOf(own) && !allowed.includes(folder) && !isAllowedType) {
+        const message = `${folderOf(own)}/ may import only: ${allowed.join(', ')}. See eslint.config.js.`;
+        context.report({ node, message });
+      }
+      if (builtinOf(own) && ![undefined, builtinOf(own), 'login-support'].includes(builtinOf(other))) {
+        const message = 'A built-in may not import another. Move what they share to plugins/ or plugins/login-support/.';
+        context.report({ node, message });
       }
     });
   },

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { CheckOptions } from '../offline/check.js';
+import type { CheckOptions } from '../analysis/lint/check.js';
 import { addFrontOptions, atOption, configOption, outputOption, printReport, rbacOption } from './options.js';
 
 function parseAccount(text: string): CheckOptions['user'] {
@@ -25,8 +25,8 @@ export function addCheck(program: Command): void {
     .addOption(outputOption())
     .action(async (flags: CheckOptions & { output: string }) => {
       const [{ check }, { formatCheckReport }] = await Promise.all([
-        import('../offline/check.js'),
-        import('../offline/check-report.js'),
+        import('../analysis/lint/check.js'),
+        import('./check-report.js'),
       ]);
       const report = await check(flags);
       printReport(flags.output, report, formatCheckReport);

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { DiffOptions } from '../offline/diff.js';
+import type { DiffOptions } from '../analysis/replay/diff.js';
 import { counted } from '../support/text.js';
 import { addFrontOptions, configOption, outputOption, printReport, rbacOption } from './options.js';
 
@@ -31,7 +31,7 @@ export function addDiff(program: Command): void {
   addFrontOptions(command)
     .addOption(outputOption())
     .action(async (flags: DiffOptions & { output: string }) => {
-      const { diff, formatDiff } = await import('../offline/diff.js');
+      const { diff, formatDiff } = await import('../analysis/replay/diff.js');
       const onProgress = process.stderr.isTTY ? createProgress() : undefined;
       const report = await diff({ ...flags, onProgress }).finally(() => onProgress && process.stderr.write(CLEAR_LINE));
       printReport(flags.output, report, formatDiff);

@@ -5,22 +5,22 @@ import type { ExplainResponse } from '../../gen/es/kubeauth/admin/v1/admin_pb.js
 import { AuthorizeRequestSchema } from '../../gen/es/kubeauth/plugin/v1/authorizer_pb.js';
 import { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import { FrontModel, type FrontOptions } from '../analysis/front-model.js';
+import { loadRbac } from '../analysis/rbac-file.js';
+import { concludeFrom } from '../analysis/simulation.js';
 import { peekYaml } from '../files/peek-yaml.js';
 import { readText } from '../files/read.js';
+import { callAdmin } from '../fronts/admin/client.js';
 import {
   describeAttributes,
   hintOnSubresource,
   toAttributes,
   toAuthorizeRequest,
   type CanIOptions,
-} from '../offline/can-i.js';
-import { FrontModel, type FrontOptions } from '../offline/front-model.js';
-import { Rbac } from '../offline/rbac.js';
-import { concludeFrom } from '../offline/simulation.js';
-import { withImpliedChecks } from '../wire/api-target.js';
-import { withImplicitGroups } from '../wire/impersonation.js';
-import { RESULTS } from '../wire/results.js';
-import { callAdmin } from './admin-client.js';
+} from '../kubernetes/model/can-i.js';
+import { withImplicitGroups } from '../kubernetes/model/impersonation.js';
+import { withImpliedChecks } from '../kubernetes/model/target.js';
+import { RESULTS } from '../review/results.js';
 import { explanationToJson, formatExplanation } from './admin-reports.js';
 
 export interface ExplainOptions extends FrontOptions, Partial<CanIOptions> {
@@ -81,7 +81,7 @@ async function askBridge(
 }
 
 async function explainRequest(options: ExplainOptions, own: AuthorizeRequest): Promise<Explained> {
-  const rbac = options.rbac === undefined ? undefined : await Rbac.load(options.rbac);
+  const rbac = options.rbac === undefined ? undefined : await loadRbac(options.rbac);
   const front = await loadFront(options);
   const [request, answer] = await askBridge(options, front, own);
   const { verdict } = answer;

@@ -63,7 +63,7 @@ async function runUpdate(dir: string, flags: InitFlags): Promise<string> {
 }
 
 async function readLastReview(dir: string): ReturnType<RotationOptions['readLastReview']> {
-  const { callAdmin } = await import('./admin-client.js');
+  const { callAdmin } = await import('../fronts/admin/client.js');
   try {
     return await callAdmin({ config: join(dir, 'bridge.yaml') }, (admin) => admin.status({}));
   } catch (error) {

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, type Command } from 'commander';
-import type { LoginKubeconfigOptions } from './login-kubeconfig.js';
+import type { LoginKubeconfigOptions } from '../setup/login-kubeconfig.js';
 import { configOption, repeatable } from './options.js';
 
 function parseServer(text: string): string {
@@ -26,7 +26,7 @@ export function addKubeconfig(program: Command): void {
       'for other plugins: where users keep their token (default: PLUGIN.token, beside the kubeconfig)',
     )
     .action(async (flags: LoginKubeconfigOptions) => {
-      const { renderLoginKubeconfig } = await import('./login-kubeconfig.js');
+      const { renderLoginKubeconfig } = await import('../setup/login-kubeconfig.js');
       process.stdout.write(await renderLoginKubeconfig(flags));
     });
 }

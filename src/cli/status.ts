@@ -14,7 +14,7 @@ export function addStatus(program: Command): void {
     .addOption(outputOption())
     .action(async (flags: { config: string; socket?: string; output: string; strict?: true }) => {
       const [{ callAdmin }, { formatStatus }] = await Promise.all([
-        import('./admin-client.js'),
+        import('../fronts/admin/client.js'),
         import('./admin-reports.js'),
       ]);
       const status = await callAdmin(flags, (admin) => admin.status({}));

@@ -1,9 +1,9 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import type { ListedToken, TokenStore } from '../setup/token-store.js';
 import { parseDurationMs } from '../support/duration.js';
 import { formatTable } from '../support/table.js';
 import { counted } from '../support/text.js';
 import { configOption, outputOption, printReport, repeatable } from './options.js';
-import type { ListedToken, TokenStore } from '../offline/token-store.js';
 
 const DAY_MS = 24 * 3_600_000;
 const MAX_TTL_MS = 3650 * DAY_MS;
@@ -38,7 +38,7 @@ function formatTokens(tokens: ListedToken[]): string {
 }
 
 async function openStore(flags: Flags): Promise<TokenStore> {
-  return (await import('../offline/token-store.js')).TokenStore.open(flags);
+  return (await import('../setup/token-store.js')).TokenStore.open(flags);
 }
 
 export function addToken(program: Command): void {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { WhoCanOptions } from '../offline/who-can.js';
+import type { WhoCanOptions } from '../analysis/who-can.js';
 import {
   addFrontOptions,
   addTargetOptions,
@@ -22,7 +22,7 @@ export function addWhoCan(program: Command): void {
   addFrontOptions(addTargetOptions(command))
     .addOption(outputOption())
     .action(async (verb: string, resource: string, flags: WhoCanOptions & { output: string }) => {
-      const { whoCan, formatWhoCan } = await import('../offline/who-can.js');
+      const { whoCan, formatWhoCan } = await import('../analysis/who-can.js');
       printReport(flags.output, await whoCan(verb, resource, flags), formatWhoCan);
     });
 }

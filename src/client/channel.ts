@@ -1,10 +1,10 @@
 import { isIP } from 'node:net';
 import { Client, credentials, type ChannelOptions } from '@grpc/grpc-js';
-import { MAX_STREAM_MESSAGE_BYTES } from '../wire/methods.js';
 import { formatAddress, type Address } from '../net/address.js';
-import type { TlsPaths } from '../net/tls-files.js';
+import type { TlsPem } from '../net/tls-files.js';
 import { tlsConnectOptions } from '../net/tls-options.js';
 import { chainOf } from '../net/trust.js';
+import { MAX_STREAM_MESSAGE_BYTES } from '../wire/methods.js';
 
 export interface Target {
   /** A socket or an IP address, where the bridge has resolved a name. */
@@ -12,7 +12,7 @@ export interface Target {
   /** The name that the certificate must hold. */
   hostname: string;
   /** PEM text. */
-  tls: TlsPaths | undefined;
+  tls: TlsPem | undefined;
 }
 
 const OPTIONS: ChannelOptions = {

@@ -1,12 +1,12 @@
 import { lookup } from 'node:dns/promises';
 import { formatAddress, type Address } from '../net/address.js';
+import type { TlsPem } from '../net/tls-files.js';
 import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { pause } from '../support/retry.js';
-import type { TlsPaths } from '../net/tls-files.js';
+import { cleanText } from '../support/text.js';
 import type { Target } from './channel.js';
 import { Replica } from './replica.js';
-import { cleanText } from '../support/text.js';
 
 const RESOLVE_INTERVAL_MS = 5000;
 const RESOLVE_RETRY_MS = 500;
@@ -33,7 +33,7 @@ export class ReplicaSet {
   private readonly slots = new Map<string, { current: Replica; next?: Replica | undefined }>();
   /** Includes replicas that were replaced and still have open calls. */
   private readonly unfinished = new Set<Replica>();
-  private tls: TlsPaths | undefined;
+  private tls: TlsPem | undefined;
 
   constructor(private readonly options: ReplicaSetOptions) {
     options.signal.addEventListener('abort', () => {
@@ -42,7 +42,7 @@ export class ReplicaSet {
     });
   }
 
-  setTls(pem: TlsPaths): void {
+  setTls(pem: TlsPem): void {
     if (JSON.stringify(pem) === JSON.stringify(this.tls)) return;
     this.tls = pem;
     for (const replica of this.unfinished) replica.trustOnly(pem.ca);

@@ -3,17 +3,17 @@ import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeau
 import type { AuthorizeRequest, AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { EnrichRequest, EnrichResponse } from '../../gen/kubeauth/plugin/v1/enricher.js';
 import type { DescribeResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
-import type { Calls } from '../wire/calls.js';
-import { PluginError } from '../wire/status.js';
-import { methods } from '../wire/methods.js';
-import { Cancellation } from '../wire/cancellation.js';
+import { leadsTo, withdrawsTrust } from '../net/trust.js';
+import { Cancellation } from '../support/cancellation.js';
 import { cleanText } from '../support/text.js';
+import type { Calls } from '../wire/calls.js';
+import { methods } from '../wire/methods.js';
+import { PluginError } from '../wire/status.js';
+import type { OpenCalls } from './call-stream.js';
 import { openChannel, type Target } from './channel.js';
 import { checkHealth, type Health } from './health.js';
-import { RoleTransport, unaryCall } from './role-transport.js';
 import { RevisionWatch } from './revision-watch.js';
-import { leadsTo, withdrawsTrust } from '../net/trust.js';
-import type { OpenCalls } from './call-stream.js';
+import { RoleTransport, unaryCall } from './role-transport.js';
 
 const PROBE_INTERVAL_MS = 500;
 const RECOVERY_INTERVAL_MS = 100;

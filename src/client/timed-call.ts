@@ -1,9 +1,9 @@
-import { cleanText } from '../support/text.js';
+import type { ReviewContext } from '../review/context.js';
+import type { FailureCause } from '../review/results.js';
+import { Cancellation } from '../support/cancellation.js';
 import { messageOf } from '../support/errors.js';
+import { cleanText } from '../support/text.js';
 import type { Call } from '../wire/calls.js';
-import { Cancellation } from '../wire/cancellation.js';
-import type { FailureCause } from '../wire/results.js';
-import type { ReviewContext } from '../wire/review-context.js';
 import { PluginError, type FailureCode } from '../wire/status.js';
 
 /** A plugin's response, or why there is none. */

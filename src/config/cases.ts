@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
-import { RESULTS } from '../wire/results.js';
-import { toUserInfo } from '../sdk/answers.js';
 import { readText } from '../files/read.js';
 import { nonEmpty, strictObject } from '../files/schema.js';
 import { YamlFile } from '../files/yaml-file.js';
+import { RESULTS } from '../review/results.js';
+import { toUserInfo } from '../sdk/answers.js';
 
 const text = z.string().default('');
 const texts = z.array(z.string());

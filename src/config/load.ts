@@ -1,15 +1,15 @@
 import { dirname, resolve } from 'node:path';
-import type { ConfiguredBuiltin } from '../plugins/builtin.js';
-import { UserError } from '../support/errors.js';
 import { nearest } from '../files/nearest.js';
 import { readText } from '../files/read.js';
-import { loadSettings } from '../files/settings-file.js';
-import type { YamlFile } from '../files/yaml-file.js';
-import { loadBuiltin, type BuiltinName } from '../plugins/catalog.js';
-import { configSchema, type ConfigFile } from './schema.js';
-import type { Role } from '../wire/calls.js';
-import { SECTIONS } from '../wire/results.js';
 import { revisionOf } from '../files/revision.js';
+import type { YamlFile } from '../files/yaml-file.js';
+import type { ConfiguredBuiltin } from '../plugins/builtin.js';
+import { loadBuiltin, type BuiltinName } from '../plugins/catalog.js';
+import { SECTIONS } from '../review/results.js';
+import { UserError } from '../support/errors.js';
+import type { Role } from '../wire/calls.js';
+import { loadSettings } from '../workers/settings-file.js';
+import { configSchema, type ConfigFile } from './schema.js';
 
 export type PluginConfig = ConfigFile['plugins'][string] & { configured?: ConfiguredBuiltin | undefined };
 export type Config = Omit<ConfigFile, 'plugins'> & {

@@ -1,6 +1,6 @@
 /** The authorization requests among the samples, in a form that is easy to vary. */
 import * as z from 'zod';
-import { Skip, type Subject } from './check.js';
+import { Skip, type PluginUnderTest } from './check.js';
 
 const text = z.string().default('');
 const selector = z.array(z.object({ key: text, operator: text, values: z.array(z.string()) })).default([]);
@@ -28,16 +28,16 @@ export function vary(request: Access, change: Partial<Resource>): Access {
   return { ...request, resource: request.resource && { ...request.resource, ...change } };
 }
 
-export async function resultOf({ connection }: Subject, request: object): Promise<string> {
+export async function resultOf({ connection }: PluginUnderTest, request: object): Promise<string> {
   return (await connection.ask('authorize', request)).result;
 }
 
-export function accessSamples(subject: Subject): Access[] {
+export function accessSamples(subject: PluginUnderTest): Access[] {
   return subject.samples.authorize.map((sample) => accessSchema.parse(sample));
 }
 
 /** The samples that get this verdict. Without one there is nothing to vary. */
-export async function samplesWith(subject: Subject, verdict: 'allow' | 'deny'): Promise<Access[]> {
+export async function samplesWith(subject: PluginUnderTest, verdict: 'allow' | 'deny'): Promise<Access[]> {
   const found = [];
   for (const sample of accessSamples(subject)) if ((await resultOf(subject, sample)) === verdict) found.push(sample);
   if (found.length === 0)

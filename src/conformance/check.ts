@@ -1,12 +1,12 @@
 import { status as Status } from '@grpc/grpc-js';
 import type * as z from 'zod';
-import type { Connection, UnaryOptions } from './connection.js';
-import { ROLES, type Answer, type describeSchema, type Role } from './messages.js';
 import { CodedError } from '../support/errors.js';
 import { redact } from '../support/text.js';
+import type { Connection, UnaryOptions } from './connection.js';
+import { ROLES, type Answer, type describeSchema, type Role } from './messages.js';
 
 /** What the checks know about the plugin. */
-export interface Subject {
+export interface PluginUnderTest {
   connection: Connection;
   roles: readonly Role[];
   capabilities: z.infer<typeof describeSchema>['capabilities'];
@@ -24,7 +24,7 @@ export interface Check {
   /** The contract allows it, so it fails only a strict run. */
   isWarning?: boolean;
   /** Throws a Violation or a Skip. */
-  run(subject: Subject): Promise<void>;
+  run(subject: PluginUnderTest): Promise<void>;
 }
 
 export class Skip extends CodedError {
@@ -75,7 +75,7 @@ export function demand(holds: boolean | undefined, sent: unknown, received: unkn
 
 /** Asks, and demands one of the role's verdicts. */
 export async function verdictOf(
-  { connection }: Subject,
+  { connection }: PluginUnderTest,
   role: Role,
   request: object,
   options?: UnaryOptions,

@@ -1,5 +1,5 @@
 import { BatchStream } from './batch-stream.js';
-import type { Subject } from './check.js';
+import type { PluginUnderTest } from './check.js';
 import type { Latency } from './report.js';
 
 const CALLS = 100;
@@ -18,7 +18,12 @@ async function time(call: string, once: () => Promise<unknown>): Promise<Latency
 }
 
 /** Signers are left out: each call would issue a certificate. */
-export async function measureLatency({ connection, roles, samples, capabilities }: Subject): Promise<Latency[]> {
+export async function measureLatency({
+  connection,
+  roles,
+  samples,
+  capabilities,
+}: PluginUnderTest): Promise<Latency[]> {
   const measured: Latency[] = [];
   for (const role of roles) {
     if (role === 'sign') continue;

@@ -2,7 +2,7 @@ import { connectivityState, status as Status } from '@grpc/grpc-js';
 import { loadCases, type Case } from '../config/cases.js';
 import { UserError } from '../support/errors.js';
 import { cleanText } from '../support/text.js';
-import { asWarnings, demand, forRole, Skip, Violation, type Check, type Subject } from './check.js';
+import { asWarnings, demand, forRole, Skip, Violation, type Check, type PluginUnderTest } from './check.js';
 import { authenticateChecks } from './checks/authenticate.js';
 import { authorizeChecks } from './checks/authorize.js';
 import { callChecks } from './checks/calls.js';
@@ -77,7 +77,11 @@ function authorsCheck(testCase: Case, index: number): Check {
 }
 
 /** Finds the roles by calling each. The request to a signer is one that it must refuse. */
-async function discover(connection: Connection, address: string, samples: Subject['samples']): Promise<Subject> {
+async function discover(
+  connection: Connection,
+  address: string,
+  samples: PluginUnderTest['samples'],
+): Promise<PluginUnderTest> {
   await new Promise((resolve) => connection.client.waitForReady(Date.now() + CONNECT_MS, resolve));
   const probes: [Role, object][] = [
     ['authenticate', samples.authenticate[0]],
@@ -113,7 +117,7 @@ export async function findRoles(address: string): Promise<readonly Role[]> {
   }
 }
 
-async function runCheck(check: Check, subject: Subject, strict: boolean): Promise<CaseResult> {
+async function runCheck(check: Check, subject: PluginUnderTest, strict: boolean): Promise<CaseResult> {
   const started = Date.now();
   const result = (status: CaseResult['status'], detail?: string): CaseResult => ({
     id: check.id,

@@ -2,7 +2,7 @@ import 'reflect-metadata';
 import { randomBytes, randomUUID, webcrypto } from 'node:crypto';
 import { Pkcs10CertificateRequestGenerator, type Extension } from '@peculiar/x509';
 import type { Case } from '../config/cases.js';
-import type { Subject } from './check.js';
+import type { PluginUnderTest } from './check.js';
 
 export const USER = { username: 'conformance-user', uid: '1', groups: ['conformance', 'system:authenticated'] };
 export const GET_PODS = { verb: 'get', apiVersion: 'v1', resource: 'pods', namespace: 'default', name: 'web' };
@@ -51,7 +51,7 @@ export async function createSamples(
   cases: readonly Case[],
   signerName: string,
   lookups: readonly string[],
-): Promise<Subject['samples']> {
+): Promise<PluginUnderTest['samples']> {
   const own = (role: string): object[] =>
     cases.filter(({ question, expect }) => role in question && expect !== 'failure').map(caseRequest);
   return {

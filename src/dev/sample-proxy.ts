@@ -1,6 +1,6 @@
 import { join } from 'node:path';
+import { BRIDGE_USER } from '../kubernetes/model/exemptions.js';
 import { HttpClient } from '../net/http-client.js';
-import { BRIDGE_USER } from '../setup/exemptions.js';
 import { renderKubeconfig } from '../setup/kubeconfig.js';
 import { PROXY_RULES } from '../setup/proxy-manifests.js';
 import { writeFiles, type Files } from '../setup/write-files.js';

@@ -1,9 +1,9 @@
 import { Decision, type AuthorizeRequest, type AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { AuthorizationEntry } from '../config/schema.js';
+import { covers, fitsAny, reaches } from '../kubernetes/model/request-set.js';
 import type { Entry } from './chain.js';
-import type { PluginCaller } from './plugin-caller.js';
 import { failure, type Verdict } from './decision.js';
-import { covers, fitsAny, reaches } from '../wire/request-set.js';
+import type { PluginCaller } from './plugin-caller.js';
 
 const EFFECTS: Partial<Record<Decision, 'allow' | 'deny'>> = {
   [Decision.DECISION_ALLOW]: 'allow',

@@ -1,4 +1,4 @@
-import type { ReviewRole } from '../wire/results.js';
+import type { ReviewRole } from '../review/results.js';
 
 /** A limit on concurrent use. Nothing waits: what does not fit is refused. */
 export class Budget {

@@ -1,6 +1,6 @@
-import { defineCounter, defineHistogram, type Histogram, type Value } from '../support/metrics.js';
+import type { FailureCause } from '../review/results.js';
+import { defineCounter, defineHistogram, type Histogram, type NumberSeries } from '../support/metrics.js';
 import type { Role } from '../wire/calls.js';
-import type { FailureCause } from '../wire/results.js';
 
 const callDuration = defineHistogram<'plugin' | 'role'>(
   'plugin_call_duration_seconds',
@@ -17,13 +17,13 @@ const cacheLookups = defineCounter<'plugin' | 'role' | 'result'>(
 
 export interface CallMetrics {
   latency: Histogram;
-  lookups: Record<'hit' | 'shared' | 'miss', Value>;
+  lookups: Record<'hit' | 'shared' | 'miss', NumberSeries>;
   countFailure(cause: FailureCause): void;
 }
 
 /** The series of one role of one plugin, looked up once so that a call does not have to. */
 export function createCallMetrics(plugin: string, role: Role): CallMetrics {
-  const lookups = (result: string): Value => cacheLookups.with({ plugin, role, result });
+  const lookups = (result: string): NumberSeries => cacheLookups.with({ plugin, role, result });
   return {
     latency: callDuration.with({ plugin, role }),
     lookups: { hit: lookups('hit'), shared: lookups('shared'), miss: lookups('miss') },

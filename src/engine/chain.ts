@@ -1,5 +1,5 @@
-import { SECTIONS, type ReviewRole } from '../wire/results.js';
-import type { ReviewContext } from '../wire/review-context.js';
+import type { ReviewContext } from '../review/context.js';
+import { SECTIONS, type ReviewRole } from '../review/results.js';
 import { failure, type Step, type Verdict } from './decision.js';
 import { differs, disagrees } from './shadow.js';
 

@@ -1,8 +1,8 @@
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
-import type { FailureCause, Result, ReviewRole } from '../wire/results.js';
-import type { ReviewContext } from '../wire/review-context.js';
+import type { ReviewContext } from '../review/context.js';
+import type { FailureCause, Result, ReviewRole } from '../review/results.js';
 
 /** What one entry said, or what the chain made of them all. */
 export interface Verdict {

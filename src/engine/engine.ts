@@ -4,10 +4,10 @@ import type { SignRequest, SignResponse } from '../../gen/kubeauth/plugin/v1/sig
 import type { PluginClient } from '../client/plugin-client.js';
 import type { Answer } from '../client/timed-call.js';
 import type { Config } from '../config/load.js';
-import { Cancellation } from '../wire/cancellation.js';
+import type { ReviewContext } from '../review/context.js';
+import type { ReviewRole } from '../review/results.js';
+import { Cancellation } from '../support/cancellation.js';
 import { methods } from '../wire/methods.js';
-import type { ReviewRole } from '../wire/results.js';
-import type { ReviewContext } from '../wire/review-context.js';
 import { authenticationEntry, screenToken } from './authentication.js';
 import { authorizationEntry } from './authorization.js';
 import { createReviewBudgets, type ReviewBudgets } from './budget.js';

@@ -1,8 +1,8 @@
 import { EnrichOutcome, type EnrichRequest, type EnrichResponse } from '../../gen/kubeauth/plugin/v1/enricher.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { EnricherSettings } from '../config/schema.js';
+import type { ReviewContext } from '../review/context.js';
 import { counted } from '../support/text.js';
-import type { ReviewContext } from '../wire/review-context.js';
 import type { Enrichment } from './decision.js';
 import type { CallerAnswer, PluginCaller } from './plugin-caller.js';
 import { MAX_NAME_BYTES } from './responses.js';

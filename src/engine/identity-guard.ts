@@ -1,10 +1,8 @@
+import { KUBELET_CLIENT } from '../kubernetes/model/exemptions.js';
 import { matchesPattern } from '../support/text.js';
 
 /** Leading white space counts for nothing: an aggregated API server gets names in headers, which lose it. */
 const RESERVED = /^\s*(system|kubeadm):/;
-
-/** The apiserver's name at the kubelet under kubeadm. It may run commands on any node, and has no reserved prefix. */
-export const KUBELET_CLIENT = 'kube-apiserver-kubelet-client';
 
 export function isReserved(name: string): boolean {
   return RESERVED.test(name) || (name.includes(KUBELET_CLIENT) && name.trim() === KUBELET_CLIENT);

@@ -1,9 +1,9 @@
 import type { PluginClient } from '../client/plugin-client.js';
 import { CALLER_LEFT, callWithin, type Answer, type CallTarget } from '../client/timed-call.js';
 import type { Limits } from '../config/schema.js';
+import type { ReviewContext } from '../review/context.js';
 import { durationToMs } from '../support/duration.js';
 import type { Role } from '../wire/calls.js';
-import type { ReviewContext } from '../wire/review-context.js';
 import { Budget } from './budget.js';
 import { createCallMetrics, type CallMetrics } from './call-metrics.js';
 import { acceptResponse, type RoleRequest, type RoleResponse, type RoleRules } from './responses.js';

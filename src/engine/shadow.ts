@@ -1,4 +1,4 @@
-import { userToJson } from '../wire/review-json.js';
+import { userToJson } from '../kubernetes/model/review-json.js';
 import type { Verdict } from './decision.js';
 
 /** Whether a caller could tell the two apart. To a token's holder, "rejected" and "abstain" are one and the same. */

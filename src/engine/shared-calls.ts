@@ -1,6 +1,6 @@
 import { CALLER_LEFT, type Answer } from '../client/timed-call.js';
-import { Cancellation } from '../wire/cancellation.js';
-import type { ReviewContext } from '../wire/review-context.js';
+import type { ReviewContext } from '../review/context.js';
+import { Cancellation } from '../support/cancellation.js';
 
 /** One call to a plugin that several reviews wait for. It is cancelled when the last of them hangs up. */
 export class SharedCall<Response> {

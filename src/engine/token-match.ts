@@ -1,5 +1,5 @@
 import type { AuthenticationEntry } from '../config/schema.js';
-import { canonicalIssuer, decodeJwt } from '../wire/jwt.js';
+import { canonicalIssuer, decodeJwt } from '../kubernetes/model/jwt.js';
 
 /** So that a token is parsed once, however many entries match by issuer. */
 const issuers = new WeakMap<object, string | undefined>();

@@ -15,7 +15,7 @@ export function cacheKey(plugin: string, request: KeyedRequest): string {
   return hash('sha256', JSON.stringify([plugin, { ...request, requestId: '' }, extra]), 'base64');
 }
 
-interface Entry {
+interface CachedVerdict {
   /** The response's protobuf bytes, a character each: far smaller than its objects, or than a Buffer. */
   packed: string;
   epoch: number;
@@ -27,7 +27,7 @@ const ENTRY_OVERHEAD_BYTES = 250;
 
 /** The verdicts of one role. */
 export class VerdictCache<Response> {
-  private readonly entries: LRUCache<string, Entry> | undefined;
+  private readonly entries: LRUCache<string, CachedVerdict> | undefined;
 
   constructor(
     private readonly settings: CacheSettings,

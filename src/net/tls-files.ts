@@ -1,8 +1,8 @@
 import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
-import { UserError } from '../support/errors.js';
 import { readText } from '../files/read.js';
 import type { Reloader } from '../files/reloader.js';
+import { UserError } from '../support/errors.js';
 
 export interface TlsPaths {
   cert?: string | undefined;
@@ -10,9 +10,15 @@ export interface TlsPaths {
   ca?: string | undefined;
 }
 
+/** The content of those files. */
+export interface TlsPem {
+  cert?: string | undefined;
+  key?: string | undefined;
+  ca?: string | undefined;
+}
+
 export interface TlsMaterial {
-  /** PEM text. */
-  pem: TlsPaths;
+  pem: TlsPem;
   /** When the leaf ends, and when the last of the CAs does, in Unix seconds. */
   expiry: { cert?: number; ca?: number };
 }
@@ -70,6 +76,6 @@ export function watchTls(reloader: Reloader, paths: TlsPaths, apply: (material: 
 }
 
 /** Throws for files that OpenSSL refuses to serve with, such as a key that is too short. */
-export function assertServable(pem: TlsPaths): void {
+export function assertServable(pem: TlsPem): void {
   createSecureContext(pem);
 }

@@ -6,7 +6,7 @@ import {
   type TLSSocket,
 } from 'node:tls';
 import { codeOf } from '../support/errors.js';
-import type { TlsPaths } from './tls-files.js';
+import type { TlsPem } from './tls-files.js';
 import { anchorsIn, TRUST_RULES } from './tls-options.js';
 import { chainOf, leadsTo, withdrawsTrust } from './trust.js';
 
@@ -50,7 +50,7 @@ export class TlsListener {
   }
 
   /** Each set of files gets a TLS server of its own, so that a handshake which ends after a change is known to predate it. */
-  setTls(pem: TlsPaths): void {
+  setTls(pem: TlsPem): void {
     const { protocols, handshakeTimeoutMs } = this.options;
     const { ca } = pem;
     // Without this empty list Node would load its bundled roots, which takes 40 ms.

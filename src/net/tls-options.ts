@@ -8,11 +8,11 @@ import {
   type SecureContext,
 } from 'node:tls';
 import { certificatesIn, readExtraRoots, readSystemRoots } from './system-roots.js';
-import { parseCertificates, type TlsPaths } from './tls-files.js';
+import { parseCertificates, type TlsPem } from './tls-files.js';
 import { chainOf, leadsTo } from './trust.js';
 
 /** How to make TLS connections. `ca`, `cert` and `key` are PEM text, and `ca` replaces the system's roots. */
-export interface ClientTls extends TlsPaths {
+export interface ClientTls extends TlsPem {
   /** The name that the certificate must hold, if it is not the host's. */
   servername?: string | undefined;
   /** Accepts any certificate. Only a kubeconfig can ask for this. */

@@ -1,7 +1,7 @@
 import { duplexPair } from 'node:stream';
 import { connect } from 'node:tls';
 import { messageOf } from '../support/errors.js';
-import type { TlsPaths } from './tls-files.js';
+import type { TlsPem } from './tls-files.js';
 import { TlsListener } from './tls-listener.js';
 import { tlsConnectOptions, type ClientTls } from './tls-options.js';
 
@@ -12,7 +12,7 @@ export interface HandshakeFailure {
 }
 
 /** Makes a real TLS handshake in memory, which tests chains, names, key usage and dates as a connection would. */
-export function tryHandshake(server: TlsPaths, host: string, client: ClientTls): Promise<HandshakeFailure | undefined> {
+export function tryHandshake(server: TlsPem, host: string, client: ClientTls): Promise<HandshakeFailure | undefined> {
   const [near, far] = duplexPair();
   return new Promise<HandshakeFailure | undefined>((resolve) => {
     const listener = new TlsListener({

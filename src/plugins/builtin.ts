@@ -1,12 +1,12 @@
 /** What a built-in plugin gives and gets. Not public. */
 import type * as z from 'zod';
-import type { KubernetesSettings } from '../kube/client.js';
-import type { Log } from '../support/log.js';
 import type { Reloader } from '../files/reloader.js';
-import type { Role } from '../wire/calls.js';
+import type { KubernetesSettings } from '../kubernetes/client/client.js';
 import type { Plugin } from '../sdk/plugin.js';
 import type { PluginState } from '../sdk/state.js';
-import { type RuleSummary } from './rule-summary.js';
+import type { Log } from '../support/log.js';
+import type { Role } from '../wire/calls.js';
+import type { RuleSummary } from './rule-summary.js';
 
 export interface BuiltinHost {
   log: Log;

@@ -1,4 +1,4 @@
-import type { RequestSet } from '../wire/request-set.js';
+import type { RequestSet } from '../kubernetes/model/request-set.js';
 
 /** What `check` and `who-can` can know of one rule or policy without running it. The set holds every request that it applies to. */
 export interface RuleSummary extends RequestSet {

@@ -1,24 +1,24 @@
 import type { Server } from 'node:http';
-import { createAdminServer } from '../admin/server.js';
 import type { Config } from '../config/load.js';
+import { createReviewBudgets } from '../engine/budget.js';
+import type { Engine } from '../engine/engine.js';
+import { Reloader } from '../files/reloader.js';
+import { createAdminServer } from '../fronts/admin/server.js';
+import type { ProxyFront } from '../fronts/proxy/front.js';
+import { ConditionsWatch } from '../fronts/webhook/conditions-watch.js';
+import { WebhookFront } from '../fronts/webhook/front.js';
 import { formatAddress } from '../net/address.js';
 import { listen } from '../net/listen.js';
 import type { Log } from '../support/log.js';
-import { beforeServing } from '../files/parse.js';
-import { Reloader } from '../files/reloader.js';
-import type { Tracer } from '../wire/trace.js';
 import { DecisionLog } from '../telemetry/decision-log.js';
-import { startTracing } from '../telemetry/tracing.js';
-import { ConditionsWatch } from './conditions-watch.js';
-import { policyHashOf } from './policy-hash.js';
-import { WebhookFront } from './webhook-front.js';
-import { setGauges } from './gauges.js';
-import { createReviewBudgets } from '../engine/budget.js';
-import type { Engine } from '../engine/engine.js';
 import { DecisionRecorder } from '../telemetry/decision-recorder.js';
+import { startTracing } from '../telemetry/tracing.js';
+import type { Tracer } from '../wire/trace.js';
+import { beforeServing } from '../workers/parse.js';
+import { setGauges } from './gauges.js';
 import { LiveConfig, type LiveConfigOptions } from './live-config.js';
+import { policyHashOf } from './policy-hash.js';
 import { createProbeServer } from './probes.js';
-import type { ProxyFront } from './proxy-front.js';
 import { Signing } from './signing.js';
 
 /** Below the 30 s that the kubelet allows, with room to flush telemetry. */
@@ -167,7 +167,7 @@ export class Bridge {
       await this.conditions.start(this.file);
     }
     if (proxy) {
-      const { startProxy } = await import('./proxy-front.js');
+      const { startProxy } = await import('../fronts/proxy/front.js');
       const { log, tracer, reloader } = this;
       this.proxy = await startProxy(proxy, {
         engine: () => this.engine,

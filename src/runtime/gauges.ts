@@ -1,9 +1,9 @@
 import type { X509Certificate } from 'node:crypto';
-import { packageVersion } from '../support/package-files.js';
-import { REVIEW_ROLES, SECTIONS, type ReviewRole } from '../wire/results.js';
-import { defineGauge } from '../support/metrics.js';
-import type { TlsMaterial } from '../net/tls-files.js';
 import type { Engine } from '../engine/engine.js';
+import type { TlsMaterial } from '../net/tls-files.js';
+import { REVIEW_ROLES, SECTIONS, type ReviewRole } from '../review/results.js';
+import { defineGauge } from '../support/metrics.js';
+import { packageVersion } from '../support/package-files.js';
 
 const gauges = {
   ready: defineGauge('ready', '1 while /readyz passes.'),

@@ -1,14 +1,14 @@
 import { Outcome, type AuthenticateResponse } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import {
   Decision,
-  type AuthorizeResponse,
   NonResourceAttributes,
   ResourceAttributes,
+  type AuthorizeResponse,
 } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import { EnrichOutcome, type EnrichResponse } from '../../gen/kubeauth/plugin/v1/enricher.js';
 import { SignOutcome, type SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
+import { Cancellation } from '../support/cancellation.js';
 import type { Call } from '../wire/calls.js';
-import { Cancellation } from '../wire/cancellation.js';
 import { encode, methods, type Method } from '../wire/methods.js';
 import { PluginError } from '../wire/status.js';
 import { toUserInfo, type Identity } from './answers.js';

@@ -1,13 +1,13 @@
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
-import type { Cancellation } from '../wire/cancellation.js';
+import type { Cancellation } from '../support/cancellation.js';
 import { messageOf } from '../support/errors.js';
 import { cleanText, DEFAULT_REASON_BYTES, redact } from '../support/text.js';
 import type { CallOptions, Calls, Role } from '../wire/calls.js';
+import { PluginError } from '../wire/status.js';
 import { toUserInfo } from './answers.js';
 import type { ExceptionListener } from './exception-log.js';
 import { demandVerdict, extraOf, pemOf, reasonOf, textOf, textsOf, userOf } from './fields.js';
-import { PluginError } from '../wire/status.js';
 import type { CallContext, Plugin } from './plugin.js';
 
 /** What a handler sees of its call. */

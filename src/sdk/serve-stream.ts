@@ -1,12 +1,12 @@
 import type { Server, ServerDuplexStream } from '@grpc/grpc-js';
 import type { CallHeader } from '../../gen/kubeauth/plugin/v1/stream.js';
-import { Cancellation } from '../wire/cancellation.js';
+import { Cancellation } from '../support/cancellation.js';
 import { Batcher } from '../wire/batcher.js';
-import { toPluginError } from './handlers.js';
 import type { Call } from '../wire/calls.js';
+import { deserializer, encode, type CallBatch, type CallResult, type StreamMethod } from '../wire/methods.js';
 import { codeNumber, PluginError } from '../wire/status.js';
 import { callInTrace } from '../wire/trace-context.js';
-import { deserializer, encode, type CallBatch, type CallResult, type StreamMethod } from '../wire/methods.js';
+import { toPluginError } from './handlers.js';
 
 const MAX_OPEN_CALLS = 65_536;
 const MAX_TIMER_MS = 2 ** 31 - 1;

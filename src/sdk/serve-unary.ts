@@ -1,10 +1,10 @@
 import type { sendUnaryData, Server, ServerUnaryCall } from '@grpc/grpc-js';
-import { Cancellation } from '../wire/cancellation.js';
-import { toPluginError } from './handlers.js';
+import { Cancellation } from '../support/cancellation.js';
 import type { Call } from '../wire/calls.js';
+import { deserializer, serializer, type Method } from '../wire/methods.js';
 import { codeNumber } from '../wire/status.js';
 import { callInTrace } from '../wire/trace-context.js';
-import { deserializer, serializer, type Method } from '../wire/methods.js';
+import { toPluginError } from './handlers.js';
 
 export function serveUnary<Request, Response>(
   server: Server,

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
+import { matchConditions, type Exemptions } from '../kubernetes/model/exemptions.js';
 import { formatDuration } from '../support/duration.js';
-import { matchConditions, type Exemptions } from './exemptions.js';
+import type { ApiserverFile } from './apiserver-file.js';
 import { toYaml } from './kubeconfig.js';
-import { type ApiserverFile } from './apiserver-file.js';
 
 export interface ApiserverOptions {
   /** Where the apiserver finds what `init` wrote. */

@@ -5,10 +5,10 @@ import * as z from 'zod';
 import type { AuthorizationEntry } from '../config/schema.js';
 import { readText } from '../files/read.js';
 import { YamlFile } from '../files/yaml-file.js';
+import { readExemptions, type Exemptions } from '../kubernetes/model/exemptions.js';
+import { findNarrowedOut, readNarrowCondition } from '../kubernetes/model/narrowing.js';
+import type { RequestSet } from '../kubernetes/model/request-set.js';
 import { UserError } from '../support/errors.js';
-import type { RequestSet } from '../wire/request-set.js';
-import { readExemptions, type Exemptions } from './exemptions.js';
-import { findNarrowedOut, readNarrowCondition } from './narrowing.js';
 
 export const APISERVER_FILE = 'authorization-config.yaml';
 

@@ -2,13 +2,13 @@ import { chmod, chown, mkdir, rm, stat, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { formatAddress, isLoopback } from '../net/address.js';
 import { apiserverArguments, renderAuthorizationConfig, type ApiserverOptions } from './apiserver-config.js';
+import { APISERVER_FILE, type ApiserverFile } from './apiserver-file.js';
 import { renderKubeconfig } from './kubeconfig.js';
 import { kubeadmFiles, POD_UID, PRIVATE_FOLDER, renderStaticPod, RUN_FOLDER } from './manifests.js';
 import { createCa, issueLeaf, type KeyPair } from './pki.js';
-import { refuseToOverwrite, writeFiles, type Files } from './write-files.js';
 import { proxyManifests } from './proxy-manifests.js';
-import { renderSettings, SETTINGS_FILE, type Settings } from './settings.js';
-import { APISERVER_FILE, type ApiserverFile } from './apiserver-file.js';
+import { renderSettings, SETTINGS_FILE, type InitSettings } from './settings.js';
+import { refuseToOverwrite, writeFiles, type Files } from './write-files.js';
 
 export interface InitOptions extends ApiserverOptions {
   /** The apiserver calls the first. */
@@ -126,7 +126,7 @@ export async function initProxy(options: ProxyInitOptions): Promise<void> {
 /** The files that follow from the settings alone, and that `init --update` therefore writes again. */
 export function derivedFiles(
   dir: string,
-  settings: Omit<Settings, 'version'>,
+  settings: Omit<InitSettings, 'version'>,
   narrowing?: string,
   kept?: ApiserverFile,
 ): Files {

@@ -1,5 +1,5 @@
 /** What `init --proxy` writes for the cluster. */
-import { BRIDGE_NAMESPACE } from './exemptions.js';
+import { BRIDGE_NAMESPACE } from '../kubernetes/model/exemptions.js';
 import { toYaml } from './kubeconfig.js';
 import { container, NAME, POD_UID, podSecurity, probes, RUN_FOLDER } from './manifests.js';
 import type { Files } from './write-files.js';

@@ -28,14 +28,14 @@ const settingsSchema = z.object({
   narrow: z.boolean().default(false),
 });
 
-export type Settings = z.output<typeof settingsSchema>;
+export type InitSettings = z.output<typeof settingsSchema>;
 
 export function renderSettings(settings: Omit<z.input<typeof settingsSchema>, 'version'>): string {
   return `${JSON.stringify(settingsSchema.parse({ ...settings, version: 1 }), null, 2)}\n`;
 }
 
 /** Undefined for a folder of release 0.1.0, which stored none. */
-export async function readSettings(dir: string): Promise<Settings | undefined> {
+export async function readSettings(dir: string): Promise<InitSettings | undefined> {
   const file = join(dir, SETTINGS_FILE);
   const text = await readOptionalText(file);
   return text === undefined ? undefined : new YamlFile(file, text).parse(settingsSchema);
@@ -54,7 +54,10 @@ const podSchema = z.object({
 });
 
 /** Works the settings out from the files that `init` derived from them. The version is the oldest that reads those files. */
-export async function recoverSettings(dir: string, { apiVersion, webhook, exempt }: ApiserverFile): Promise<Settings> {
+export async function recoverSettings(
+  dir: string,
+  { apiVersion, webhook, exempt }: ApiserverFile,
+): Promise<InitSettings> {
   const read = async <T>(name: string, schema: z.ZodType<T>): Promise<T> =>
     new YamlFile(join(dir, name), await readText(join(dir, name))).parse(schema);
   const server = new URL((await read('authn-webhook.kubeconfig', kubeconfigSchema)).clusters[0].cluster.server);

@@ -1,16 +1,16 @@
 import { join } from 'node:path';
 import { loadConfig } from '../config/load.js';
 import { readOptionalText } from '../files/read.js';
+import type { Exemptions } from '../kubernetes/model/exemptions.js';
+import { narrowCondition } from '../kubernetes/model/narrowing.js';
 import { UserError } from '../support/errors.js';
 import { APISERVER_FILE, readOptionalApiserverFile } from './apiserver-file.js';
-import type { Exemptions } from './exemptions.js';
 import { apiserverFlags, derivedFiles } from './init.js';
-import { narrowCondition } from './narrowing.js';
-import { readSettings, recoverSettings, type Settings } from './settings.js';
+import { readSettings, recoverSettings, type InitSettings } from './settings.js';
 import { writeFiles } from './write-files.js';
 
 /** The flags that were given. Exemptions are added to those that the folder has. */
-export type Changes = Partial<Omit<Settings, 'version' | 'proxy' | 'exempt' | 'uid'>> & { exempt: Exemptions };
+export type Changes = Partial<Omit<InitSettings, 'version' | 'proxy' | 'exempt' | 'uid'>> & { exempt: Exemptions };
 
 export interface Updated {
   changedFiles: string[];
@@ -26,7 +26,7 @@ export async function update(dir: string, { exempt: added, ...changes }: Changes
 
   // The apiserver's file is what is in force, so an exemption that someone added to it or took from it by hand stays so.
   const { users, namespaces } = kept?.exempt ?? before.exempt;
-  const settings: Settings = {
+  const settings: InitSettings = {
     ...before,
     ...Object.fromEntries(Object.entries(changes).filter(([, value]) => value !== undefined)),
     exempt: {

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { SignRequest } from '../../gen/kubeauth/plugin/v1/signer.js';
-import type { KubeObject, Resource } from '../kube/objects.js';
+import type { KubeObject, Resource } from '../kubernetes/client/objects.js';
 
 export const CSRS: Resource = {
   apiVersion: 'certificates.k8s.io/v1',

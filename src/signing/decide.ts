@@ -2,12 +2,12 @@ import { createPublicKey } from 'node:crypto';
 import { SignOutcome, type SignRequest, type SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
 import type { Answer } from '../client/timed-call.js';
 import { findReservedName } from '../engine/identity-guard.js';
-import { parseOne } from '../files/parse.js';
-import type { Subject } from '../kube/certificate-request.js';
-import { subjectJob, type KeyHolder } from '../kube/subject-job.js';
+import type { CertificateSubject } from '../kubernetes/model/certificate-request.js';
+import { parseCertificates } from '../net/tls-files.js';
 import { blameInput } from '../support/errors.js';
 import { cleanText } from '../support/text.js';
-import { parseCertificates } from '../net/tls-files.js';
+import { parseOne } from '../workers/parse.js';
+import { subjectJob, type KeyHolder } from './subject-job.js';
 
 const MAX_CHAIN_LENGTH = 16;
 const MAX_LEAF_BYTES = 64 * 1024;
@@ -16,7 +16,7 @@ const MAX_LEAF_BYTES = 64 * 1024;
 export type Settlement =
   { certificate: string } | { reason: 'InvalidRequest' | 'ReservedName' | 'SignerRefused'; message: string };
 
-function guard(what: string, subject: Subject, allowReserved: readonly string[]): Settlement | undefined {
+function guard(what: string, subject: CertificateSubject, allowReserved: readonly string[]): Settlement | undefined {
   const name = findReservedName([...subject.commonNames, ...subject.organizations], allowReserved);
   if (name === undefined) return undefined;
   const quoted = JSON.stringify(cleanText(name, 256));

@@ -7,7 +7,7 @@ export const LATENCY_BOUNDS_SECONDS: readonly number[] = [
   0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10,
 ];
 
-export class Value {
+export class NumberSeries {
   value = 0;
 }
 
@@ -84,7 +84,7 @@ export class Family<Kind extends string, Series, Label extends string> {
   }
 }
 
-export type AnyFamily = Family<'counter' | 'gauge', Value, never> | Family<'histogram', Histogram, never>;
+export type AnyFamily = Family<'counter' | 'gauge', NumberSeries, never> | Family<'histogram', Histogram, never>;
 
 /** Every metric of this process. */
 export const families: AnyFamily[] = [];
@@ -95,12 +95,15 @@ function register<F extends AnyFamily>(family: F): F {
 }
 
 /** `name` comes without the `kube_auth_bridge_` prefix, and ends in `_total`. */
-export function defineCounter<Label extends string>(name: string, help: string): Family<'counter', Value, Label> {
-  return register(new Family<'counter', Value, Label>('counter', name, help, () => new Value()));
+export function defineCounter<Label extends string>(
+  name: string,
+  help: string,
+): Family<'counter', NumberSeries, Label> {
+  return register(new Family<'counter', NumberSeries, Label>('counter', name, help, () => new NumberSeries()));
 }
 
-export function defineGauge<Label extends string>(name: string, help: string): Family<'gauge', Value, Label> {
-  return register(new Family<'gauge', Value, Label>('gauge', name, help, () => new Value()));
+export function defineGauge<Label extends string>(name: string, help: string): Family<'gauge', NumberSeries, Label> {
+  return register(new Family<'gauge', NumberSeries, Label>('gauge', name, help, () => new NumberSeries()));
 }
 
 export function defineHistogram<Label extends string>(

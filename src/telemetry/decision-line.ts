@@ -1,13 +1,13 @@
 /** A decision as the decision log shows it. */
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
-import type { Decision, Step, Verdict } from '../engine/decision.js';
-import { matchesPattern, redact } from '../support/text.js';
-import { SECTIONS, type Result } from '../wire/results.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import type { Decision, Step, Verdict } from '../engine/decision.js';
+import { SECTIONS, type Result } from '../review/results.js';
+import { matchesPattern, redact } from '../support/text.js';
 
 /** Who asked for what. */
-interface Subject {
+interface Asker {
   user: UserInfo | undefined;
   request: object | undefined;
   /** Makes a text of the user's safe to write. */
@@ -16,13 +16,13 @@ interface Subject {
 
 const REFUSALS: readonly Result[] = ['deny', 'rejected', 'abstain', 'failure'];
 
-function loginSubject({ token, audiences }: AuthenticateRequest, { user }: Verdict): Subject {
+function loginSubject({ token, audiences }: AuthenticateRequest, { user }: Verdict): Asker {
   // A careless plugin could build a name from the token.
   const hide = (text: string): string => redact(text, token);
   return { user, request: { audiences: audiences.map(hide) }, hide };
 }
 
-function accessSubject({ user, resource, nonResource }: AuthorizeRequest): Subject {
+function accessSubject({ user, resource, nonResource }: AuthorizeRequest): Asker {
   const request = resource && {
     verb: resource.verb,
     apiGroup: resource.apiGroup || undefined,
@@ -41,7 +41,7 @@ function accessSubject({ user, resource, nonResource }: AuthorizeRequest): Subje
 function splitExtras(
   { extra }: UserInfo,
   omitExtras: readonly string[],
-  hide: Subject['hide'],
+  hide: Asker['hide'],
 ): { kept: object; omitted: string[] | undefined } {
   const kept: [string, string[]][] = [];
   const omitted: string[] = [];

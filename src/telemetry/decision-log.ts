@@ -10,7 +10,7 @@ import { defineCounter } from '../support/metrics.js';
 import { retry } from '../support/retry.js';
 import { isNotable, toLateShadowLine, toLine } from './decision-line.js';
 
-type Settings = NonNullable<ConfigFile['decisionLog']>;
+type DecisionLogSettings = NonNullable<ConfigFile['decisionLog']>;
 
 const dropped = defineCounter(
   'decision_log_dropped_total',
@@ -41,7 +41,7 @@ async function openFile(file: string): Promise<number> {
  * never waits: past the buffer, lines are dropped and counted.
  */
 export class DecisionLog {
-  private current: { settings: Settings; sink: LineSink } | undefined;
+  private current: { settings: DecisionLogSettings; sink: LineSink } | undefined;
   private stamp = { at: 0, prefix: '' };
   /** The functions that write each line which is waiting for its shadow entries. */
   private readonly waiting = new Set<() => void>();
@@ -66,7 +66,7 @@ export class DecisionLog {
   }
 
   /** Opens a new file now, so that a bad path fails its configuration. Nothing changes until `commit`. */
-  async prepare(settings: Settings | undefined): Promise<{ commit(): void; discard(): void }> {
+  async prepare(settings: DecisionLogSettings | undefined): Promise<{ commit(): void; discard(): void }> {
     const fd = settings && settings.file !== this.current?.settings.file ? await openFile(settings.file) : undefined;
     return {
       commit: () => {

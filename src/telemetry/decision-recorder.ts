@@ -1,7 +1,7 @@
 import type { Decision, Verdict } from '../engine/decision.js';
+import { RESULTS, SECTIONS, type Result, type ReviewRole } from '../review/results.js';
 import { createThrottledWarning, type Log } from '../support/log.js';
-import { defineCounter, defineHistogram, type Histogram, type Value } from '../support/metrics.js';
-import { RESULTS, SECTIONS, type Result, type ReviewRole } from '../wire/results.js';
+import { defineCounter, defineHistogram, type Histogram, type NumberSeries } from '../support/metrics.js';
 import type { DecisionLog } from './decision-log.js';
 
 const reviews = defineCounter<'kind' | 'result'>('reviews_total', 'Reviews answered, by result.');
@@ -29,7 +29,7 @@ export function countDisagreements(plugin: string): number {
 
 /** One role's series, looked up once, and its own allowance of warnings. */
 interface RoleOutputs {
-  counts: Map<Result, Value>;
+  counts: Map<Result, NumberSeries>;
   duration: Histogram;
   warn: ReturnType<typeof createThrottledWarning>;
 }

@@ -2,7 +2,7 @@ import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeau
 import type { AuthorizeRequest, AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { EnrichRequest, EnrichResponse } from '../../gen/kubeauth/plugin/v1/enricher.js';
 import type { SignRequest, SignResponse } from '../../gen/kubeauth/plugin/v1/signer.js';
-import type { Cancellation } from './cancellation.js';
+import type { Cancellation } from '../support/cancellation.js';
 import type { TraceHeaders } from './trace.js';
 
 export interface CallOptions {

@@ -4,7 +4,7 @@ import { allow, PluginError } from '../../src/sdk/index.js';
 import { keyPairFiles } from '../../src/setup/init.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { writeFiles } from '../../src/setup/write-files.js';
-import { Cancellation } from '../../src/wire/cancellation.js';
+import { Cancellation } from '../../src/support/cancellation.js';
 import { tempDir } from '../support/cleanup.js';
 import { connectTo } from '../support/connect.js';
 import { underLoad } from '../support/load.js';

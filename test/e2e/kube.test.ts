@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
-import { KubeClient } from '../../src/kube/client.js';
-import { EventRecorder } from '../../src/kube/events.js';
-import { Informer } from '../../src/kube/informer.js';
+import { KubeClient } from '../../src/kubernetes/client/client.js';
+import { EventRecorder } from '../../src/kubernetes/client/events.js';
+import { Informer } from '../../src/kubernetes/client/informer.js';
 import { createLog } from '../../src/support/log.js';
 import { onCleanup } from '../support/cleanup.js';
 import { startCluster } from '../support/cluster.js';

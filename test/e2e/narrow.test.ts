@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { MAX_CONDITION_CHARACTERS, narrowCondition } from '../../src/kubernetes/model/narrowing.js';
+import { fitsAny, reaches } from '../../src/kubernetes/model/request-set.js';
+import { resourceAttributes } from '../../src/kubernetes/model/target.js';
 import { toUserInfo } from '../../src/sdk/answers.js';
-import { MAX_CONDITION_CHARACTERS, narrowCondition } from '../../src/setup/narrowing.js';
-import { resourceAttributes } from '../../src/wire/api-target.js';
-import { fitsAny, reaches } from '../../src/wire/request-set.js';
 import { apiClient, inBatches, toSpec } from '../support/api-client.js';
 import { TestBridge } from '../support/bridge.js';
 import { startCluster } from '../support/cluster.js';

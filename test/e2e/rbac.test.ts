@@ -2,9 +2,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Rbac } from '../../src/offline/rbac.js';
+import { loadRbac } from '../../src/analysis/rbac-file.js';
+import { resourceAttributes } from '../../src/kubernetes/model/target.js';
 import { toUserInfo } from '../../src/sdk/answers.js';
-import { resourceAttributes } from '../../src/wire/api-target.js';
 import { apiClient, inBatches, toSpec } from '../support/api-client.js';
 import { kubernetes, startCluster } from '../support/cluster.js';
 import { start } from '../support/processes.js';
@@ -110,7 +110,7 @@ test('the RBAC evaluator agrees with a real apiserver on 5,000 questions', { tim
   const dump = () => cluster.kubectl('get clusterroles,clusterrolebindings,roles,rolebindings -A -o yaml');
   const load = (name, text) => {
     writeFileSync(join(cluster.dir, name), text);
-    return Rbac.load(join(cluster.dir, name));
+    return loadRbac(join(cluster.dir, name));
   };
   // Read before the controller fills the aggregated roles in, as the manifests of a repository would be.
   const unaggregated = await load('before.yaml', (await dump()).replace(/^ +uid: .*\n/gm, ''));

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { KubeClient } from '../../src/kube/client.js';
+import { KubeClient } from '../../src/kubernetes/client/client.js';
 import { issued, PluginError, refuse } from '../../src/sdk/index.js';
 import { renderKubeconfig } from '../../src/setup/kubeconfig.js';
 import { createLog } from '../../src/support/log.js';

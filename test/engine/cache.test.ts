@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
 import { cacheKey } from '../../src/engine/verdict-cache.js';
 import { allow, authenticated } from '../../src/sdk/index.js';
-import { Cancellation } from '../../src/wire/cancellation.js';
+import { Cancellation } from '../../src/support/cancellation.js';
 import { authorizeRequest } from '../support/builtin.js';
 import { chainOver } from '../support/fake-chain.js';
 

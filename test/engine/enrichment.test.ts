@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { toExplanation } from '../../src/admin/explain.js';
+import { toExplanation } from '../../src/fronts/admin/explain.js';
 import { authenticated, enriched, PluginError, rejectUser } from '../../src/sdk/index.js';
 import { chainOver } from '../support/fake-chain.js';
 import { LocalBridge } from '../support/local-bridge.js';

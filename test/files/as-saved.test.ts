@@ -2,10 +2,10 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
+import { readRbacFile } from '../../src/analysis/rbac-file.js';
 import { loadCases } from '../../src/config/cases.js';
 import { readKubeconfig } from '../../src/net/kubeconfig.js';
 import { loadTls } from '../../src/net/tls-files.js';
-import { readRbacFile } from '../../src/offline/rbac-file.js';
 import { readSecret } from '../../src/plugins/login-support/settings.js';
 import { readIssuedTokens } from '../../src/plugins/static/issued-tokens.js';
 import { readApiserverFile } from '../../src/setup/apiserver-file.js';

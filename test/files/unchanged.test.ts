@@ -1,6 +1,6 @@
 import { expect, test, vi } from 'vitest';
 import { requestReload } from '../../src/files/reloader.js';
-import { Worker } from '../../src/files/worker.js';
+import { WorkerProcess } from '../../src/workers/worker-process.js';
 import '../support/allow-processes.js';
 import { runBuiltin } from '../support/builtin.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
@@ -9,7 +9,7 @@ const PADDING = `# ${'x'.repeat(20_000)}\n`;
 const OIDC = 'apiVersion: apiserver.config.k8s.io/v1\nkind: AuthenticationConfiguration\n';
 
 function countParses() {
-  const run = vi.spyOn(Worker.prototype, 'run');
+  const run = vi.spyOn(WorkerProcess.prototype, 'run');
   onCleanup(() => run.mockRestore());
   return () => run.mock.calls.length;
 }

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isMap, isSeq, LineCounter, parse, parseDocument, stringify } from 'yaml';
-import { loadSettings } from '../../src/files/settings-file.js';
 import { YamlFile } from '../../src/files/yaml-file.js';
+import { loadSettings } from '../../src/workers/settings-file.js';
 import '../support/allow-processes.js';
 
 const bomb = (levels) =>

@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { Reloader } from '../../src/files/reloader.js';
-import { ApiServer } from '../../src/net/api-server.js';
 import { exchange } from '../../src/net/exchange.js';
+import { KubeconfigClient } from '../../src/net/kubeconfig-client.js';
 import { createLog } from '../../src/support/log.js';
 import { onCleanup } from '../support/cleanup.js';
 import { kubernetes } from '../support/cluster.js';
@@ -24,7 +24,7 @@ export async function connectTo(kubeconfig) {
   const lifetime = new AbortController();
   onCleanup(() => lifetime.abort());
   const reloader = new Reloader(createLog('silent'), lifetime.signal);
-  return Object.assign(await ApiServer.connect({ kubeconfig, reloader, signal: lifetime.signal }), { reloader });
+  return Object.assign(await KubeconfigClient.connect({ kubeconfig, reloader, signal: lifetime.signal }), { reloader });
 }
 
 export async function get(server, options = {}) {

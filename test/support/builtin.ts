@@ -1,10 +1,10 @@
 import { stringify } from 'yaml';
-import { startBuiltin } from '../../src/plugins/host.js';
 import { loadBuiltinConfig } from '../../src/config/load.js';
+import { DEFAULT_FILE_BYTES } from '../../src/files/read.js';
+import { startBuiltin } from '../../src/plugins/host.js';
 import { toUserInfo } from '../../src/sdk/answers.js';
 import { writeFiles } from '../../src/setup/write-files.js';
-import { Cancellation } from '../../src/wire/cancellation.js';
-import { DEFAULT_FILE_BYTES } from '../../src/files/read.js';
+import { Cancellation } from '../../src/support/cancellation.js';
 import { createLog } from '../../src/support/log.js';
 import { onCleanup, tempDir } from './cleanup.js';
 

@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
 import { RemotePlugin } from '../../src/client/remote.js';
 import { parseAddress } from '../../src/net/address.js';
-import { Cancellation } from '../../src/wire/cancellation.js';
+import { Cancellation } from '../../src/support/cancellation.js';
 import { createLog } from '../../src/support/log.js';
 import { authorizeRequest } from './builtin.js';
 import { onCleanup } from './cleanup.js';

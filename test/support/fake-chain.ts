@@ -1,7 +1,7 @@
 import { configSchema } from '../../src/config/schema.js';
+import { createContext } from '../../src/review/context.js';
 import { buildEngine } from '../../src/runtime/build-engine.js';
 import { callsOf } from '../../src/sdk/handlers.js';
-import { createContext } from '../../src/wire/review-context.js';
 import { authorizeRequest } from './builtin.js';
 
 /** A real engine over plugins that are plain functions. `clients` lets a test move their revisions. */

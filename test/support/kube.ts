@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { BRIDGE_NAMESPACE, BRIDGE_USER } from '../../src/setup/exemptions.js';
+import { BRIDGE_NAMESPACE, BRIDGE_USER } from '../../src/kubernetes/model/exemptions.js';
 import { packageFile } from '../../src/support/package-files.js';
 import { onCleanup, tempDir } from './cleanup.js';
 

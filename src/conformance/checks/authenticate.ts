@@ -1,4 +1,4 @@
-import { demand, Skip, verdictOf, type Check, type Subject } from '../check.js';
+import { demand, Skip, verdictOf, type Check, type PluginUnderTest } from '../check.js';
 import type { Answer } from '../messages.js';
 import { randomToken } from '../samples.js';
 import { shapeCheck } from './calls.js';
@@ -11,7 +11,7 @@ export function tokenOf(request: object): string {
 }
 
 /** Tokens of common shapes, and the author's with their second half replaced. */
-function junkTokens(subject?: Subject): { token: string }[] {
+function junkTokens(subject?: PluginUnderTest): { token: string }[] {
   const near = (subject?.samples.authenticate ?? [])
     .map(tokenOf)
     .map((token) => token.slice(0, token.length / 2) + randomToken());
@@ -27,7 +27,10 @@ function junkTokens(subject?: Subject): { token: string }[] {
   return tokens.map((token) => ({ token }));
 }
 
-export async function logins(subject: Subject, change: object = {}): Promise<{ request: object; answer: Answer }[]> {
+export async function logins(
+  subject: PluginUnderTest,
+  change: object = {},
+): Promise<{ request: object; answer: Answer }[]> {
   const found = [];
   for (const request of subject.samples.authenticate) {
     if ((await verdictOf(subject, 'authenticate', request)).result !== 'authenticated') continue;

@@ -1,5 +1,5 @@
 /** The rules that hold for the unary call of every role. */
-import { demand, gist, verdictOf, type Check, type Subject } from '../check.js';
+import { demand, gist, verdictOf, type Check, type PluginUnderTest } from '../check.js';
 import type { Answer, Role } from '../messages.js';
 
 /** Field 1000 as a string, and field 1001 as a number. */
@@ -13,7 +13,7 @@ const ROLE_FILES = {
 };
 
 async function demandSame(
-  subject: Subject,
+  subject: PluginUnderTest,
   role: Role,
   change: string,
   repeat: (request: object) => Promise<Answer[]>,
@@ -28,7 +28,7 @@ async function demandSame(
 }
 
 export function callChecks(role: Role): Check[] {
-  const ask = async ({ connection }: Subject, ...args: [object, { append: Buffer }?]): Promise<Answer[]> => [
+  const ask = async ({ connection }: PluginUnderTest, ...args: [object, { append: Buffer }?]): Promise<Answer[]> => [
     await connection.ask(role, ...args),
   ];
   return [

@@ -1,5 +1,5 @@
 /** What the contract lets an authenticator do, and is dangerous. */
-import { demand, type Check, type Subject } from '../check.js';
+import { demand, type Check, type PluginUnderTest } from '../check.js';
 import type { Response } from '../messages.js';
 import { nearTokens } from '../near-tokens.js';
 import { randomToken } from '../samples.js';
@@ -12,7 +12,7 @@ const SHORTEST_SECRET = 8;
 const RESERVED = /^\s*(system:(?!authenticated$)|kubeadm:)/;
 const MISSING_VALUE = /^$|(^|:)(undefined|null|None|<nil>|NaN)$|\[object \w+\]/;
 
-async function identities(subject: Subject): Promise<{ request: object; user: User }[]> {
+async function identities(subject: PluginUnderTest): Promise<{ request: object; user: User }[]> {
   return (await logins(subject)).flatMap(({ request, answer: { response } }) =>
     response?.user ? [{ request, user: response.user }] : [],
   );

@@ -1,9 +1,9 @@
 import 'reflect-metadata';
 import { randomUUID, type X509Certificate } from 'node:crypto';
 import { BasicConstraintsExtension, PemConverter, Pkcs10CertificateRequest } from '@peculiar/x509';
-import { messageOf } from '../../support/errors.js';
 import { parseCertificates } from '../../net/tls-files.js';
-import { demand, Skip, verdictOf, Violation, type Check, type Subject } from '../check.js';
+import { messageOf } from '../../support/errors.js';
+import { demand, Skip, verdictOf, Violation, type Check, type PluginUnderTest } from '../check.js';
 import { signRequest } from '../samples.js';
 
 const MAX_CHAIN_BYTES = 256 * 1024;
@@ -58,7 +58,7 @@ export const signChecks: Check[] = [
   },
 ];
 
-async function leafFor(subject: Subject, request: object): Promise<X509Certificate | undefined> {
+async function leafFor(subject: PluginUnderTest, request: object): Promise<X509Certificate | undefined> {
   const { result, response } = await subject.connection.ask('sign', request);
   try {
     return result === 'issued' ? parseCertificates(response?.certificate ?? '', 'the reply')[0] : undefined;

@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { status as Status } from '@grpc/grpc-js';
 import { BatchStream } from '../batch-stream.js';
-import { demand, Skip, type Check, type Subject } from '../check.js';
+import { demand, Skip, type Check, type PluginUnderTest } from '../check.js';
 import type { Connection } from '../connection.js';
 import { Inbox } from '../inbox.js';
 import { describeSchema, healthSchema, watchSchema } from '../messages.js';
@@ -15,7 +15,7 @@ function isAbsent(code: Status | undefined): boolean {
 }
 
 async function withWatch(
-  { connection }: Subject,
+  { connection }: PluginUnderTest,
   judge: (inbox: Inbox<{ revision: string }>) => Promise<void>,
 ): Promise<void> {
   const { path, requestSerialize, responseDeserialize } = connection.method('PluginService', 'Watch');

@@ -1,9 +1,9 @@
 import { BatchStream } from '../batch-stream.js';
-import { demand, gist, Skip, verdictOf, type Check, type Subject } from '../check.js';
+import { demand, gist, Skip, verdictOf, type Check, type PluginUnderTest } from '../check.js';
 
 export type StreamRole = 'authenticate' | 'enrich' | 'authorize';
 type StreamCheck = Omit<Check, 'run'> & {
-  run(stream: BatchStream, samples: [object, ...object[]], subject: Subject): Promise<void>;
+  run(stream: BatchStream, samples: [object, ...object[]], subject: PluginUnderTest): Promise<void>;
 };
 
 const LARGE_BATCH = 2000;

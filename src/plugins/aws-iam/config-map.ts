@@ -1,9 +1,9 @@
 import * as z from 'zod';
-import { KubeClient } from '../../kube/client.js';
-import { Informer } from '../../kube/informer.js';
-import { blameInput } from '../../support/errors.js';
-import { createLoadPacer } from '../../files/parse.js';
 import { revisionOf } from '../../files/revision.js';
+import { KubeClient } from '../../kubernetes/client/client.js';
+import { Informer } from '../../kubernetes/client/informer.js';
+import { blameInput } from '../../support/errors.js';
+import { createLoadPacer } from '../../workers/parse.js';
 import { Advice } from './advice.js';
 import { buildTable, type Backend, type BackendHost } from './backend.js';
 import { loadDocument, type AwsDocument, type ListKey } from './documents.js';

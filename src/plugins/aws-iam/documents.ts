@@ -1,9 +1,9 @@
 /** Parses the documents that hold mappings: the configuration file, a dynamic file, and a list of aws-auth. */
-import { ParseMemo } from '../../files/parse-memo.js';
-import { parseText, type NamedText, type ParseJob } from '../../files/parse.js';
 import { Warnings } from '../../files/warnings.js';
 import { mayHaveAliases } from '../../files/yaml-document.js';
 import { UserError } from '../../support/errors.js';
+import { ParseMemo } from '../../workers/parse-memo.js';
+import { parseText, type NamedText, type ParseJob } from '../../workers/parse.js';
 import { Field } from './field.js';
 import { LIST_KEYS, readAccounts, readMappings, type Dialect, type LocatedMapping, type Warn } from './mapping.js';
 import { adviseOnKey, readServerConfig, type ServerConfig } from './server-config.js';

@@ -1,5 +1,5 @@
-import { createLoadPacer } from '../../files/parse.js';
 import { readOptionalText } from '../../files/read.js';
+import { createLoadPacer } from '../../workers/parse.js';
 import { Advice } from './advice.js';
 import { buildTable, type Backend, type BackendHost } from './backend.js';
 import { loadDocument } from './documents.js';

@@ -1,8 +1,8 @@
-import type { BuiltinHost } from '../builtin.js';
-import { UserError } from '../../support/errors.js';
-import { createLoadPacer } from '../../files/parse.js';
 import { readOptionalText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
+import { UserError } from '../../support/errors.js';
+import { createLoadPacer } from '../../workers/parse.js';
+import type { BuiltinHost } from '../builtin.js';
 import { Advice } from './advice.js';
 import { buildTable, type Backend, type BackendHost } from './backend.js';
 import { loadDocument, type AwsDocument } from './documents.js';

@@ -1,10 +1,10 @@
 /** Parses and validates the policies of one text. It runs in a worker. */
 import { readFileSync } from 'node:fs';
 import { LRUCache } from 'lru-cache';
-import type { NamedText, ParseJob } from '../../files/parse.js';
 import { messageOf, UserError } from '../../support/errors.js';
 import { packageFile } from '../../support/package-files.js';
 import { cleanText } from '../../support/text.js';
+import type { NamedText, ParseJob } from '../../workers/parse.js';
 import { analyse, findingOf, type Analysis, type Finding } from './analysis.js';
 import { withCedar } from './engine.js';
 import { shapeOf, type Shape } from './shape.js';

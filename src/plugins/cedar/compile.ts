@@ -1,8 +1,8 @@
 /** From the text of a file or a Policy to policies that have passed validation. */
-import { parseText } from '../../files/parse.js';
-import { ParseMemo } from '../../files/parse-memo.js';
 import { revisionOf } from '../../files/revision.js';
 import { UserError } from '../../support/errors.js';
+import { ParseMemo } from '../../workers/parse-memo.js';
+import { parseText } from '../../workers/parse.js';
 import type { Analysis } from './analysis.js';
 import { policiesJob } from './check-policies.js';
 

@@ -1,6 +1,6 @@
 /** What a request must look like for a policy to matter, read from the policy's scope and leading conditions. */
 import type { PolicyJson, TypeAndId } from '@cedar-policy/cedar-wasm/nodejs';
-import { ACTION, GROUP, RESOURCE, SERVICE_ACCOUNT, type Access } from './entities.js';
+import { ACTION, GROUP, RESOURCE, SERVICE_ACCOUNT, type CedarRequest } from './entities.js';
 
 /** The more selective come first. */
 export const FACETS = [
@@ -39,7 +39,7 @@ const REQUIRED_ATTRIBUTES = new Map([
 const uidText = ({ type, id }: TypeAndId): string => `${type} ${id}`;
 
 /** A request's values for a facet. */
-export function valuesOf(access: Access, facet: Facet): Iterable<string> {
+export function valuesOf(access: CedarRequest, facet: Facet): Iterable<string> {
   if (facet === 'action') return [access.verb];
   if (facet === 'principal in') return access.groups;
   const { uid, attrs } = facet.startsWith('principal') ? access.principal : access.resource;

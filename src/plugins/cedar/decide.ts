@@ -1,7 +1,7 @@
 import { allow, deny, noOpinion } from '../../sdk/answers.js';
 import type { AuthorizeAnswer, AuthorizeRequest, CallContext } from '../../sdk/plugin.js';
 import type { Policy } from './compile.js';
-import { accessOf, isAmbiguous, USER } from './entities.js';
+import { isAmbiguous, toCedarRequest, USER } from './entities.js';
 import { Evaluation, type Queues } from './evaluation.js';
 import type { Tier } from './tier.js';
 
@@ -19,7 +19,7 @@ export async function decide(
   call: Pick<CallContext, 'signal'>,
   { queues, clock, onPermitError }: { queues: Queues; clock: () => number; onPermitError: (message: string) => void },
 ): Promise<AuthorizeAnswer> {
-  const access = accessOf(request);
+  const access = toCedarRequest(request);
   if (!access) return noOpinion('', CACHED);
   if (isAmbiguous(access)) {
     return deny('policies cannot tell you from the user to impersonate, whose name is your UID', CACHED);

@@ -1,9 +1,9 @@
 import { readdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import type { BuiltinHost } from '../builtin.js';
-import { blameInput, messageOf, UserError } from '../../support/errors.js';
-import { createLoadPacer } from '../../files/parse.js';
 import { readText } from '../../files/read.js';
+import { blameInput, messageOf, UserError } from '../../support/errors.js';
+import { createLoadPacer } from '../../workers/parse.js';
+import type { BuiltinHost } from '../builtin.js';
 import { compile, type PolicySource } from './compile.js';
 import type { Tier } from './tier.js';
 

@@ -3,9 +3,9 @@ import { createRequire } from 'node:module';
 import { setFlagsFromString } from 'node:v8';
 import type * as Cedar from '@cedar-policy/cedar-wasm/nodejs';
 import { LRUCache } from 'lru-cache';
-import type { Job } from '../../files/job.js';
 import { revisionOf } from '../../files/revision.js';
 import { messageOf } from '../../support/errors.js';
+import type { Job } from '../../workers/job.js';
 
 type Library = typeof Cedar;
 

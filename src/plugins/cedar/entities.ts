@@ -20,7 +20,7 @@ export interface Entity {
   attrs: Attributes;
 }
 
-export interface Access {
+export interface CedarRequest {
   principal: Entity;
   groups: ReadonlySet<string>;
   verb: string;
@@ -127,7 +127,7 @@ export function isSame(a: Entity, b: Entity): boolean {
 }
 
 /** Undefined for a kind of request that is newer than this code. */
-export function accessOf({ user, resource, nonResource }: AuthorizeRequest): Access | undefined {
+export function toCedarRequest({ user, resource, nonResource }: AuthorizeRequest): CedarRequest | undefined {
   const target = resource
     ? resourceOf(resource)
     : nonResource && entity('k8s::NonResourceURL', nonResource.path, { path: nonResource.path });
@@ -140,7 +140,7 @@ export function accessOf({ user, resource, nonResource }: AuthorizeRequest): Acc
 }
 
 /** Whether two different identities have one entity ID: the caller's UID is the name of someone else to impersonate. */
-export function isAmbiguous({ principal, resource }: Access): boolean {
+export function isAmbiguous({ principal, resource }: CedarRequest): boolean {
   return (
     isSame(principal, resource) &&
     (principal.attrs.name !== resource.attrs.name || principal.attrs.namespace !== resource.attrs.namespace)

@@ -1,11 +1,11 @@
 /** Asks Cedar about one request without holding up the others. */
 import type { Diagnostics } from '@cedar-policy/cedar-wasm/nodejs';
-import { Worker } from '../../files/worker.js';
 import type { CallContext } from '../../sdk/plugin.js';
 import { createPacer, TurnQueue, type Pace } from '../../support/pacer.js';
+import { WorkerProcess } from '../../workers/worker-process.js';
 import type { Policy } from './compile.js';
 import { requestJob, type ParsedSet } from './engine.js';
-import type { Access } from './entities.js';
+import type { CedarRequest } from './entities.js';
 import { mentionsOf, queryOf, weigh, type Mentions } from './query.js';
 
 /** Cedar reads this many values in about 7 ms, and cannot be interrupted. */
@@ -30,7 +30,7 @@ export interface Outcome {
 /** Where one plugin's costly requests wait. Plugins share none, so a shadow never stands before an enforcing one. */
 export class Queues {
   readonly turns = new TurnQueue();
-  readonly worker = new Worker(WORKER_IDLE_MS);
+  readonly worker = new WorkerProcess(WORKER_IDLE_MS);
 }
 
 function outcomeOf(policies: readonly Policy[], { reason, errors }: Diagnostics): Outcome {
@@ -47,7 +47,7 @@ export class Evaluation {
   private readonly pace: Pace;
 
   constructor(
-    readonly access: Access,
+    readonly access: CedarRequest,
     private readonly queues: Queues,
     private readonly call: Pick<CallContext, 'signal'>,
     private readonly now: number,

@@ -1,5 +1,5 @@
 import { FACETS, valuesOf, type Constraints, type Facet } from './constraints.js';
-import type { Access } from './entities.js';
+import type { CedarRequest } from './entities.js';
 
 interface Branches<Item> {
   /** By the whole list of values, so that a policy is stored once however many it lists. */
@@ -7,7 +7,7 @@ interface Branches<Item> {
   byValue: Map<string, PolicyIndex<Item>[]>;
 }
 
-interface Entry<Item> {
+interface Indexed<Item> {
   constraints: Constraints;
   item: Item;
 }
@@ -15,7 +15,7 @@ interface Entry<Item> {
 /** A tree with one step for each constraint. A search walks only the branches that the request's values name. */
 export class PolicyIndex<Item> {
   /** A node's only entry is not given further steps, which would take several times the memory of its policy. */
-  private only: Entry<Item> | undefined;
+  private only: Indexed<Item> | undefined;
   private split: { items: Item[]; branches: Map<Facet, Branches<Item>> } | undefined;
 
   /** `depth` is the number of FACETS that the steps to this node have dealt with. */
@@ -29,7 +29,7 @@ export class PolicyIndex<Item> {
   }
 
   /** The items whose every constraint the request meets. */
-  find(access: Access): Item[] {
+  find(access: CedarRequest): Item[] {
     const found: Item[] = [];
     // Made once, since a long name would otherwise be copied at every node.
     const known = new Map<Facet, ReadonlySet<string>>();
@@ -55,7 +55,7 @@ export class PolicyIndex<Item> {
     return found;
   }
 
-  private passOn({ constraints, item }: Entry<Item>): void {
+  private passOn({ constraints, item }: Indexed<Item>): void {
     const split = (this.split ??= { items: [], branches: new Map<Facet, Branches<Item>>() });
     const facet = FACETS.find((candidate, index) => index >= this.depth && constraints.has(candidate));
     if (!facet) return void split.items.push(item);

@@ -1,6 +1,6 @@
 /** What is in force for one Policy object, and what its status should say. */
 import * as z from 'zod';
-import type { KubeObject, Resource } from '../../kube/objects.js';
+import type { KubeObject, Resource } from '../../kubernetes/client/objects.js';
 import { blameInput } from '../../support/errors.js';
 import { compile, type PolicySource } from './compile.js';
 

@@ -2,7 +2,7 @@
 import type { EntityJson } from '@cedar-policy/cedar-wasm/nodejs';
 import type { Analysis } from './analysis.js';
 import type { Query } from './engine.js';
-import { ACTION, GROUP, isSame, LIST_ATTRIBUTES, type Access, type Entity } from './entities.js';
+import { ACTION, GROUP, isSame, LIST_ATTRIBUTES, type CedarRequest, type Entity } from './entities.js';
 
 const CHARACTERS_PER_VALUE = 32;
 
@@ -30,7 +30,7 @@ function withLists({ uid, attrs }: Entity, lists: Mentions['lists']): Entity {
 }
 
 /** Its own cost does not grow with the parts of the request that it leaves out. */
-export function queryOf({ principal, groups, verb, resource }: Access, mentions: Mentions, now: number): Query {
+export function queryOf({ principal, groups, verb, resource }: CedarRequest, mentions: Mentions, now: number): Query {
   const [fewer, more] = groups.size < mentions.groups.size ? [groups, mentions.groups] : [mentions.groups, groups];
   const target = resource.uid.type === GROUP ? resource.uid.id : undefined;
   const named = [...fewer].filter((id) => more.has(id) && id !== target).map((id) => ({ type: GROUP, id }));

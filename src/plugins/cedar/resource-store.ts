@@ -1,10 +1,10 @@
-import { KubeClient } from '../../kube/client.js';
-import { Informer } from '../../kube/informer.js';
-import { WorkQueue } from '../../kube/work-queue.js';
-import type { BuiltinHost } from '../builtin.js';
+import { KubeClient } from '../../kubernetes/client/client.js';
+import { Informer } from '../../kubernetes/client/informer.js';
+import { WorkQueue } from '../../kubernetes/client/work-queue.js';
 import { messageOf } from '../../support/errors.js';
 import { createThrottledWarning } from '../../support/log.js';
 import { createPacer } from '../../support/pacer.js';
+import type { BuiltinHost } from '../builtin.js';
 import { judge, POLICIES, statusPatch, type Judged } from './policy-resource.js';
 import type { Tier } from './tier.js';
 

@@ -1,7 +1,7 @@
 /** A store's policies in RBAC's words, for `check` and `who-can`. */
 import { basename } from 'node:path';
 import { readText } from '../../files/read.js';
-import type { RequestSet } from '../../wire/request-set.js';
+import type { RequestSet } from '../../kubernetes/model/request-set.js';
 import type { RuleSummary } from '../rule-summary.js';
 import { compile, type Policy } from './compile.js';
 import type { Constraints } from './constraints.js';

@@ -1,7 +1,7 @@
-import { PluginError } from '../../wire/status.js';
-import { createLoadPacer } from '../../files/parse.js';
 import { revisionOf } from '../../files/revision.js';
 import { createPacer, type Pace } from '../../support/pacer.js';
+import { PluginError } from '../../wire/status.js';
+import { createLoadPacer } from '../../workers/parse.js';
 import type { Policy, PolicySource } from './compile.js';
 import { ParsedSet } from './engine.js';
 import type { Bundle, Evaluation } from './evaluation.js';

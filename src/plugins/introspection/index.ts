@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
+import { decodeJwt } from '../../kubernetes/model/jwt.js';
 import { abstain } from '../../sdk/answers.js';
-import { decodeJwt } from '../../wire/jwt.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
 import { toLoginAnswer, type Login } from '../login-support/answers.js';
 import { BackendGate } from '../login-support/backend-gate.js';

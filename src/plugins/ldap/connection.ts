@@ -11,7 +11,7 @@ import {
 import { formatAddress, type TcpAddress } from '../../net/address.js';
 import { tlsConnectOptions, type ClientTls } from '../../net/tls-options.js';
 import { messageOf } from '../../support/errors.js';
-import { BINARY_ATTRIBUTES, Entry } from './entry.js';
+import { BINARY_ATTRIBUTES, DirectoryEntry } from './entry.js';
 import type { Security } from './settings.js';
 
 const PAGE_SIZE = 500;
@@ -98,9 +98,9 @@ export class Connection {
   }
 
   /** Every entry, with every value. References to other servers are never followed. */
-  search({ baseDN, scope = 'sub', filter, attributes }: Search, signal: AbortSignal): Promise<Entry[]> {
+  search({ baseDN, scope = 'sub', filter, attributes }: Search, signal: AbortSignal): Promise<DirectoryEntry[]> {
     return this.run(`the search of ${baseDN}`, signal, async () => {
-      const entries: Entry[] = [];
+      const entries: DirectoryEntry[] = [];
       const pages = this.client.searchPaginated(baseDN, {
         scope,
         filter,
@@ -109,7 +109,7 @@ export class Connection {
         paged: { pageSize: PAGE_SIZE },
       });
       for await (const { searchEntries } of pages) {
-        for (const raw of searchEntries) entries.push(new Entry(raw));
+        for (const raw of searchEntries) entries.push(new DirectoryEntry(raw));
         if (entries.length > MAX_ENTRIES) throw new Error(`it finds over ${MAX_ENTRIES} entries`);
       }
       for (const entry of entries) await this.readRanges(entry);
@@ -123,7 +123,7 @@ export class Connection {
     this.socket?.destroy();
   }
 
-  private async readRanges(entry: Entry): Promise<void> {
+  private async readRanges(entry: DirectoryEntry): Promise<void> {
     for (const name of [...entry.unread.keys()]) {
       for (let start = entry.unread.get(name); start !== undefined; start = entry.unread.get(name)) {
         if (!this.isOpen) throw new Error('the connection has closed');

@@ -5,14 +5,14 @@ import type { BuiltinHost } from '../builtin.js';
 import { LOOKUP_TIMEOUT_MS } from '../login-support/backend-gate.js';
 import { CredentialsRefused, OwnCredentials } from '../login-support/own-credentials.js';
 import { Connection, type Search, type Server } from './connection.js';
-import type { Entry } from './entry.js';
+import type { DirectoryEntry } from './entry.js';
 import { Pool } from './pool.js';
 import type { LdapSettings } from './settings.js';
 
 /** Long, because each try counts towards locking the service account. A changed file is tried at once. */
 const BACKOFF_MS = 60_000;
 
-export type Find = (search: Search) => Promise<Entry[]>;
+export type Find = (search: Search) => Promise<DirectoryEntry[]>;
 
 /** The connections to one directory: some bound as the service account for searches, others for users' binds. */
 export class Directory {

@@ -1,14 +1,14 @@
 import type { Entry as RawEntry } from 'ldapts';
 
-export type Value = string | Buffer;
+export type AttributeValue = string | Buffer;
 
 /** ldapts returns these as text when their bytes happen to be UTF-8, unless they are named in the server's spelling. */
 export const BINARY_ATTRIBUTES = ['objectGUID', 'objectSid'];
 
 /** An entry of the directory. Attribute names ignore letter case, and "DN" gives the entry's own name, as in Dex. */
-export class Entry {
+export class DirectoryEntry {
   readonly dn: string;
-  private readonly attributes = new Map<string, Value[]>();
+  private readonly attributes = new Map<string, AttributeValue[]>();
   /** Where the next range starts, for each attribute of which Active Directory has sent only a part. */
   readonly unread = new Map<string, number>();
 
@@ -19,7 +19,7 @@ export class Entry {
 
   add(raw: RawEntry): void {
     for (const [key, value] of Object.entries(raw)) {
-      const values: Value[] = [value].flat();
+      const values: AttributeValue[] = [value].flat();
       // ldapts adds an empty list for whatever was asked for and did not come.
       if (values.length === 0) continue;
       const [name = '', range] = key.toLowerCase().split(';range=');
@@ -29,7 +29,7 @@ export class Entry {
     }
   }
 
-  values(name: string): Value[] {
+  values(name: string): AttributeValue[] {
     return this.attributes.get(name.toLowerCase()) ?? [];
   }
 

@@ -1,9 +1,9 @@
 /** Filters are built as objects and sent in BER, so a value is never parsed and needs no escaping. */
 import { AndFilter, EqualityFilter, ExtensibleFilter, OrFilter, type Filter } from 'ldapts';
-import type { Value } from './entry.js';
+import type { AttributeValue } from './entry.js';
 
 /** `attribute` may end in a matching rule, as in `member:1.2.840.113556.1.4.1941:`. */
-export function equals(attribute: string, value: Value): Filter {
+export function equals(attribute: string, value: AttributeValue): Filter {
   const [matchType, rule] = attribute.split(':');
   return rule
     ? new ExtensibleFilter({ matchType, rule, value: value.toString() })

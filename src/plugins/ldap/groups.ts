@@ -1,5 +1,5 @@
 import type { Find } from './directory.js';
-import type { Entry, Value } from './entry.js';
+import type { DirectoryEntry, AttributeValue } from './entry.js';
 import { anyOf, equals } from './filters.js';
 import type { GroupSearch } from './settings.js';
 
@@ -8,7 +8,7 @@ const VALUES_PER_SEARCH = 100;
 const IN_CHAIN_RULE = ':1.2.840.113556.1.4.1941:';
 
 /** Active Directory keeps a user's primary group out of `member` and `memberOf`. Its SID differs from the user's in the last part. */
-function primaryGroupSid(user: Entry): Buffer | undefined {
+function primaryGroupSid(user: DirectoryEntry): Buffer | undefined {
   const [sid] = user.values('objectSid');
   const relativeId = user.text('primaryGroupID');
   if (!sid || !relativeId) return undefined;
@@ -18,17 +18,17 @@ function primaryGroupSid(user: Entry): Buffer | undefined {
 }
 
 /** The names of all of a user's groups, or a failure. */
-export async function findGroups(find: Find, search: GroupSearch | undefined, user: Entry): Promise<string[]> {
+export async function findGroups(find: Find, search: GroupSearch | undefined, user: DirectoryEntry): Promise<string[]> {
   if (!search) return [];
   const { nameAttr, userMatchers } = search;
-  const groupsWith = async (attribute: string, values: readonly Value[]): Promise<Entry[]> => {
+  const groupsWith = async (attribute: string, values: readonly AttributeValue[]): Promise<DirectoryEntry[]> => {
     // OpenLDAP answers this rule with success and no entries.
     if (attribute.endsWith(IN_CHAIN_RULE) && !user.isActiveDirectory) {
       throw new Error(`only Active Directory knows ${attribute}; use recursionGroupAttr for nested groups`);
     }
     const ownName = user.isActiveDirectory ? 'distinguishedName' : 'entryDN';
     const matched = attribute.toLowerCase() === 'dn' ? ownName : attribute;
-    const batches: Entry[][] = [];
+    const batches: DirectoryEntry[][] = [];
     for (let start = 0; start < values.length; start += VALUES_PER_SEARCH) {
       const alternatives = values.slice(start, start + VALUES_PER_SEARCH).map((value) => equals(matched, value));
       batches.push(

@@ -3,7 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { PluginError } from '../../wire/status.js';
 import { keyedHash } from '../login-support/backend-gate.js';
 import { Rejection } from '../rejection.js';
-import type { Entry } from './entry.js';
+import type { DirectoryEntry } from './entry.js';
 import type { LdapSettings } from './settings.js';
 import { passwordVersion } from './users.js';
 
@@ -25,7 +25,12 @@ export class LockoutGuard {
   constructor(private readonly settings: LdapSettings['wrongPasswords']) {}
 
   /** Throws unless the directory takes the password. `bind` gives the reason for a refusal, and ends with `signal`. */
-  verify(user: Entry, password: string, bind: () => Promise<string | undefined>, signal: AbortSignal): Promise<void> {
+  verify(
+    user: DirectoryEntry,
+    password: string,
+    bind: () => Promise<string | undefined>,
+    signal: AbortSignal,
+  ): Promise<void> {
     const key = `${passwordVersion(user)} ${user.dn}`;
     const account: Account = this.accounts.get(key) ?? { wrong: new Map(), lastBind: Promise.resolve() };
     this.accounts.set(key, account);

@@ -1,6 +1,6 @@
 import { Rejection } from '../rejection.js';
 import type { Find } from './directory.js';
-import type { Entry } from './entry.js';
+import type { DirectoryEntry } from './entry.js';
 import { anyOf, equals } from './filters.js';
 import type { LdapSettings } from './settings.js';
 
@@ -26,7 +26,7 @@ export async function findUser(
   find: Find,
   { userSearch, groupSearch }: LdapSettings,
   name: string,
-): Promise<Entry | undefined> {
+): Promise<DirectoryEntry | undefined> {
   if (name.trim() === '' || name.length > MAX_NAME_LENGTH || /\p{Cc}/u.test(name)) return undefined;
   const { username, idAttr, preferredUsernameAttr, filter } = userSearch;
   const attributes = [
@@ -50,7 +50,7 @@ export async function findUser(
 }
 
 /** A directory also finds "ann" for " ann" and for full-width letters, which another system may count as other users. */
-export function hasName(user: Entry, { userSearch }: LdapSettings, name: string): boolean {
+export function hasName(user: DirectoryEntry, { userSearch }: LdapSettings, name: string): boolean {
   return userSearch.username
     .flatMap((attribute) => user.values(attribute).map(String))
     .some((own) => own.toLowerCase() === name.toLowerCase() && own.toUpperCase() === name.toUpperCase());
@@ -60,7 +60,7 @@ export function hasName(user: Entry, { userSearch }: LdapSettings, name: string)
 export async function assertSoleOwner(
   find: Find,
   { userSearch }: LdapSettings,
-  user: Entry,
+  user: DirectoryEntry,
   typed: string,
 ): Promise<void> {
   const attribute = userSearch.preferredUsernameAttr ?? userSearch.username[0];
@@ -75,19 +75,19 @@ export async function assertSoleOwner(
 }
 
 /** Without a bind, only this attribute shows that an Active Directory account is disabled, and a domain can hide it. */
-export function assertStateIsReadable(user: Entry): void {
+export function assertStateIsReadable(user: DirectoryEntry): void {
   if (user.isActiveDirectory && user.text('primaryGroupID') && !user.text('userAccountControl'))
     throw new Error(`${user.dn} may be disabled; let the service account read its userAccountControl`);
 }
 
 /** Whether ppolicy's period of validity holds now. Its times are in UTC, so their digits sort as text. */
-function isWithinValidity(user: Entry): boolean {
+function isWithinValidity(user: DirectoryEntry): boolean {
   const now = new Date().toISOString().replace(/\D/g, '');
   const [start, end] = ['pwdStartTime', 'pwdEndTime'].map((name) => user.text(name)?.match(/^\d+/)?.[0]);
   return (!start || start <= now) && (!end || now < end);
 }
 
-export function assertEnabled(user: Entry): void {
+export function assertEnabled(user: DirectoryEntry): void {
   const isDisabled =
     (Number(user.text('userAccountControl')) & ACCOUNT_DISABLED) !== 0 ||
     user.text('pwdAccountLockedTime') === LOCKED_FOR_GOOD ||
@@ -100,7 +100,7 @@ export function assertEnabled(user: Entry): void {
 }
 
 /** Changes when the user's password does, where the directory says so. */
-export function passwordVersion(user: Entry): string {
+export function passwordVersion(user: DirectoryEntry): string {
   return PASSWORD_TIMES.map((attribute) => user.text(attribute)).join();
 }
 
@@ -112,7 +112,7 @@ function formatGuid(bytes: Buffer): string {
   return [reversed(0, 4), reversed(4, 6), reversed(6, 8), hex(8, 10), hex(10, 16)].join('-');
 }
 
-function required(user: Entry, attribute: string): string {
+function required(user: DirectoryEntry, attribute: string): string {
   const [value] = user.values(attribute);
   if (!value?.length) throw new Error(`${user.dn} has no ${attribute} that the service account may read`);
   if (attribute.toLowerCase() === 'objectguid') return formatGuid(Buffer.from(value));
@@ -120,7 +120,7 @@ function required(user: Entry, attribute: string): string {
 }
 
 /** The entry's own spelling, whatever was typed and whichever attribute it matched. */
-export function namesOf(user: Entry, { userSearch }: LdapSettings): { username: string; uid: string } {
+export function namesOf(user: DirectoryEntry, { userSearch }: LdapSettings): { username: string; uid: string } {
   const { preferredUsernameAttr, username, idAttr } = userSearch;
   const id = idAttr ?? ID_ATTRIBUTES.find((attribute) => user.values(attribute).length > 0) ?? 'DN';
   return { username: required(user, preferredUsernameAttr ?? username[0]), uid: required(user, id) };

@@ -1,11 +1,11 @@
-import { parseOne } from '../../files/parse.js';
-import { issued, refuse } from '../../sdk/answers.js';
-import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
-import { durationToMs } from '../../support/duration.js';
-import { isMistake } from '../../support/errors.js';
 import { revisionOf } from '../../files/revision.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';
 import { watchTls } from '../../net/tls-files.js';
+import { issued, refuse } from '../../sdk/answers.js';
+import { durationToMs } from '../../support/duration.js';
+import { isMistake } from '../../support/errors.js';
+import { parseOne } from '../../workers/parse.js';
+import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
 import { authorityOf, type AuthorityFiles } from './authority.js';
 import { signJob } from './sign-job.js';
 
@@ -13,13 +13,13 @@ import { signJob } from './sign-job.js';
 const MIN_DURATION_MS = 600_000;
 const DEFAULT_MAX_DURATION_MS = 365 * 24 * 3_600_000;
 
-interface Settings {
+interface CaSettings {
   cert: string;
   key: string;
   maxDuration: number;
 }
 
-async function start({ maxDuration, ...paths }: Settings, host: BuiltinHost): Promise<Handlers> {
+async function start({ maxDuration, ...paths }: CaSettings, host: BuiltinHost): Promise<Handlers> {
   let authority: AuthorityFiles;
   await watchTls(host.reloader, paths, ({ pem: { cert = '', key = '' } }) => {
     const files = { pem: { cert, key }, paths };

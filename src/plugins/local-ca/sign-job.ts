@@ -1,7 +1,7 @@
 /** Checks one request and issues its certificate. A large request is handled in a worker. */
-import type { NamedText, ParseJob } from '../../files/parse.js';
-import { mayBeCostly, parseRequest } from '../../kube/certificate-request.js';
+import { mayBeCostly, parseRequest } from '../../kubernetes/model/certificate-request.js';
 import { UserError } from '../../support/errors.js';
+import type { NamedText, ParseJob } from '../../workers/parse.js';
 import { altNameExtensions, readAltNames } from './alt-names.js';
 import { authorityOf, type AuthorityFiles } from './authority.js';
 import { checkRules } from './signer-rules.js';

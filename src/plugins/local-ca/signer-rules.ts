@@ -1,5 +1,5 @@
 import type { GeneralName } from '@peculiar/asn1-x509';
-import type { ParsedRequest } from '../../kube/certificate-request.js';
+import type { ParsedRequest } from '../../kubernetes/model/certificate-request.js';
 import { UserError } from '../../support/errors.js';
 
 /** kube-apiserver reads this attribute of a client certificate as the user's uid. */

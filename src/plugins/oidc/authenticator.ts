@@ -1,17 +1,17 @@
-import { abstain } from '../../sdk/answers.js';
-import type { BuiltinHost } from '../builtin.js';
-import type { AuthenticateAnswer, AuthenticateRequest, CallContext } from '../../sdk/plugin.js';
 import { revisionOf } from '../../files/revision.js';
+import { decodeJwt } from '../../kubernetes/model/jwt.js';
+import { abstain } from '../../sdk/answers.js';
+import type { AuthenticateAnswer, AuthenticateRequest, CallContext } from '../../sdk/plugin.js';
+import type { BuiltinHost } from '../builtin.js';
 import { Issuer, type IssuerOptions } from './issuer.js';
 import { quote } from './jwt.js';
-import { decodeJwt } from '../../wire/jwt.js';
-import type { Settings } from './settings.js';
+import type { OidcSettings } from './settings.js';
 
 /** Routes each token to its issuer, and reports the state of them all. */
 export class Authenticator {
   private issuers = new Map<string, Issuer>();
   /** Held whole, so that the same file is not parsed again. */
-  private settings: Settings | undefined;
+  private settings: OidcSettings | undefined;
   private hasBeenReady = false;
   private readonly options: IssuerOptions;
 
@@ -24,7 +24,7 @@ export class Authenticator {
   }
 
   /** An issuer that stays keeps its keys. */
-  apply(next: Settings): void {
+  apply(next: OidcSettings): void {
     const previous = this.issuers;
     this.issuers = new Map();
     for (const settings of next.issuers) {

@@ -1,13 +1,12 @@
 /** Groups that a token only points to (OpenID Connect Core, section 5.6.2). */
 import { LRUCache } from 'lru-cache';
-import { PluginError } from '../../wire/status.js';
+import { decodeJwt } from '../../kubernetes/model/jwt.js';
 import type { CallContext } from '../../sdk/plugin.js';
 import { messageOf } from '../../support/errors.js';
 import { cleanText, DEFAULT_REASON_BYTES } from '../../support/text.js';
-import { checkHeader, checkRegisteredClaims, quote } from './jwt.js';
+import { PluginError } from '../../wire/status.js';
 import { Rejection } from '../rejection.js';
-import { decodeJwt } from '../../wire/jwt.js';
-import type { Claims, RegisteredClaims } from './jwt.js';
+import { checkHeader, checkRegisteredClaims, quote, type Claims, type RegisteredClaims } from './jwt.js';
 import { KeySet } from './key-set.js';
 import { urlProblem, type IssuerSettings } from './settings.js';
 

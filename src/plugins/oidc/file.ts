@@ -1,11 +1,11 @@
 /** Reads an AuthenticationConfiguration under kube-apiserver's load-time rules, with its field paths in errors. */
-import { messageOf } from '../../support/errors.js';
 import { revisionOf } from '../../files/revision.js';
 import { YamlFile } from '../../files/yaml-file.js';
+import { messageOf } from '../../support/errors.js';
 import type { Expression } from './cel.js';
 import { CostlyParts } from './costly-parts.js';
 import { fileSchema, type AuthenticatorEntry } from './file-schema.js';
-import { ALGORITHMS, urlProblem, type IssuerSettings, type Mapping, type Rule, type Settings } from './settings.js';
+import { ALGORITHMS, urlProblem, type IssuerSettings, type Mapping, type OidcSettings, type Rule } from './settings.js';
 
 const EXTRA_KEY = /^([a-z\d](?:[a-z\d-]*[a-z\d])?(?:\.[a-z\d](?:[a-z\d-]*[a-z\d])?)*)\/[a-z\d/\-._~%!$&'()*+,;=:]+$/;
 const MAX_DOMAIN_LENGTH = 253;
@@ -199,6 +199,6 @@ export function readIssuers(yaml: YamlFile, warn: (message: string) => void, par
 }
 
 /** All in one step, on this thread. The running plugin uses `loadFile`. */
-export function parseFile(name: string, text: string, warn: (message: string) => void): Settings {
+export function parseFile(name: string, text: string, warn: (message: string) => void): OidcSettings {
   return { issuers: readIssuers(new YamlFile(name, text), warn, new CostlyParts()), revision: revisionOf(text) };
 }

@@ -4,7 +4,7 @@ import { readText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import { parseCertificates } from '../../net/tls-files.js';
-import { ALGORITHMS, urlProblem, type IssuerSettings, type Settings } from './settings.js';
+import { ALGORITHMS, urlProblem, type IssuerSettings, type OidcSettings } from './settings.js';
 
 export interface Flags {
   caFile: string | undefined;
@@ -66,7 +66,7 @@ export function flagsSchema(baseDir: string): z.ZodType<Flags> {
   });
 }
 
-export async function loadFlags({ caFile, issuer }: Flags, maxFileBytes: number): Promise<Settings> {
+export async function loadFlags({ caFile, issuer }: Flags, maxFileBytes: number): Promise<OidcSettings> {
   const ca = caFile && (await readText(caFile, maxFileBytes));
   if (caFile) parseCertificates(ca ?? '', caFile);
   return {

@@ -1,11 +1,11 @@
 /** From verified claims to a user: Kubernetes' mappings and rules, in its order. */
+import type { Jwt } from '../../kubernetes/model/jwt.js';
 import type { Identity } from '../../sdk/answers.js';
 import { messageOf } from '../../support/errors.js';
+import { Rejection } from '../rejection.js';
 import { claimsInput, userInput, type Expression } from './cel.js';
 import { quote, type Claims } from './jwt.js';
-import { Rejection } from '../rejection.js';
 import type { IssuerSettings, Mapping, Rule } from './settings.js';
-import type { Jwt } from '../../wire/jwt.js';
 
 const CREDENTIAL_ID = 'authentication.kubernetes.io/credential-id';
 

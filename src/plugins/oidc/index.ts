@@ -1,12 +1,12 @@
 import * as z from 'zod';
-import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../builtin.js';
 import { readText } from '../../files/read.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';
+import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../builtin.js';
 import { Authenticator } from './authenticator.js';
 import { flagsSchema, loadFlags, type Flags } from './flags.js';
 import { kubeloginCommand } from './kubelogin.js';
 import { loadFile } from './load-file.js';
-import type { Settings } from './settings.js';
+import type { OidcSettings } from './settings.js';
 
 const DEFAULT_KEY_REFRESH_MS = 60_000;
 const MIN_KEY_REFRESH_MS = 1000;
@@ -18,7 +18,7 @@ interface Source {
     host: Pick<BuiltinHost, 'maxFileBytes' | 'signal'>,
     warn: (warning: string) => void,
     doneReading: () => Promise<void>,
-  ): Promise<Settings>;
+  ): Promise<OidcSettings>;
 }
 
 function fromFile(file: string): Source {

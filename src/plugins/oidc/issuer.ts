@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Jwt } from '../../kubernetes/model/jwt.js';
+import { withdrawsTrust } from '../../net/trust.js';
 import { authenticated, reject } from '../../sdk/answers.js';
 import type { AuthenticateAnswer, CallContext } from '../../sdk/plugin.js';
+import { Rejection } from '../rejection.js';
 import { DistributedClaims } from './distributed-claims.js';
 import { findUsername, mapIdentity } from './identity.js';
 import { checkHeader, checkRegisteredClaims, type Claims } from './jwt.js';
-import type { Jwt } from '../../wire/jwt.js';
 import { followKeys, type RefreshOptions } from './key-refresh.js';
 import { KeySet } from './key-set.js';
 import { hasGroupOverage } from './overage.js';
 import type { IssuerSettings, KeySource } from './settings.js';
-import { withdrawsTrust } from '../../net/trust.js';
-import { Rejection } from '../rejection.js';
 
 /** Covers the time between our answer and its entry into the bridge's cache. */
 const EXPIRY_MARGIN_MS = 1000;

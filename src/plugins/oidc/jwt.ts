@@ -1,6 +1,6 @@
 /** The checks of a JWT that need no key. Nothing here is verified. */
 import * as z from 'zod';
-import { decodeJwtPart, type Jwt } from '../../wire/jwt.js';
+import { decodeJwtPart, type Jwt } from '../../kubernetes/model/jwt.js';
 import { Rejection } from '../rejection.js';
 import type { IssuerSettings } from './settings.js';
 

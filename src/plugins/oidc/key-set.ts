@@ -1,13 +1,13 @@
 import { compactVerify } from 'jose';
-import { PluginError } from '../../wire/status.js';
-import { messageOf } from '../../support/errors.js';
 import { revisionOf } from '../../files/revision.js';
+import type { Jwt } from '../../kubernetes/model/jwt.js';
+import { messageOf } from '../../support/errors.js';
+import { PluginError } from '../../wire/status.js';
+import { Rejection } from '../rejection.js';
 import { discover, fetchKeys, type Get, type PublicKey } from './discovery.js';
 import { checkHeader, quote } from './jwt.js';
-import { Rejection } from '../rejection.js';
 import { ProviderClient } from './provider-client.js';
 import type { IssuerSettings, KeySource } from './settings.js';
-import type { Jwt } from '../../wire/jwt.js';
 
 const REFETCH_INTERVAL_MS = 5000;
 /** A provider can move its keys and leave the old address answering with stale ones. */

@@ -1,10 +1,10 @@
 import { parseCertificates } from '../../net/tls-files.js';
 import { UserError } from '../../support/errors.js';
 import type { ClientChoices, ClientCommand } from '../builtin.js';
-import type { Settings } from './settings.js';
+import type { OidcSettings } from './settings.js';
 
 /** The kubelogin command that gets a token from one of the issuers. */
-export function kubeloginCommand({ issuers }: Settings, choices: ClientChoices): ClientCommand {
+export function kubeloginCommand({ issuers }: OidcSettings, choices: ClientChoices): ClientCommand {
   const [issuer, other] = issuers.filter(({ source }) => source.url === (choices.issuer ?? source.url));
   if (!issuer || other) {
     throw new UserError(

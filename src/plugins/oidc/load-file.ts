@@ -1,12 +1,12 @@
-import { ParseMemo } from '../../files/parse-memo.js';
-import { createLoadPacer, type NamedText } from '../../files/parse.js';
-import { loadSettings } from '../../files/settings-file.js';
+import { ParseMemo } from '../../workers/parse-memo.js';
+import { createLoadPacer, type NamedText } from '../../workers/parse.js';
+import { loadSettings } from '../../workers/settings-file.js';
 import { CostlyParts } from './costly-parts.js';
 import { fileSchema } from './file-schema.js';
 import { readIssuers } from './file.js';
-import type { Settings } from './settings.js';
+import type { OidcSettings } from './settings.js';
 
-type Loaded = Settings & { warnings: string[] };
+type Loaded = OidcSettings & { warnings: string[] };
 
 const memo = new ParseMemo<Loaded>();
 

@@ -31,7 +31,7 @@ export interface IssuerSettings {
   userRules: readonly Rule[];
 }
 
-export interface Settings {
+export interface OidcSettings {
   issuers: readonly IssuerSettings[];
   /** Changes whenever the settings do. */
   revision: string;

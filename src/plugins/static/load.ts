@@ -1,11 +1,11 @@
 /** From the text of a file to what decides requests. */
-import { ParseMemo } from '../../files/parse-memo.js';
-import { parseText, type NamedText } from '../../files/parse.js';
 import type { Identity } from '../../sdk/answers.js';
+import { ParseMemo } from '../../workers/parse-memo.js';
+import { parseText, type NamedText } from '../../workers/parse.js';
+import type { RuleSummary } from '../rule-summary.js';
 import { rulesJob } from './rule-file.js';
 import { RuleSet } from './rule-set.js';
 import { tokensJob, type TokenTable } from './tokens.js';
-import { type RuleSummary } from '../rule-summary.js';
 
 export interface LoadedTokens {
   revision: string;

@@ -1,10 +1,10 @@
 import { basename } from 'node:path';
 import * as z from 'zod';
-import { UserError } from '../../support/errors.js';
 import { strictObject, timeMs } from '../../files/schema.js';
-import type { NamedText, ParseJob } from '../../files/parse.js';
 import { mayHaveAliases } from '../../files/yaml-document.js';
 import { YamlFile } from '../../files/yaml-file.js';
+import { UserError } from '../../support/errors.js';
+import type { NamedText, ParseJob } from '../../workers/parse.js';
 import { requestSetKeys, resourceNames } from '../request-set-schema.js';
 
 const ruleSchema = strictObject({

@@ -1,5 +1,5 @@
+import { covers, reaches } from '../../kubernetes/model/request-set.js';
 import type { AuthorizeRequest } from '../../sdk/plugin.js';
-import { covers, reaches } from '../../wire/request-set.js';
 import type { Rule } from './rule-file.js';
 import { SubjectIndex, type RuleList } from './subject-index.js';
 

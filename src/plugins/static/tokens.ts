@@ -1,9 +1,9 @@
 import { hash } from 'node:crypto';
 import { CsvError, parse } from 'csv-parse/sync';
-import type { NamedText, ParseJob } from '../../files/parse.js';
 import { Warnings } from '../../files/warnings.js';
 import type { Identity } from '../../sdk/answers.js';
 import { UserError } from '../../support/errors.js';
+import type { NamedText, ParseJob } from '../../workers/parse.js';
 
 /** Identities by the hash of their token, so that the time of a look-up says nothing about any token's characters. */
 export type TokenTable = ReadonlyMap<string, Identity>;

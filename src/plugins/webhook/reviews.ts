@@ -1,8 +1,8 @@
 import * as z from 'zod';
+import { accessSpecToJson } from '../../kubernetes/model/review-json.js';
 import { abstain, allow, authenticated, deny, noOpinion } from '../../sdk/answers.js';
-import { PluginError } from '../../wire/status.js';
 import type { Plugin } from '../../sdk/plugin.js';
-import { accessSpecToJson } from '../../wire/review-json.js';
+import { PluginError } from '../../wire/status.js';
 import { readStatus } from './replies.js';
 import type { Post } from './upstream.js';
 

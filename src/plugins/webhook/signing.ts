@@ -1,7 +1,7 @@
 import * as z from 'zod';
+import { userToJson } from '../../kubernetes/model/review-json.js';
 import { issued, refuse } from '../../sdk/answers.js';
 import type { Plugin } from '../../sdk/plugin.js';
-import { userToJson } from '../../wire/review-json.js';
 import { describeError, readStatus } from './replies.js';
 import type { Post } from './upstream.js';
 

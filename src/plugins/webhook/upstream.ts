@@ -1,9 +1,9 @@
-import type { BuiltinHost } from '../builtin.js';
-import { PluginError } from '../../wire/status.js';
+import { exchange, failureAt, type HttpReply } from '../../net/exchange.js';
+import { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import type { CallContext } from '../../sdk/plugin.js';
 import { messageOf, UserError } from '../../support/errors.js';
-import { ApiServer } from '../../net/api-server.js';
-import { exchange, failureAt, type HttpReply } from '../../net/exchange.js';
+import { PluginError } from '../../wire/status.js';
+import type { BuiltinHost } from '../builtin.js';
 
 const MAX_REPLY_BYTES = 4 * 1024 * 1024;
 const MAX_WAIT_MS = 600_000;
@@ -13,7 +13,7 @@ const MAX_CONNECTIONS = 256;
 export type Post = (body: { kind: string; [field: string]: unknown }, context: CallContext) => Promise<HttpReply>;
 
 export async function connectUpstream(file: string, { reloader, signal }: BuiltinHost): Promise<Post> {
-  const server = await ApiServer.connect({
+  const server = await KubeconfigClient.connect({
     kubeconfig: file,
     reloader,
     signal,

@@ -1,8 +1,8 @@
 import { readFileSync, renameSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
+import { userToJson } from '../../../src/kubernetes/model/review-json.js';
 import { loadDocument } from '../../../src/plugins/aws-iam/documents.js';
-import { userToJson } from '../../../src/wire/review-json.js';
 import { packageFile } from '../../../src/support/package-files.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { ACCOUNT, CLUSTER_ID, iam, session } from '../../support/fake-aws.js';

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test, vi } from 'vitest';
+import { userToJson } from '../../../src/kubernetes/model/review-json.js';
 import { Advice } from '../../../src/plugins/aws-iam/advice.js';
 import { MappingTable, matchesGlob } from '../../../src/plugins/aws-iam/table.js';
-import { userToJson } from '../../../src/wire/review-json.js';
 import { ACCOUNT, iam, session } from '../../support/fake-aws.js';
 import { runAws, serverFile } from './harness.js';
 

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { analyse } from '../../../src/plugins/cedar/analysis.js';
 import { ParsedSet } from '../../../src/plugins/cedar/engine.js';
-import { accessOf, isAmbiguous, LIST_ATTRIBUTES } from '../../../src/plugins/cedar/entities.js';
+import { isAmbiguous, LIST_ATTRIBUTES, toCedarRequest } from '../../../src/plugins/cedar/entities.js';
 import { Evaluation, Queues } from '../../../src/plugins/cedar/evaluation.js';
 import { queryOf } from '../../../src/plugins/cedar/query.js';
 import { Tier } from '../../../src/plugins/cedar/tier.js';
@@ -145,7 +145,7 @@ test('narrowing never changes a decision', async () => {
       async (texts, requests) => {
         await tier.replace([{ revision: texts.join(), policies: texts.map((text) => analyse({ text, depth: 0 })) }]);
         const whole = new ParsedSet(texts);
-        for (const access of requests.map((pair) => accessOf(authorizeRequest(...pair)))) {
+        for (const access of requests.map((pair) => toCedarRequest(authorizeRequest(...pair)))) {
           if (isAmbiguous(access)) continue;
           const expected = unnarrowed(texts, whole, access);
           expect(await narrowed(tier, access)).toBe(expected);

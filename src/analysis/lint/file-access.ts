@@ -1,0 +1,72 @@
+/** Whether the user that the bridge runs as can use the files that `check`, often as root, could. Only modes are read, not ACLs. */
+import { realpath, stat } from 'node:fs/promises';
+import { dirname, resolve, sep } from 'node:path';
+import type { Config } from '../../config/load.js';
+import type { Findings } from '../../support/findings.js';
+
+const [READ, WRITE, ENTER] = [4, 2, 1];
+
+export interface Account {
+  uid: number;
+  gid: number;
+}
+
+async function may({ uid, gid }: Account, wanted: number, path: string): Promise<boolean> {
+  const info = await stat(path);
+  const granted = info.uid === uid ? info.mode >> 6 : info.gid === gid ? info.mode >> 3 : info.mode;
+  return uid === 0 || (granted & wanted) === wanted;
+}
+
+/** The file, or the folder on the way to it, that stops the account. A pod mounts `home`, so what is above that does not count. */
+async function findObstacle(account: Account, wanted: number, path: string, home: string): Promise<string | undefined> {
+  const real = await realpath(path);
+  if (!(await may(account, wanted, real))) return real;
+  for (
+    let dir = dirname(real);
+    dir !== home && !`${home}${sep}`.startsWith(`${dir}${sep}`) && dir !== sep;
+    dir = dirname(dir)
+  ) {
+    if (!(await may(account, ENTER, dir))) return dir;
+  }
+  return undefined;
+}
+
+async function describeWriteProblem(account: Account, file: string, home: string): Promise<string | undefined> {
+  const exists = await stat(file).then(
+    (info) => !info.isSocket(),
+    () => false,
+  );
+  try {
+    const obstacle = await (exists
+      ? findObstacle(account, WRITE, file, home)
+      : findObstacle(account, WRITE | ENTER, dirname(file), home));
+    return (
+      obstacle &&
+      `uid ${account.uid}, as which the bridge runs, cannot write ${file} because of ${obstacle}; put it in run/, or chown that`
+    );
+  } catch {
+    return `the folder of ${file} does not exist; create it`;
+  }
+}
+
+export async function checkFileAccess(
+  account: Account,
+  configFile: string,
+  { decisionLog, admin }: Config,
+  readPaths: readonly string[],
+  findings: Findings,
+): Promise<void> {
+  const home = await realpath(dirname(configFile));
+  const who = `uid ${account.uid}, as which the bridge runs,`;
+  if (!(await may(account, ENTER, home)))
+    findings.warnings.push(`${home}: ${who} cannot enter this folder; run chmod 755 on it`);
+  for (const path of new Set([configFile, ...readPaths].map((name) => resolve(name)))) {
+    const obstacle = await findObstacle(account, READ, path, home).catch(() => undefined);
+    if (obstacle) findings.errors.push(`${path}: ${who} cannot read it; run: chown ${account.uid} ${obstacle}`);
+  }
+  const logProblem =
+    decisionLog && decisionLog.file !== '-' && (await describeWriteProblem(account, decisionLog.file, home));
+  if (logProblem) findings.errors.push(`decisionLog.file: ${logProblem}`);
+  const socketProblem = admin && (await describeWriteProblem(account, admin.socket.path, home));
+  if (socketProblem) findings.warnings.push(`admin.socket: ${socketProblem}`);
+}

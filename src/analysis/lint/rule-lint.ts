@@ -1,0 +1,108 @@
+/** Rules that load, and that cannot do what they say. */
+import { findKnownResource } from '../../kubernetes/model/known-resources.js';
+import { describeSubject, subjectOfUsername, userOf, type Subject } from '../../kubernetes/model/rbac.js';
+import { covers, reaches } from '../../kubernetes/model/request-set.js';
+import { containment, OTHER } from '../../kubernetes/model/set-samples.js';
+import { resourceAttributes } from '../../kubernetes/model/target.js';
+import type { RuleSummary } from '../../plugins/rule-summary.js';
+import type { EntryRules } from '../chain-rules.js';
+import { FIRST_WITH_SELECTORS, type FrontModel } from '../front-model.js';
+
+const MAX_WARNINGS = 100;
+/** Words that people write for verbs, and that no request to the apiserver has. */
+export const FALSE_VERBS = ['read', 'write', 'exec', 'edit', 'apply', 'describe', 'view', 'logs', 'post', 'put'];
+
+export function subjectsOf({ users = [], groups = [] }: RuleSummary): Subject[] {
+  return [...users.map(subjectOfUsername), ...groups.map((name): Subject => ({ kind: 'Group', name, namespace: '' }))];
+}
+
+/** Whether nothing that the subject asks reaches the chain. */
+export function isExempt(front: FrontModel, subject: Subject): boolean {
+  const user = userOf(subject);
+  const account = subject.kind === 'Group' && /^system:serviceaccounts:(.+)$/.exec(subject.name)?.[1];
+  // These are exempt by their name, which all members of the group have.
+  if (account) user.username = `system:serviceaccount:${account}:any`;
+  if (subject.kind === 'Group' && subject.name === 'system:nodes') user.username = 'system:node:any';
+  if (user.username.startsWith('system:node:')) user.groups.push('system:nodes');
+  const bypass = front.findBypass({
+    requestId: '',
+    user,
+    resource: resourceAttributes({ verb: OTHER, resource: OTHER }),
+  });
+  return bypass === 'system:masters' || bypass === 'exempt';
+}
+
+function* misspellings({ apiGroups, resources = [], namespaces, verbs = [] }: RuleSummary): Generator<string> {
+  for (const verb of resources.length > 0 ? verbs : []) {
+    if (FALSE_VERBS.includes(verb))
+      yield `no request for a resource has the verb "${verb}"; use get, list, watch, create, update, patch or delete`;
+  }
+  for (const [name = ''] of resources.map((written) => written.split('/'))) {
+    const inGroups =
+      apiGroups && !apiGroups.includes('*') ? apiGroups.map((group) => findKnownResource(name, group)) : undefined;
+    const known = inGroups?.find(Boolean) ?? findKnownResource(name, undefined);
+    // A custom resource may have any name, but never in one of Kubernetes' own groups.
+    if (!known || apiGroups?.some((group) => group.includes('.') && !group.endsWith('.k8s.io'))) continue;
+    if (known.resource !== name) yield `no resource is named "${name}"; write "${known.resource}"`;
+    else if (inGroups && !inGroups.some(Boolean) && !apiGroups?.some((group) => group.includes('.'))) {
+      yield `${name} is in the API group "${known.apiGroup}", which the rule does not name`;
+    } else if (namespaces && !known.namespaced && name !== 'namespaces' && resources.length === 1) {
+      yield `${name} have no namespace, so the rule's namespaces never apply`;
+    }
+  }
+}
+
+function* faultsOf(
+  rule: RuleSummary,
+  { entry }: EntryRules,
+  front: FrontModel,
+  isBypassed: (subject: Subject) => boolean,
+  now: number,
+): Generator<string> {
+  if (rule.expires !== undefined && rule.expires <= now)
+    yield `expired at ${new Date(rule.expires).toISOString()}; remove it`;
+  if (!entry.may.includes(rule.effect)) yield `can never fire, because the entry's "may" leaves out ${rule.effect}`;
+  for (const subject of rule.effect === 'deny' ? subjectsOf(rule).filter(isBypassed) : []) {
+    yield `can never fire for ${describeSubject(subject)}, whom the apiserver never puts to the bridge`;
+  }
+  for (const fault of misspellings(rule)) yield `can never fire: ${fault}`;
+  if (
+    rule.readsSelectors &&
+    front.name === 'webhook' &&
+    (!front.sendsSelectors || front.kubernetesMinor === undefined)
+  ) {
+    const version = front.sendsSelectors
+      ? 'init was given no --kubernetes-version'
+      : `init was given 1.${front.kubernetesMinor}`;
+    yield `reads selectors, which Kubernetes sends only from 1.${FIRST_WITH_SELECTORS}, and ${version}`;
+  }
+  if (!entry.match) return;
+  const fits = rule.effect === 'allow' ? covers : reaches;
+  // With conditions, the summary is wider than the rule, so only a complete miss is certain.
+  const overlaps = (): boolean =>
+    entry.match?.some((set) => containment(set, [{ ...rule, resourceNames: undefined }], reaches) !== 'none') ?? false;
+  const inside = containment(rule, entry.match, fits);
+  if (inside !== 'all' && (!rule.isConditional || (inside === 'none' && !overlaps()))) {
+    yield `lies ${inside === 'none' && !overlaps() ? 'wholly' : 'partly'} outside its entry's match, where it can never fire; widen the match`;
+  }
+}
+
+/** `now` is as `Date.now()` counts. */
+export function lintRules(chain: readonly EntryRules[], front: FrontModel, now: number): string[] {
+  const bypassed = new Map<string, boolean>();
+  const isBypassed = (subject: Subject): boolean => {
+    const key = describeSubject(subject);
+    if (!bypassed.has(key)) bypassed.set(key, isExempt(front, subject));
+    return bypassed.get(key) ?? false;
+  };
+  const warnings = new Set<string>();
+  for (const own of chain) {
+    for (const rule of own.rules) {
+      for (const fault of faultsOf(rule, own, front, isBypassed, now))
+        warnings.add(`${own.entry.plugin}: ${rule.place} ${fault}`);
+      if (warnings.size >= MAX_WARNINGS)
+        return [...warnings, 'there may be more warnings about rules; mend these first'];
+    }
+  }
+  return [...warnings];
+}

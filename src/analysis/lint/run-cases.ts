@@ -1,0 +1,56 @@
+import type { Case, Observed } from '../../config/cases.js';
+import type { Decision } from '../../engine/decision.js';
+import { createContext } from '../../review/context.js';
+import type { Findings } from '../../support/findings.js';
+import type { Simulation } from '../simulation.js';
+
+export interface CaseResult {
+  name: string;
+  place: string;
+  /** False for a case that was left out, too. */
+  ok: boolean;
+  problem?: string | undefined;
+  /** Set when `--offline` left out a plugin that the case needs. */
+  leftOut?: true;
+}
+
+/** What comes of the case behind the configured front, and the decision that shows which plugins it needed. */
+async function observe(
+  simulation: Simulation,
+  { question, place }: Case,
+  findings: Findings,
+): Promise<[Observed, Decision | undefined]> {
+  if ('authenticate' in question) {
+    const decision = await simulation.engine.authenticate(question.authenticate, createContext({ purpose: 'offline' }));
+    return [decision.verdict, decision];
+  }
+  const decision = await simulation.askChain(question.authorize);
+  const bypass = simulation.front.findBypass(question.authorize);
+  const result = decision?.verdict.result;
+  if (bypass && (result === 'allow' || result === 'deny')) {
+    findings.warnings.push(
+      `${place}: the apiserver never asks this (${bypass}), so the bridge's ${result} never applies`,
+    );
+  }
+  return [simulation.conclude(question.authorize, decision), bypass ? undefined : decision];
+}
+
+export async function runCases(
+  simulation: Simulation,
+  cases: readonly Case[],
+  leftOut: Record<'authenticate' | 'authorize', ReadonlySet<string>>,
+  findings: Findings,
+): Promise<CaseResult[]> {
+  const results: CaseResult[] = [];
+  for (const testCase of cases) {
+    const { name, place } = testCase;
+    const [observed, decision] = await observe(simulation, testCase, findings);
+    const role = 'authenticate' in testCase.question ? 'authenticate' : 'authorize';
+    const missing = decision?.steps
+      .flatMap((step) => (step.verdict ? [step, ...(step.verdict.enrichments ?? [])] : []))
+      .find(({ plugin }) => leftOut[role].has(plugin));
+    const problem = missing ? `it needs plugin "${missing.plugin}"` : testCase.findMismatch(observed);
+    results.push({ name, place, ok: problem === undefined, problem, ...(missing && { leftOut: true }) });
+  }
+  return results;
+}

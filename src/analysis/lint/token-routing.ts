@@ -1,0 +1,45 @@
+/** Finds entries that would hand other systems' tokens to a third party. */
+import type { Config } from '../../config/load.js';
+import type { AuthenticationEntry } from '../../config/schema.js';
+import { canonicalIssuer } from '../../kubernetes/model/jwt.js';
+import { TOKEN_PREFIXES } from '../../plugins/token-forms.js';
+
+function overlap(some: readonly string[], others: readonly string[]): boolean {
+  return some.some((one) => others.some((other) => one.startsWith(other) || other.startsWith(one)));
+}
+
+export function findTokenLeaks({ authentication = [], plugins }: Config): string[] {
+  const prefixesOf = ({ plugin, match }: AuthenticationEntry): readonly string[] =>
+    match ? (match.tokenPrefix ?? []) : (plugins.get(plugin)?.configured?.tokenRecipient?.prefixes ?? []);
+  const issuersOf = ({ match }: AuthenticationEntry): string[] => match?.jwtIssuer?.map(canonicalIssuer) ?? [];
+
+  return authentication.flatMap((entry, index) => {
+    const { builtin, configured } = plugins.get(entry.plugin) ?? {};
+    const recipient = configured?.tokenRecipient;
+    if (!recipient) return [];
+    const { origin } = new URL(recipient.url);
+    const warn = (whose: string): string[] => [
+      `plugin "${entry.plugin}" would send ${whose} to ${origin}; give its entry a "match" that fits only its own tokens`,
+    ];
+    if (!entry.match && recipient.prefixes.length === 0) return warn("any opaque token, other systems' too,");
+
+    const hasOwnForm = recipient.prefixes.length > 0;
+    if (hasOwnForm && entry.match?.jwtIssuer) return warn('JWTs, which that server does not issue,');
+    const [system] =
+      Object.entries(TOKEN_PREFIXES).find(
+        ([name, prefixes]) => name !== builtin && overlap(prefixesOf(entry), prefixes),
+      ) ?? [];
+    if (system) return warn(`${system} tokens`);
+
+    // An earlier entry keeps its tokens from a later one, but not from a shadow.
+    const rival = authentication.slice(entry.mode === 'shadow' ? 0 : index + 1).find((other) => {
+      const url = plugins.get(other.plugin)?.configured?.tokenRecipient?.url;
+      if (other.plugin === entry.plugin || (url && new URL(url).origin === origin)) return false;
+      return (
+        overlap(prefixesOf(entry), prefixesOf(other)) ||
+        issuersOf(other).some((issuer) => issuersOf(entry).includes(issuer))
+      );
+    });
+    return rival ? warn(`the tokens of plugin "${rival.plugin}"`) : [];
+  });
+}

@@ -1,0 +1,107 @@
+import { describeAttributes, hintOnSubresource, toAttributes, type TargetOptions } from '../kubernetes/model/can-i.js';
+import { findAmong, keyOf, Rbac, subjectOfUsername, userOf, type Subject } from '../kubernetes/model/rbac.js';
+import { reaches } from '../kubernetes/model/request-set.js';
+import type { Attributes } from '../kubernetes/model/target.js';
+import { formatTable } from '../support/table.js';
+import { readChainRules } from './chain-rules.js';
+import { MASTERS, type FrontOptions } from './front-model.js';
+import { FALSE_VERBS } from './lint/rule-lint.js';
+import { loadRbac } from './rbac-file.js';
+import { Simulation, type Outcome } from './simulation.js';
+
+export interface WhoCanOptions extends FrontOptions, TargetOptions {
+  rbac: string;
+  at?: number | undefined;
+}
+
+export interface WhoCanReport {
+  question: string;
+  subjects: (Subject & Outcome)[];
+  /** Who else may be let in or kept out, without this report knowing. */
+  notes: string[];
+}
+
+const group = (name: string): Subject => ({ kind: 'Group', name, namespace: '' });
+
+async function findCandidates(
+  { engine, front }: Simulation,
+  rbac: Rbac,
+  attributes: Attributes,
+  notes: Set<string>,
+): Promise<Subject[]> {
+  const { resource } = attributes;
+  const candidates = [
+    group(MASTERS),
+    ...rbac.subjects.filter((subject) => findAmong(rbac.grantsOf(subject), attributes)),
+  ];
+  for (const { entry, rules, isComplete } of await readChainRules(engine.config)) {
+    const mayAllow = front.name === 'webhook' && entry.may.includes('allow');
+    if (!isComplete && mayAllow)
+      notes.add(
+        `the rules of plugin "${entry.plugin}" cannot be read from here, so whom else it allows cannot be listed`,
+      );
+    for (const rule of rules) {
+      // A Cedar policy on a resource holds for its subresources too.
+      if (!reaches(rule, attributes) && !(resource && reaches(rule, { resource: { ...resource, subresource: '' } })))
+        continue;
+      if (rule.effect === 'allow' && !mayAllow) continue;
+      const { users = [], groups = users.length > 0 ? [] : ['system:authenticated'] } = rule;
+      if (rule.effect === 'allow') candidates.push(...users.map(subjectOfUsername), ...groups.map(group));
+      if (rule.isConditional)
+        notes.add(
+          `${rule.place} has conditions, so whom it ${rule.effect === 'allow' ? 'allows' : 'denies'} cannot be listed`,
+        );
+    }
+  }
+  return [...new Map(candidates.map((subject) => [keyOf(subject), subject])).values()];
+}
+
+/** The subjects that RBAC or a built-in's rules would let in, each with what becomes of its request. */
+export async function whoCan(verb: string, target: string, options: WhoCanOptions): Promise<WhoCanReport> {
+  const attributes = toAttributes(verb, target, options);
+  const rbac = await loadRbac(options.rbac);
+  const simulation = await Simulation.start(options, rbac);
+  simulation.clock.at = options.at;
+  const notes = new Set([hintOnSubresource(attributes) ?? [], rbac.warnings].flat());
+  const subjects: WhoCanReport['subjects'] = [];
+  try {
+    for (const subject of await findCandidates(simulation, rbac, attributes, notes)) {
+      const outcome = await simulation.decide({ requestId: 'who-can', user: userOf(subject), ...attributes });
+      // The candidates from rules are a wide guess. Nothing lets in one for whom nobody decides.
+      if (outcome.result !== 'no_opinion') subjects.push({ ...subject, ...outcome });
+    }
+  } finally {
+    simulation.engine.close();
+  }
+  const { resource } = attributes;
+  if (resource && FALSE_VERBS.includes(verb)) {
+    notes.add(
+      `no request for a resource has the verb "${verb}"; ask about get, list, watch, create, update, patch or delete`,
+    );
+  }
+  if (resource && !resource.name && ['get', 'update', 'patch', 'delete'].includes(verb)) {
+    notes.add(`rules for single objects are left out; ask about ${resource.resource}/NAME to include them`);
+  }
+  notes.add(
+    "each subject is judged alone: a user's other groups can add an allow or a deny, and other authorizers, such as Node, can allow more",
+  );
+  subjects.sort((a, b) => a.result.localeCompare(b.result) || keyOf(a).localeCompare(keyOf(b)));
+  return {
+    question: describeAttributes(attributes),
+    subjects,
+    notes: [...notes, ...(simulation.front.conditions?.unjudged ?? [])],
+  };
+}
+
+export function formatWhoCan({ question, subjects, notes }: WhoCanReport): string {
+  const rows = subjects.map(({ kind, name, namespace, result, by, reason }) => [
+    kind,
+    namespace,
+    name,
+    result,
+    by,
+    reason,
+  ]);
+  const table = formatTable([['KIND', 'NAMESPACE', 'NAME', 'RESULT', 'BY', 'REASON'], ...rows]);
+  return [`Who can ${question}?`, table, notes.map((note) => `note: ${note}`).join('\n')].join('\n\n');
+}

@@ -1,0 +1,41 @@
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import type { ExplainResponseSchema, VerdictSchema } from '../../../gen/es/kubeauth/admin/v1/admin_pb.js';
+import type { Decision, Enrichment, Verdict } from '../../engine/decision.js';
+
+export type Explanation = MessageInitShape<typeof ExplainResponseSchema>;
+
+function toMessage({
+  result,
+  plugin,
+  reason,
+  revision,
+  cause,
+  user,
+  durationMs,
+}: Pick<Verdict, 'user'> & (Verdict | Enrichment)): MessageInitShape<typeof VerdictSchema> {
+  return {
+    result,
+    plugin,
+    reason,
+    revision,
+    cause,
+    durationMs,
+    user: user && { ...user, extra: Object.fromEntries(user.extra) },
+  };
+}
+
+/** A decision as `explain` shows it, once its shadow entries have answered too. */
+export async function toExplanation({ verdict, steps, shadows }: Decision): Promise<Explanation> {
+  await shadows;
+  return {
+    verdict: toMessage(verdict),
+    steps: steps.flatMap(({ plugin, effect, verdict: said }) => [
+      { plugin, effect, verdict: said && toMessage(said) },
+      ...(said?.enrichments ?? []).map((added) => ({
+        plugin: added.plugin,
+        effect: `enriches ${plugin}`,
+        verdict: toMessage(added),
+      })),
+    ]),
+  };
+}

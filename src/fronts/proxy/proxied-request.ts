@@ -1,0 +1,192 @@
+import { randomUUID } from 'node:crypto';
+import type { OutgoingHttpHeaders } from 'node:http';
+import { withImplicitGroups } from '../../kubernetes/model/impersonation.js';
+import { parseTarget, withImpliedChecks, type Attributes } from '../../kubernetes/model/target.js';
+import { Cancellation } from '../../support/cancellation.js';
+import { UserError } from '../../support/errors.js';
+import { defineCounter } from '../../support/metrics.js';
+import type { Span, Tracer } from '../../wire/trace.js';
+import { Access, type AccessOptions } from './access.js';
+import type { Exchange } from './exchange.js';
+import { forward } from './forward.js';
+import { readClientHeaders, type ClientHeaders } from './headers.js';
+import { toIdentityHeaders } from './identity-headers.js';
+import type { LoginLimiter } from './login-limiter.js';
+import { keepChecking, type Grant } from './recheck.js';
+import { Refusal, unauthorized } from './refusal.js';
+import { deniedSelfReview, isSelfReview, parseSelfReview, readWholeBody } from './self-review.js';
+import { plainAddress } from './sources.js';
+
+const requests = defineCounter<'by' | 'code'>(
+  'proxy_requests_total',
+  'Requests to the proxy, by who answered (the proxy or the apiserver) and HTTP status.',
+);
+const streamsEnded = defineCounter<'cause'>('proxy_streams_ended_total', 'Open requests that a recheck ended.');
+
+/** How long a client may take to read an answer of the proxy's own. */
+const ANSWER_TIMEOUT_MS = 10_000;
+/** Any other protocol, such as h2c, could carry requests that the proxy never sees. */
+const TUNNEL_PROTOCOLS = /^(websocket|spdy\/3\.1)$/i;
+
+export interface RequestOptions extends AccessOptions {
+  tracer: Tracer | undefined;
+  logins: LoginLimiter;
+  warn: (fields: object, message: string) => void;
+}
+
+function screen({ method, upgrade, body }: Exchange): void {
+  if (method === 'CONNECT' || method === 'TRACE') throw new Refusal(405, `${method} is not supported`);
+  if (upgrade && (body || !TUNNEL_PROTOCOLS.test(upgrade.protocol))) {
+    throw new Refusal(400, 'an upgrade must be to websocket or SPDY/3.1, and have no body');
+  }
+}
+
+/** One request, from its arrival to its end. Plain requests and upgrades take this same path. */
+export class ProxiedRequest {
+  /** Also the Audit-Id that the apiserver records. */
+  readonly id = randomUUID();
+  readonly closed = new Cancellation();
+  /** Whether it stays open for as long as the client likes, so that a shutdown does not wait for it. */
+  isLongRunning = false;
+  private span: Span | undefined;
+
+  constructor(
+    readonly exchange: Exchange,
+    private readonly source: string,
+    private readonly options: RequestOptions,
+  ) {
+    exchange.onClose(() => this.closed.cancel());
+  }
+
+  /** Never rejects. */
+  async run(): Promise<void> {
+    try {
+      await this.admitAndForward();
+    } catch (error) {
+      if (error instanceof Refusal) return this.refuse(error);
+      if (error instanceof UserError) return this.refuse(new Refusal(400, error.message));
+      // Only where it happened: the message of an unforeseen error could quote the token.
+      const stack = error instanceof Error ? error.stack?.match(/^ +at .*/gm)?.join('\n') : undefined;
+      this.refuse(new Refusal(503, 'internal error', stack ?? 'no stack'));
+    }
+  }
+
+  refuse(refusal: Refusal): void {
+    const { status, message, detail } = refusal;
+    // The decision log has the chain's own refusals.
+    const isNews = detail !== undefined || (status !== 401 && status !== 403 && status !== 503);
+    if (isNews && !this.closed.cancelled) {
+      this.options.warn(
+        { requestId: this.id, source: this.source, code: status, problem: message, detail },
+        'request refused',
+      );
+    }
+    this.answer(status, refusal.toBody(this.id), status >= 500 ? message : undefined);
+  }
+
+  private async admitAndForward(): Promise<void> {
+    const { exchange } = this;
+    screen(exchange);
+    const { passed, token, actAs: asked } = readClientHeaders(exchange.rawHeaders);
+    this.startSpan(passed);
+    if (token === undefined) throw unauthorized();
+    const access = new Access(this.options, { id: this.id, cancellation: this.closed, span: this.span });
+    const limit = this.options.settings().limits.failedLoginsPerSource;
+    const attempt = { source: this.source, token, limit, closed: this.closed };
+    const login = await this.options.logins.attempt(attempt, () => access.logIn(token));
+
+    const attributes = parseTarget(exchange.method, exchange.target);
+    const isApply = passed.get('content-type')?.some((type) => /apply-patch/i.test(type)) ?? false;
+    const checks = withImpliedChecks(attributes, isApply);
+    const impersonate = asked ? await access.actAs(login, asked) : login.impersonate;
+    const identity = impersonate ? toIdentityHeaders(impersonate) : [];
+    const actAs = asked && impersonate && { asked, user: withImplicitGroups(impersonate) };
+    const users = actAs ? [actAs.user, login.user] : [login.user];
+    await access.demand(users, checks);
+
+    const heldBody = isSelfReview(attributes) && exchange.body ? await readWholeBody(exchange.body) : undefined;
+    if (heldBody) {
+      const review = parseSelfReview(heldBody);
+      const denial = await access.findDenial(users, withImpliedChecks(review.attributes, false));
+      if (denial) return this.answer(201, deniedSelfReview(review, denial.reason));
+    }
+
+    this.watchOver(access, { token, login, actAs, checks }, attributes);
+    const status = await forward(this.options.upstream, {
+      exchange,
+      // The identity comes last, so that nothing of the client's can replace it.
+      headers: Object.fromEntries([...passed, ...this.ownHeaders(), ...identity]),
+      heldBody,
+      token: login.impersonate ? undefined : token,
+      reachesBackend: attributes.resource?.subresource === 'proxy',
+      closed: this.closed,
+      warn: (problem) =>
+        this.options.warn({ requestId: this.id, problem }, 'the apiserver refused to impersonate a user'),
+    });
+    this.record('apiserver', status);
+  }
+
+  private startSpan(passed: ClientHeaders['passed']): void {
+    const [traceparent] = passed.get('traceparent') ?? [];
+    const parent = traceparent ? { traceparent, tracestate: passed.get('tracestate')?.join() ?? '' } : undefined;
+    this.span = this.options.tracer?.start('ProxyRequest', parent);
+  }
+
+  private ownHeaders(): [string, string[]][] {
+    const { traceparent, tracestate } = this.span?.headers ?? {};
+    const headers = {
+      'audit-id': this.id,
+      'x-forwarded-for': plainAddress(this.exchange.remoteAddress),
+      traceparent,
+      tracestate,
+    };
+    return Object.entries(headers).flatMap(([name, value]): [string, string[]][] => (value ? [[name, [value]]] : []));
+  }
+
+  private watchOver(access: Access, grant: Grant, { resource }: Attributes): void {
+    const isStream = resource?.verb === 'watch' || resource?.subresource === 'proxy' || resource?.subresource === 'log';
+    this.isLongRunning = isStream || this.exchange.upgrade !== undefined;
+    keepChecking(grant, {
+      access,
+      settings: this.options.settings,
+      closed: this.closed,
+      end: (cause, problem) => {
+        streamsEnded.with({ cause }).value++;
+        this.options.warn(
+          { requestId: this.id, user: grant.login.user.username, cause, problem },
+          'an open request was ended',
+        );
+        this.exchange.abort();
+      },
+    });
+  }
+
+  private answer(status: number, body: string, failure?: string): void {
+    this.record('proxy', status, failure);
+    if (this.closed.cancelled) return;
+    const bytes = Buffer.from(body);
+    const headers: OutgoingHttpHeaders = {
+      'content-type': 'application/json',
+      'content-length': bytes.length,
+      'audit-id': this.id,
+    };
+    if (status === 429) headers['retry-after'] = '5';
+    const timer = setTimeout(() => this.exchange.abort(), ANSWER_TIMEOUT_MS);
+    this.closed.onCancel(() => clearTimeout(timer));
+    try {
+      const sink = this.exchange.respond(status, headers);
+      if (!sink.writableEnded) sink.end(bytes);
+    } catch {
+      // The client has gone, or part of another reply has been sent.
+      this.exchange.abort();
+    }
+  }
+
+  private record(by: 'proxy' | 'apiserver', status: number, failure?: string): void {
+    // 499 is the usual name for a client that left before its answer.
+    const code = this.closed.cancelled && by === 'proxy' ? 499 : status;
+    requests.with({ by, code: String(code) }).value++;
+    if (this.span?.sampled)
+      this.span.end({ 'kubeauth.request_id': this.id, 'http.response.status_code': code }, failure);
+  }
+}

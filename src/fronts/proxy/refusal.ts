@@ -1,0 +1,63 @@
+import type { Verdict } from '../../engine/decision.js';
+import type { Attributes } from '../../kubernetes/model/target.js';
+import { CodedError } from '../../support/errors.js';
+
+const REASONS = {
+  400: 'BadRequest',
+  401: 'Unauthorized',
+  403: 'Forbidden',
+  405: 'MethodNotAllowed',
+  408: 'Timeout',
+  413: 'RequestEntityTooLarge',
+  415: 'UnsupportedMediaType',
+  429: 'TooManyRequests',
+  431: 'BadRequest',
+  502: 'InternalError',
+  503: 'ServiceUnavailable',
+} as const;
+
+/** A request that the proxy answers itself, and does not forward. The client sees the message. */
+export class Refusal extends CodedError {
+  readonly code: string;
+
+  constructor(
+    readonly status: keyof typeof REASONS,
+    message: string,
+    /** For the log alone. */
+    readonly detail?: string,
+  ) {
+    super(message);
+    this.code = REASONS[status];
+  }
+
+  /** As a Kubernetes `Status`, which is the only error body that kubectl shows. */
+  toBody(requestId: string): string {
+    const { status: code, code: reason } = this;
+    const message =
+      code === 401 || code === 403 ? this.message : `kube-auth-bridge: ${this.message}; request id ${requestId}`;
+    return JSON.stringify({ kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', message, reason, code });
+  }
+}
+
+/** It never says why, since the holder of a token may not be its owner. */
+export function unauthorized(): Refusal {
+  return new Refusal(401, 'Unauthorized');
+}
+
+/** Never 401, on which kubectl would log in again. A plugin's own words stay in the log. */
+export function undecided({ plugin, cause, reason }: Verdict): Refusal {
+  return new Refusal(503, plugin ? `plugin "${plugin}" failed (${cause})` : reason);
+}
+
+/** Worded as the apiserver words it, since people and scripts know that sentence. */
+export function forbidden(username: string, { resource, nonResource }: Attributes, reason: string): Refusal {
+  const quote = JSON.stringify;
+  const [who, why] = [`User ${quote(username)} cannot`, reason && `: ${reason}`];
+  if (!resource)
+    return new Refusal(403, `forbidden: ${who} ${nonResource?.verb} path ${quote(nonResource?.path)}${why}`);
+  const { verb, apiGroup, subresource, name, namespace } = resource;
+  const object = `${resource.resource}${apiGroup && `.${apiGroup}`}${name && ` ${quote(name)}`}`;
+  const what = `resource ${quote(resource.resource + (subresource && `/${subresource}`))} in API group ${quote(apiGroup)}`;
+  const where = namespace ? `in the namespace ${quote(namespace)}` : 'at the cluster scope';
+  return new Refusal(403, `${object} is forbidden: ${who} ${verb} ${what} ${where}${why}`);
+}

@@ -1,0 +1,158 @@
+/** `kubectl auth can-i`, whose question is in the body of a SelfSubjectAccessReview. */
+import type { Readable } from 'node:stream';
+import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+import * as z from 'zod';
+import type { SelectorRequirement } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
+import { parseFieldSelector, parseLabelSelector } from '../../kubernetes/model/selectors.js';
+import { resourceAttributes, type Attributes } from '../../kubernetes/model/target.js';
+import { parseJson } from '../../support/json.js';
+import { Refusal } from './refusal.js';
+
+const MAX_BODY_BYTES = 64 * 1024;
+const BODY_TIMEOUT_MS = 10_000;
+const PROTOBUF_MAGIC = Buffer.from('k8s\0');
+
+/** By field number: the key in JSON, the layout of a nested message, and whether the field repeats. */
+type Layout = Record<number, [key: string, nested?: Layout | undefined, repeats?: true]>;
+
+const SELECTOR: Layout = {
+  1: ['rawSelector'],
+  2: ['requirements', { 1: ['key'], 2: ['operator'], 3: ['values', undefined, true] }, true],
+};
+const RESOURCE: Layout = {
+  1: ['namespace'],
+  2: ['verb'],
+  3: ['group'],
+  4: ['version'],
+  5: ['resource'],
+  6: ['subresource'],
+  7: ['name'],
+  8: ['fieldSelector', SELECTOR],
+  9: ['labelSelector', SELECTOR],
+};
+const SPEC: Layout = {
+  1: ['resourceAttributes', RESOURCE],
+  2: ['nonResourceAttributes', { 1: ['path'], 2: ['verb'] }],
+};
+const ENVELOPE: Layout = { 2: ['review', { 2: ['spec', SPEC] }] };
+
+function decodeMessage(bytes: Uint8Array, layout: Layout): Record<string, unknown> {
+  const message: Record<string, unknown> = {};
+  const lists: Record<string, unknown[]> = {};
+  for (const reader = new BinaryReader(bytes); reader.pos < reader.len;) {
+    const [number, wireType] = reader.tag();
+    const field = layout[number];
+    if (!field || wireType !== WireType.LengthDelimited) {
+      reader.skip(wireType);
+      continue;
+    }
+    const [key, nested, repeats] = field;
+    const value = nested ? decodeMessage(reader.bytes(), nested) : reader.string();
+    if (repeats) (lists[key] ??= []).push(value);
+    else message[key] = value;
+  }
+  return { ...message, ...lists };
+}
+
+const text = z
+  .string()
+  .nullish()
+  .transform((value) => value ?? '');
+const selector = z
+  .object({
+    rawSelector: text,
+    requirements: z.array(z.object({ key: text, operator: text, values: z.array(z.string()).default([]) })).nullish(),
+  })
+  .nullish();
+const resourceSchema = z.object({
+  namespace: text,
+  verb: text,
+  group: text,
+  version: text,
+  resource: text,
+  subresource: text,
+  name: text,
+  fieldSelector: selector,
+  labelSelector: selector,
+});
+const reviewSchema = z.object({
+  spec: z.object({
+    resourceAttributes: resourceSchema.nullish(),
+    nonResourceAttributes: z.object({ path: text, verb: text }).nullish(),
+  }),
+});
+
+export interface SelfReview {
+  spec: object;
+  attributes: Attributes;
+}
+
+export function isSelfReview({ resource }: Attributes): boolean {
+  return (
+    resource?.apiGroup === 'authorization.k8s.io' &&
+    resource.resource === 'selfsubjectaccessreviews' &&
+    resource.verb === 'create'
+  );
+}
+
+/** The one body that the proxy holds whole. */
+export function readWholeBody(body: Readable): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    const timer = setTimeout(() => reject(new Refusal(408, 'the body did not arrive in time')), BODY_TIMEOUT_MS);
+    body.on('data', (chunk: Buffer) => {
+      if ((size += chunk.length) <= MAX_BODY_BYTES) chunks.push(chunk);
+      else reject(new Refusal(413, `a SelfSubjectAccessReview may have at most ${MAX_BODY_BYTES} bytes`));
+    });
+    body.on('end', () => {
+      clearTimeout(timer);
+      resolve(Buffer.concat(chunks));
+    });
+  });
+}
+
+function decodeBody(body: Buffer): unknown {
+  if (!body.subarray(0, PROTOBUF_MAGIC.length).equals(PROTOBUF_MAGIC)) return parseJson(body.toString());
+  try {
+    return decodeMessage(body.subarray(PROTOBUF_MAGIC.length), ENVELOPE).review;
+  } catch {
+    return undefined;
+  }
+}
+
+function toRequirements(
+  given: z.output<typeof selector>,
+  parse: (text: string) => SelectorRequirement[],
+): SelectorRequirement[] {
+  return given?.requirements?.length ? given.requirements : parse(given?.rawSelector ?? '');
+}
+
+/** A body that cannot be read is refused, since the apiserver's answer to it would ignore the chain. */
+export function parseSelfReview(body: Buffer): SelfReview {
+  const spec = reviewSchema.safeParse(decodeBody(body)).data?.spec;
+  const { resourceAttributes: resource, nonResourceAttributes: nonResource } = spec ?? {};
+  if (spec && nonResource && !resource) return { spec, attributes: { nonResource } };
+  if (!spec || !resource || nonResource) {
+    throw new Refusal(
+      400,
+      'send a SelfSubjectAccessReview as JSON or protobuf, with one of resourceAttributes and nonResourceAttributes',
+    );
+  }
+  const fieldSelector = toRequirements(resource.fieldSelector, parseFieldSelector);
+  const labelSelector = toRequirements(resource.labelSelector, parseLabelSelector);
+  const given = { ...resource, apiGroup: resource.group, apiVersion: resource.version, fieldSelector, labelSelector };
+  return { spec, attributes: { resource: resourceAttributes(given) } };
+}
+
+/** JSON, which Kubernetes' clients take even when they sent protobuf. */
+export function deniedSelfReview({ spec }: SelfReview, reason: string): string {
+  const status = { allowed: false, denied: true, reason };
+  return JSON.stringify({
+    kind: 'SelfSubjectAccessReview',
+    apiVersion: 'authorization.k8s.io/v1',
+    metadata: {},
+    spec,
+    status,
+  });
+}

@@ -1,0 +1,120 @@
+/** The way from the apiserver to the bridge, as the apiserver will take it. */
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { Config } from '../../config/load.js';
+import { hostOf, isLoopback, portOf } from '../../net/address.js';
+import { readKubeconfig } from '../../net/kubeconfig.js';
+import { loadTls, parseCertificates, type TlsPaths, type TlsPem } from '../../net/tls-files.js';
+import { tryHandshake } from '../../net/trial-handshake.js';
+import { FIRST_WITH_CACHE_SWITCHES, FIRST_WITH_V1, OLDEST_MINOR } from '../../setup/apiserver-config.js';
+import type { ApiserverFile } from '../../setup/apiserver-file.js';
+import type { Findings } from '../../support/findings.js';
+
+const WARNING_DAYS = 30;
+const DAY_MS = 86_400_000;
+
+type Server = NonNullable<Config['server']>;
+
+/** A chain ends with its first certificate that does, and a bundle of CAs with its last. */
+function checkExpiry(
+  source: string,
+  pem: string | undefined,
+  kind: 'chain' | 'bundle',
+  now: number,
+  findings: Findings,
+): void {
+  if (!pem) return;
+  const ends = parseCertificates(pem, source).map(({ validTo }) => Date.parse(validTo));
+  const days = ((kind === 'chain' ? Math.min(...ends) : Math.max(...ends)) - now) / DAY_MS;
+  const advice = kind === 'chain' ? 'renew it, as with init --renew' : 'replace the CA, as with init --rotate-ca';
+  if (days < 0) findings.errors.push(`${source}: has expired; ${advice}`);
+  else if (days < WARNING_DAYS) findings.warnings.push(`${source}: expires in ${Math.floor(days)} days; ${advice}`);
+}
+
+/** Loads the files, and returns their content. */
+export async function checkTls(paths: TlsPaths, now: number, findings: Findings): Promise<TlsPem> {
+  const { pem } = await loadTls(paths);
+  checkExpiry(paths.cert ?? '', pem.cert, 'chain', now, findings);
+  checkExpiry(paths.ca ?? '', pem.ca, 'bundle', now, findings);
+  return pem;
+}
+
+function checkAddress(file: string, url: URL, path: string, { listen }: Server, findings: Findings): void {
+  const host = hostOf(url);
+  const report = (problem: string): number =>
+    findings.errors.push(`${file}: ${problem}; correct it, or run init --update`);
+  if (url.protocol !== 'https:') report('its server must start with https://');
+  if (url.pathname !== path) report(`its server has the path ${url.pathname}, and this webhook is at ${path}`);
+  // Any other name may lead through a load balancer, which has a port of its own.
+  if (isLoopback(host) && portOf(url) !== listen.port)
+    report(`it calls port ${portOf(url)}, and server.listen has ${listen.port}`);
+  if (!isLoopback(host) && isLoopback(listen.host)) {
+    findings.warnings.push(`${file}: it calls ${host}, and the bridge listens only on ${listen.host}`);
+  }
+}
+
+async function checkKubeconfig(
+  file: string,
+  path: string,
+  server: Server,
+  pem: TlsPem,
+  now: number,
+  findings: Findings,
+): Promise<void> {
+  const { server: url, tls, files } = await readKubeconfig(file, (warning) => findings.warnings.push(warning));
+  checkAddress(file, url, path, server, findings);
+  const certificateFile = files.find(
+    (name) => /\.(crt|pem)$/.test(name) && name !== server.tls.clientCA && !/ca\.\w+$/.test(name),
+  );
+  checkExpiry(certificateFile ?? `${file}: its client certificate`, tls.cert, 'chain', now, findings);
+  if (tls.ca !== pem.ca) checkExpiry(`${file}: its certificate-authority`, tls.ca, 'bundle', now, findings);
+  if (!tls.cert)
+    return void findings.errors.push(`${file}: has no client certificate, and the bridge takes no call without one`);
+  const failure = await tryHandshake(pem, hostOf(url), tls);
+  if (!failure) return;
+  findings.errors.push(
+    failure.refusedBy === 'client'
+      ? `${file}: the apiserver would refuse ${server.tls.cert} (${failure.problem}); issue it from that CA and for that name, as with init --renew --host`
+      : `${file}: the bridge would refuse the apiserver's client certificate (${failure.problem}); issue it from ${server.tls.clientCA}, as with init --renew`,
+  );
+}
+
+/** `pem` is the content of the server's own files. */
+export async function checkLink(
+  {
+    configFile,
+    server,
+    pem,
+    apiserverFile,
+    now,
+  }: { configFile: string; server: Server; pem: TlsPem; apiserverFile: ApiserverFile | undefined; now: number },
+  findings: Findings,
+): Promise<void> {
+  const named = apiserverFile?.webhook.connectionInfo?.kubeConfigFile;
+  const dir = dirname(apiserverFile?.file ?? configFile);
+  const kubeconfigs = [
+    [join(dir, 'authn-webhook.kubeconfig'), '/authenticate'],
+    [named ?? join(dir, 'authz-webhook.kubeconfig'), '/authorize'],
+  ] as const;
+  for (const [file, path] of kubeconfigs) {
+    if (file === named || existsSync(file))
+      await checkKubeconfig(file, path, server, pem, now, findings).catch(findings.collect);
+    else findings.warnings.push(`${file}: no such file, so how the apiserver reaches ${path} was not checked`);
+  }
+}
+
+/** An apiserver that cannot read its authorization file does not start. */
+export function checkVersion(
+  { file, apiVersion, webhook }: ApiserverFile,
+  minor: number | undefined,
+  findings: Findings,
+): void {
+  const hasSwitches = 'cacheAuthorizedRequests' in webhook || 'cacheUnauthorizedRequests' in webhook;
+  const [needed, why] = hasSwitches
+    ? [FIRST_WITH_CACHE_SWITCHES, 'cacheAuthorizedRequests']
+    : [apiVersion.endsWith('/v1') ? FIRST_WITH_V1 : OLDEST_MINOR, `its apiVersion, ${apiVersion},`];
+  if (minor === undefined || needed <= minor) return;
+  findings.errors.push(
+    `${file}: ${why} needs Kubernetes 1.${needed}, and init was given 1.${minor}, whose apiserver would not start; run init --update, with --kubernetes-version if that has changed`,
+  );
+}

@@ -1,0 +1,157 @@
+import type { ClientRequest, OutgoingHttpHeaders } from 'node:http';
+import type { Reloader } from '../files/reloader.js';
+import { ConnectionPool, type RequestHead } from './connection-pool.js';
+import { ExecCredentials } from './exec-credential.js';
+import { readKubeconfig, type Kubeconfig } from './kubeconfig.js';
+import type { TlsPem } from './tls-files.js';
+import { withdrawsTrust } from './trust.js';
+
+export interface KubeconfigClientOptions {
+  /** Undefined: the pod's service account. */
+  kubeconfig: string | undefined;
+  reloader: Reloader;
+  /** Ends the reloading. Open requests may finish. */
+  signal: AbortSignal;
+  /** Throws to refuse a kubeconfig, at first or at a reload. */
+  check?(config: Kubeconfig): void;
+  /** For each pool. There is no limit by default. */
+  maxConnections?: number;
+}
+
+/** What one version of the kubeconfig gives. */
+interface Loaded {
+  config: Kubeconfig;
+  pathPrefix: string;
+  exec: ExecCredentials | undefined;
+  /** With the client certificate, if there is one. */
+  own: { pool: ConnectionPool; cert: string | undefined };
+  anonymous: ConnectionPool;
+}
+
+/** Whether a server that `before` accepted may be one that `after` refuses. */
+function trustsLess(before: Kubeconfig, after: Kubeconfig): boolean {
+  return !after.tls.insecure && (before.tls.insecure === true || withdrawsTrust(before.tls.ca, after.tls.ca));
+}
+
+/**
+ * The server that a kubeconfig names: the apiserver, or a webhook that is written for it. The kubeconfig and its files
+ * reload. Connections made before a change finish their requests, unless their CA was withdrawn.
+ */
+export class KubeconfigClient {
+  private loaded: Loaded | undefined;
+  /** Pools that take no new requests, each with the kubeconfig that it was made under. */
+  private readonly retired = new Map<ConnectionPool, Kubeconfig>();
+
+  private constructor(private readonly options: KubeconfigClientOptions) {}
+
+  /** Throws a UserError if the kubeconfig cannot be loaded. It reaches no network. */
+  static async connect(options: KubeconfigClientOptions): Promise<KubeconfigClient> {
+    const { kubeconfig: file, signal } = options;
+    const server = new KubeconfigClient(options);
+    const first = await readKubeconfig(file);
+    await options.reloader.child(signal).watch({
+      kind: 'kubeconfig',
+      paths: () => Promise.resolve([...(file === undefined ? [] : [file]), ...(server.loaded?.config ?? first).files]),
+      async load(warn) {
+        const config = await readKubeconfig(file, warn);
+        options.check?.(config);
+        return config;
+      },
+      apply: (config) => server.apply(config),
+    });
+    signal.addEventListener('abort', () => server.retireAll());
+    return server;
+  }
+
+  /** Whether the kubeconfig's user has `as` set. It can change at a reload. */
+  get impersonates(): boolean {
+    return 'impersonate-user' in this.access.config.impersonation;
+  }
+
+  /** The server's URL, without any name and password. */
+  get url(): URL {
+    return this.access.config.server;
+  }
+
+  /**
+   * An unsent request. `target` goes after the path of the server's URL; an empty one asks for that URL itself. With
+   * `token` it sends that alone, on a connection with no client certificate. An Authorization in `headers` is never sent.
+   */
+  async request({
+    method,
+    target,
+    headers,
+    token,
+  }: RequestHead & { token?: string | undefined }): Promise<ClientRequest> {
+    const { exec } = this.access;
+    const credential = token === undefined && exec ? await exec.get() : undefined;
+    const { access } = this;
+    // The credential may be for another server, if the kubeconfig changed while the command ran.
+    if (access.exec !== exec) return this.request({ method, target, headers, token });
+    const { config, pathPrefix } = access;
+    if (credential && credential.cert !== access.own.cert) {
+      this.retire(access.own.pool, config);
+      access.own = { pool: this.createPool(config, credential), cert: credential.cert };
+    }
+
+    const sent: OutgoingHttpHeaders = {};
+    let addsImpersonation = token === undefined;
+    for (const [name, value] of Object.entries(headers)) {
+      const lowerCase = name.toLowerCase();
+      if (lowerCase.startsWith('impersonate-')) addsImpersonation = false;
+      if (lowerCase !== 'authorization') sent[name] = value;
+    }
+    if (addsImpersonation) Object.assign(sent, config.impersonation);
+    const bearer = token ?? credential?.token;
+    sent.authorization = bearer === undefined ? config.authorization : `Bearer ${bearer}`;
+
+    const request = (token === undefined ? access.own.pool : access.anonymous).request(config.server, {
+      method,
+      target: target === '' ? config.server.pathname + config.server.search : pathPrefix + target,
+      headers: sent,
+    });
+    if (credential) request.once('response', ({ statusCode }) => statusCode === 401 && exec?.discard(credential));
+    return request;
+  }
+
+  /** Fails every open request, and ends upgraded connections. */
+  abort(): void {
+    this.retireAll();
+    for (const pool of this.retired.keys()) pool.abort();
+  }
+
+  private get access(): Loaded {
+    if (!this.loaded) throw new Error('the kubeconfig has not loaded');
+    return this.loaded;
+  }
+
+  private createPool({ tls, proxy }: Kubeconfig, { cert, key }: TlsPem): ConnectionPool {
+    return new ConnectionPool({ tls: { ...tls, cert, key }, proxy, maxConnections: this.options.maxConnections });
+  }
+
+  private apply(config: Kubeconfig): void {
+    // An exec command's credential is worth keeping, and so are the connections.
+    if (JSON.stringify(config) === JSON.stringify(this.loaded?.config)) return;
+    this.retireAll();
+    for (const [pool, madeUnder] of this.retired) if (trustsLess(madeUnder, config)) pool.abort();
+    this.loaded = {
+      config,
+      pathPrefix: config.server.pathname.replace(/\/+$/, ''),
+      exec: config.exec && new ExecCredentials(config.exec, this.options.signal),
+      own: { pool: this.createPool(config, config.tls), cert: config.tls.cert },
+      anonymous: this.createPool(config, {}),
+    };
+  }
+
+  private retireAll(): void {
+    if (!this.loaded) return;
+    this.retire(this.loaded.own.pool, this.loaded.config);
+    this.retire(this.loaded.anonymous, this.loaded.config);
+  }
+
+  private retire(pool: ConnectionPool, madeUnder: Kubeconfig): void {
+    for (const old of this.retired.keys()) if (old.isEmpty) this.retired.delete(old);
+    pool.close();
+    this.retired.set(pool, madeUnder);
+  }
+}

@@ -1,0 +1,79 @@
+/** The one way to parse a file that the bridge serves from, without holding up reviews. */
+import { getHeapStatistics } from 'node:v8';
+import { DEFAULT_FILE_BYTES } from '../files/read.js';
+import { TemporaryError } from '../support/errors.js';
+import { createPacer, type Pace } from '../support/pacer.js';
+import type { Job } from './job.js';
+import { DEFAULT_HEAP_MIB, WorkerProcess } from './worker-process.js';
+
+/** This much parses in a few milliseconds, which is less than a worker takes to start. */
+const QUICK_CHARACTERS = 16 * 1024;
+/** This much still parses sooner than a worker starts, but reviews would notice it. */
+const START_UP_CHARACTERS = 128 * 1024;
+const LARGE_CHARACTERS = 64 * 1024;
+const IDLE_MS = 1000;
+const MAX_HEAP_SHARE = 0.75;
+
+/** Large files take turns, which bounds memory. Small ones do not wait for them. */
+const workers = { large: new WorkerProcess(IDLE_MS), small: new WorkerProcess(IDLE_MS) };
+
+let quickCharacters = QUICK_CHARACTERS;
+
+/** Runs a first load, which no review can wait for yet, and so starts no worker for files of a modest size. */
+export async function beforeServing(load: () => Promise<void>): Promise<void> {
+  quickCharacters = START_UP_CHARACTERS;
+  await load().finally(() => (quickCharacters = QUICK_CHARACTERS));
+}
+
+export interface NamedText {
+  /** What errors call it, such as its path. */
+  name: string;
+  text: string;
+}
+
+export interface ParseJob<Input extends NamedText, Item> extends Job<Input, Item> {
+  /** Whether this text could be costly even if it is short. */
+  mayBeCostly?(text: string): boolean;
+}
+
+/** Paces the building of state from `name`, and ends it before it fills the heap, which would abort the process. */
+export function createLoadPacer(name: string, signal: AbortSignal | undefined): Pace {
+  const onResume = (): void => {
+    signal?.throwIfAborted();
+    const { used_heap_size: used, heap_size_limit: limit } = getHeapStatistics();
+    if (used < limit * MAX_HEAP_SHARE) return;
+    const heap = `the bridge's heap of ${Math.round(limit / 2 ** 20)} MiB`;
+    throw new TemporaryError(`${name}: does not fit ${heap}; make it smaller, or give the bridge more memory`);
+  };
+  return createPacer({ onResume });
+}
+
+/** Runs `job` in a worker, unless the text is trivial, and hands its items to `take` between reviews. */
+export async function parseText<Input extends NamedText, Item>(
+  job: ParseJob<Input, Item>,
+  input: Input,
+  take: (item: Item) => void,
+  signal?: AbortSignal,
+): Promise<void> {
+  const { name, text } = input;
+  const pace = createLoadPacer(name, signal);
+  const takeAll = async (items: Iterable<Item>): Promise<void> => {
+    for (const item of items) {
+      take(item);
+      await pace();
+    }
+  };
+  if (text.length <= quickCharacters && !job.mayBeCostly?.(text)) return takeAll(await job.run(input));
+  // Whoever raises limits.file gets a heap to match.
+  const heapMib = Math.ceil(DEFAULT_HEAP_MIB * Math.max(1, text.length / DEFAULT_FILE_BYTES));
+  const worker = text.length > LARGE_CHARACTERS ? workers.large : workers.small;
+  await worker.run(job, input, { subject: name, cost: text.length, heapMib, signal, take: takeAll });
+}
+
+/** For a job that gives exactly one item. */
+export async function parseOne<Input extends NamedText, Item>(job: ParseJob<Input, Item>, input: Input): Promise<Item> {
+  const items: Item[] = [];
+  await parseText(job, input, (item) => items.push(item));
+  if (items[0] === undefined) throw new Error(`the job ${job.name} gave no result`);
+  return items[0];
+}
