@@ -1,4 +1,3 @@
-import { setTimeout } from 'node:timers/promises';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import { loadConfig, type Config } from '../config/load.js';
 import type { Decision } from '../engine/decision.js';
@@ -11,10 +10,10 @@ import { buildEngine } from '../runtime/build-engine.js';
 import { PluginPool } from '../runtime/plugin-pool.js';
 import { UserError } from '../support/errors.js';
 import { createLog } from '../support/log.js';
+import { waitUntil } from '../support/retry.js';
 import { FrontModel, MASTERS, type FrontOptions } from './front-model.js';
 
 const READY_WAIT_MS = 10_000;
-const READY_POLL_MS = 50;
 
 /** What becomes of a request in the end. */
 export interface Outcome {
@@ -40,9 +39,7 @@ export class Clock {
 /** Waits for a while, and returns the enforcing plugins that are still not ready. */
 export async function waitForPlugins({ plugins }: Engine, leftOut?: ReadonlySet<string>): Promise<string[]> {
   const waiting = (): string[] => plugins.notReady(({ name, enforcing }) => enforcing && !leftOut?.has(name));
-  for (const end = Date.now() + READY_WAIT_MS; waiting().length > 0 && Date.now() < end;) {
-    await setTimeout(READY_POLL_MS);
-  }
+  await waitUntil(() => waiting().length === 0, READY_WAIT_MS);
   return waiting();
 }
 

@@ -1,11 +1,10 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
-import { UserError } from '../support/errors.js';
+import { ExplainedError } from '../support/errors.js';
 import { packageVersion } from '../support/package-files.js';
 import { addCheck } from './check.js';
 import { addDev } from './dev.js';
 import { addDiff } from './diff.js';
-import { addWhoCan } from './who-can.js';
 import { addExplain } from './explain.js';
 import { addInit } from './init.js';
 import { addKubeconfig } from './kubeconfig.js';
@@ -15,6 +14,7 @@ import { addPluginTest } from './plugin-test.js';
 import { addServe } from './serve.js';
 import { addStatus } from './status.js';
 import { addToken } from './token.js';
+import { addWhoCan } from './who-can.js';
 
 const WRONG_USAGE = 2;
 
@@ -44,7 +44,7 @@ try {
   await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : WRONG_USAGE;
-  else if (error instanceof UserError) {
+  else if (error instanceof ExplainedError) {
     console.error(`kube-auth-bridge: ${error.message}`);
     process.exitCode = 1;
   } else throw error;

@@ -5,7 +5,8 @@ import type { Calls } from '../wire/calls.js';
 import { PluginError } from '../wire/status.js';
 import type { PluginClient, PluginStatus } from './plugin-client.js';
 
-const RETRY = { initialDelayMs: 250, maxDelayMs: 5000 };
+/** Each try parses the plugin's files again, so a large broken file is tried less often. */
+const RETRY = { initialDelayMs: 250, maxDelayMs: 5000, restRatio: 10 };
 
 /** Stands in for a plugin that has yet to start. It reports why, keeps trying, and passes calls on once it has started. */
 export class DeferredPlugin implements PluginClient {

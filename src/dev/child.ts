@@ -1,10 +1,9 @@
 import { spawn, type ChildProcess, type SpawnOptions } from 'node:child_process';
 import { basename } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
 import { UserError } from '../support/errors.js';
+import { waitUntil } from '../support/retry.js';
 
 const KEPT_OUTPUT_CHARACTERS = 1024 * 1024;
-const POLL_MS = 25;
 
 const running = new Set<ChildProcess>();
 process.on('exit', () => running.forEach((child) => child.kill('SIGKILL')));
@@ -37,17 +36,14 @@ export class Child {
 
   /** Waits until `isReady` says so without throwing. Fails, with the program's last words, if it ends first. */
   async waitUntil(isReady: () => boolean | Promise<boolean>, timeoutMs: number = 120_000): Promise<void> {
-    const deadline = Date.now() + timeoutMs;
-    while (
-      !(await Promise.resolve()
+    let ready = false;
+    await waitUntil(async () => {
+      ready = await Promise.resolve()
         .then(isReady)
-        .catch(() => false))
-    ) {
-      if (!running.has(this.process) || Date.now() > deadline) {
-        throw new UserError(`${this.name} did not become ready. It last said:\n${this.output.slice(-2000)}`);
-      }
-      await setTimeout(POLL_MS);
-    }
+        .catch(() => false);
+      return ready || !running.has(this.process);
+    }, timeoutMs);
+    if (!ready) throw new UserError(`${this.name} did not become ready. It last said:\n${this.output.slice(-2000)}`);
   }
 
   stop(signal: NodeJS.Signals = 'SIGKILL'): Promise<number | null> {

@@ -3,11 +3,11 @@ import { CALLER_LEFT, callWithin, type Answer, type CallTarget } from '../client
 import type { Limits } from '../config/schema.js';
 import type { ReviewContext } from '../review/context.js';
 import { durationToMs } from '../support/duration.js';
+import { SharedCalls } from '../support/shared-calls.js';
 import type { Role } from '../wire/calls.js';
 import { Budget } from './budget.js';
 import { createCallMetrics, type CallMetrics } from './call-metrics.js';
 import { acceptResponse, type RoleRequest, type RoleResponse, type RoleRules } from './responses.js';
-import { SharedCall, SharedCalls } from './shared-calls.js';
 import { cacheKey, type VerdictCache } from './verdict-cache.js';
 
 export interface CallerOptions<Request extends RoleRequest, Response extends RoleResponse> {
@@ -36,7 +36,7 @@ export class PluginCaller<Request extends RoleRequest, Response extends RoleResp
   readonly budget: Budget;
   readonly metrics: CallMetrics;
   private readonly target: CallTarget<Request, Response>;
-  private readonly shared = new SharedCalls<Response>();
+  private readonly shared = new SharedCalls<Answer<Response>>();
   /** Requests are not hashed until the plugin has shown that it wants the cache. */
   private hasCached = false;
 
@@ -97,11 +97,15 @@ export class PluginCaller<Request extends RoleRequest, Response extends RoleResp
     const joinedAt = performance.now();
     // A call that has used half of its time is probably stuck, so later requests start a new one.
     if (!running || joinedAt - running.startedAt > timeoutMs / 2) {
-      const call = new SharedCall(context, (own) => this.call(request, own, key, timeoutMs));
-      return this.shared.add(shareKey, call).wait(context);
+      // The call may outlive its first caller, so it has a cancellation of its own.
+      const call = this.shared.start(
+        (cancellation) => this.call(request, { ...context, cancellation }, key, timeoutMs),
+        shareKey,
+      );
+      return call.wait(context.cancellation, CALLER_LEFT);
     }
     this.metrics.lookups.shared.value++;
-    const answer = await running.wait(context);
+    const answer = await running.wait(context.cancellation, CALLER_LEFT);
     if (answer.cause !== 'timeout') return answer;
     // The shared call started earlier, so this caller has time left for a try of its own.
     const leftMs = Math.floor(joinedAt + timeoutMs - performance.now());

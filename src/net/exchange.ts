@@ -2,10 +2,11 @@
 import type { ClientRequest, IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../support/errors.js';
+import { backoffMs } from '../support/retry.js';
 import { readBody } from './read-body.js';
 
 const DEFAULT_ATTEMPTS = 3;
-const FIRST_DELAY_MS = 50;
+const BACKOFF = { initialDelayMs: 40, maxDelayMs: Infinity };
 const BUSY_STATUSES = [429, 502, 503, 504];
 const BROKEN_CONNECTION = ['ECONNRESET', 'EPIPE'];
 
@@ -66,7 +67,7 @@ export async function exchange(
       });
       if (!reply) continue;
       if (!BUSY_STATUSES.includes(reply.status) && !options.isBusy?.(reply)) return reply;
-      const delayMs = retryAfterMs(reply.headers) ?? FIRST_DELAY_MS * 2 ** (attempt - 1) * (0.5 + Math.random());
+      const delayMs = retryAfterMs(reply.headers) ?? backoffMs(BACKOFF, attempt);
       if (performance.now() + delayMs >= deadline) return reply;
       await sleep(delayMs, undefined, { signal });
     }

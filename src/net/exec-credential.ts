@@ -3,6 +3,7 @@ import { spawn } from 'node:child_process';
 import { dirname, resolve } from 'node:path';
 import * as z from 'zod';
 import { codeOf, messageOf, UserError } from '../support/errors.js';
+import { SharedCalls } from '../support/shared-calls.js';
 import { cleanText } from '../support/text.js';
 import type { ClusterEntry, ExecEntry } from './kubeconfig-file.js';
 
@@ -117,7 +118,8 @@ async function parseCredential(text: string, expectedVersion: string): Promise<C
 /** Runs the command once for all who wait, and keeps its credential until that expires or is refused. */
 export class ExecCredentials {
   private current: Credential | undefined;
-  private pending: Promise<Credential> | undefined;
+  private readonly running = new SharedCalls<Credential>();
+  private failure: { error: UserError; until: number } | undefined;
 
   constructor(
     private readonly exec: ExecCommand,
@@ -126,7 +128,8 @@ export class ExecCredentials {
 
   async get(): Promise<Credential> {
     if (this.current && Date.now() < this.current.expiresAt) return this.current;
-    return (this.pending ??= this.obtain());
+    if (this.failure && performance.now() < this.failure.until) throw this.failure.error;
+    return this.running.run(() => this.obtain());
   }
 
   /** For a credential that got a 401. One that has replaced it meanwhile stays. */
@@ -138,11 +141,11 @@ export class ExecCredentials {
     const { file, command, apiVersion } = this.exec;
     try {
       this.current = await parseCredential(await run(this.exec, this.signal), apiVersion);
-      this.pending = undefined;
       return this.current;
-    } catch (error) {
-      setTimeout(() => (this.pending = undefined), REST_AFTER_FAILURE_MS).unref();
-      throw new UserError(`${file}: the exec command ${command} ${cleanText(messageOf(error))}`);
+    } catch (cause) {
+      const error = new UserError(`${file}: the exec command ${command} ${cleanText(messageOf(cause))}`);
+      this.failure = { error, until: performance.now() + REST_AFTER_FAILURE_MS };
+      throw error;
     }
   }
 }

@@ -1,7 +1,6 @@
 /** What `token new`, `list` and `revoke` do to a `static` plugin's `issuedTokens` file. */
 import { mkdir, realpath, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
 import { loadConfig } from '../config/load.js';
 import type { AuthenticationEntry } from '../config/schema.js';
 import { findRefusedNames } from '../engine/authentication.js';
@@ -17,10 +16,10 @@ import {
   type IssuedToken,
 } from '../plugins/static/issued-tokens.js';
 import { codeOf, messageOf, UserError } from '../support/errors.js';
+import { waitUntil } from '../support/retry.js';
 import { writeFiles } from './write-files.js';
 
 const LOCK_WAIT_MS = 10_000;
-const LOCK_POLL_MS = 20;
 /** Until then an expired token stays listed, so that its rejection can say why. */
 const KEEP_EXPIRED_MS = 7 * 24 * 3_600_000;
 
@@ -30,20 +29,15 @@ function toListed({ sha256, ...rest }: IssuedToken): ListedToken {
   return { id: idOf({ sha256 }), ...rest, expired: Date.parse(rest.expires) <= Date.now() };
 }
 
-async function takeLock(lock: string): Promise<void> {
-  const deadline = Date.now() + LOCK_WAIT_MS;
-  do {
-    try {
-      await mkdir(dirname(lock), { recursive: true });
-      return await writeFile(lock, '', { flag: 'wx' });
-    } catch (error) {
-      if (codeOf(error) !== 'EEXIST') {
-        throw new UserError(`cannot write to ${dirname(lock)}: ${messageOf(error)}; run this as a user who may`);
-      }
-    }
-    await setTimeout(LOCK_POLL_MS);
-  } while (Date.now() < deadline);
-  throw new UserError(`${lock}: another token command holds this lock; if none is running, delete the file`);
+async function tryLock(lock: string): Promise<boolean> {
+  try {
+    await mkdir(dirname(lock), { recursive: true });
+    await writeFile(lock, '', { flag: 'wx' });
+    return true;
+  } catch (error) {
+    if (codeOf(error) === 'EEXIST') return false;
+    throw new UserError(`cannot write to ${dirname(lock)}: ${messageOf(error)}; run this as a user who may`);
+  }
 }
 
 export class TokenStore {
@@ -118,7 +112,9 @@ export class TokenStore {
   /** Returns the tokens from before the change. */
   private async update(change: (tokens: IssuedToken[]) => IssuedToken[]): Promise<IssuedToken[]> {
     const lock = `${this.file}.lock`;
-    await takeLock(lock);
+    if (!(await waitUntil(() => tryLock(lock), LOCK_WAIT_MS))) {
+      throw new UserError(`${lock}: another token command holds this lock; if none is running, delete the file`);
+    }
     try {
       const before = await readIssuedTokens(this.file);
       const after = change(before);

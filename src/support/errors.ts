@@ -3,18 +3,19 @@ export abstract class CodedError extends Error {
   abstract readonly code: string;
 }
 
-/** A mistake that the user can mend. The message says what, where and how; it is shown without a stack. */
-export class UserError extends CodedError {
+/** An error whose message is written for the user. It says what, where and how, and is shown without a stack. */
+export abstract class ExplainedError extends CodedError {}
+
+/** A mistake that the user can mend. The same input would be refused again. */
+export class UserError extends ExplainedError {
   override readonly name = 'UserError';
   readonly code = 'USER_ERROR';
 }
 
-/** A failure that the user may have to see, but that is not the input's fault, so that another try may succeed. */
-export class TemporaryError extends UserError {}
-
-/** Whether the input was refused, and the same input would be refused again. */
-export function isMistake(error: unknown): error is UserError {
-  return error instanceof UserError && !(error instanceof TemporaryError);
+/** A failure that is not the input's fault, so that another try may succeed. */
+export class TemporaryError extends ExplainedError {
+  override readonly name = 'TemporaryError';
+  readonly code = 'TEMPORARY_ERROR';
 }
 
 /**
@@ -34,4 +35,9 @@ export function messageOf(error: unknown): string {
 /** The `code` of a system or library error, such as ENOENT. */
 export function codeOf(error: unknown): unknown {
   return error instanceof Error && 'code' in error ? error.code : undefined;
+}
+
+/** Where an unforeseen error happened, without its message, which could quote a token. */
+export function framesOf(error: unknown): string[] {
+  return (error instanceof Error && error.stack?.match(/^ +at .*/gm)) || [];
 }

@@ -1,4 +1,4 @@
-import { UserError } from './errors.js';
+import { ExplainedError } from './errors.js';
 
 /** What `check` has found so far. */
 export class Findings {
@@ -11,7 +11,7 @@ export class Findings {
 
   /** For `catch`: a user's mistake becomes an error of the report, and the check goes on. */
   readonly collect = (error: unknown): undefined => {
-    if (!(error instanceof UserError)) throw error;
+    if (!(error instanceof ExplainedError)) throw error;
     this.errors.push(error.message);
   };
 }

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { revisionOf } from '../files/revision.js';
-import { isMistake, UserError } from '../support/errors.js';
+import { UserError } from '../support/errors.js';
 import type { NamedText } from './parse.js';
 
 /** Each counts as size 1, because with `max` the library would allocate room for all at once. */
@@ -34,7 +34,7 @@ export class ParseMemo<Result extends object> {
       return result;
     } catch (error) {
       // A copy, because the original's stack trace keeps the text and all that was built from it alive.
-      if (isMistake(error)) this.outcomes.set(key, withoutStack(error));
+      if (error instanceof UserError) this.outcomes.set(key, withoutStack(error));
       throw error;
     }
   }

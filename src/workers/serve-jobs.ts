@@ -1,5 +1,5 @@
 /** The worker's side of a job. */
-import { isMistake, messageOf } from '../support/errors.js';
+import { messageOf, UserError } from '../support/errors.js';
 import type { Job, JobReply, JobRequest } from './job.js';
 
 /** The bridge cannot pause while it takes in a batch, or one item. Both sizes are those of their JSON. */
@@ -34,7 +34,7 @@ export function serveJobs(jobs: JobTable): void {
       }
       return nextBatch(source);
     } catch (error) {
-      return { kind: isMistake(error) ? 'refused' : 'failed', message: messageOf(error) };
+      return { kind: error instanceof UserError ? 'refused' : 'failed', message: messageOf(error) };
     }
   };
   process.on('message', (request: JobRequest) => void answer(request).then((reply) => process.send?.(reply)));

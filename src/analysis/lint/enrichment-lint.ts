@@ -1,6 +1,6 @@
 /** Finds enrichment that loads, and that could give a login someone else's groups, or too few of its own. */
 import type { Config } from '../../config/load.js';
-import { UserError } from '../../support/errors.js';
+import { ExplainedError } from '../../support/errors.js';
 import { Findings } from '../../support/findings.js';
 
 export async function lintEnrichment({
@@ -13,7 +13,7 @@ export async function lintEnrichment({
     const counting = plugins.get(plugin)?.configured?.countIssuers?.(limits.file);
     const issuers =
       (await counting?.catch((error: unknown) => {
-        if (!(error instanceof UserError)) throw error;
+        if (!(error instanceof ExplainedError)) throw error;
         unjudged.push(
           `whether one issuer of plugin "${plugin}" can get the groups of another's user could not be judged: ${error.message}`,
         );

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { messageOf } from '../../support/errors.js';
 import { retry } from '../../support/retry.js';
+import { SharedCalls } from '../../support/shared-calls.js';
 import { hasStatus, tolerate } from './api-error.js';
 import type { Connection } from './connection.js';
 
@@ -33,7 +34,7 @@ export interface ServiceAccountOptions {
 /** Verified tokens of one service account, which it creates if need be. It acts with the base credentials. */
 export class ServiceAccount {
   private current: Token | undefined;
-  private pending: Promise<Token> | undefined;
+  private readonly renewal = new SharedCalls<Token>();
   private readonly accounts: string;
 
   constructor(private readonly options: ServiceAccountOptions) {
@@ -42,8 +43,7 @@ export class ServiceAccount {
 
   async token(): Promise<string> {
     if (!this.current || Date.now() >= this.current.renewAt) {
-      this.pending ??= this.obtain().finally(() => (this.pending = undefined));
-      this.current = await this.pending;
+      this.current = await this.renewal.run(() => this.obtain());
     }
     return this.current.value;
   }

@@ -1,7 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import { PluginError } from '../../wire/status.js';
 import { defineCounter } from '../../support/metrics.js';
+import { SharedCalls } from '../../support/shared-calls.js';
+import { PluginError } from '../../wire/status.js';
 import type { Ec2Access, InstanceDirectory } from './ec2-client.js';
 
 const BATCH_SIZE = 100;
@@ -25,7 +26,7 @@ interface Batch {
 /** Instances' private DNS names. One call runs at a time, and the ids that arrive meanwhile go together in the next. */
 export class Ec2Names {
   private readonly known = new LRUCache<string, { name: string; confirmedAt: number }>({ max: MAX_CACHED_NAMES });
-  private readonly asking = new Map<string, Promise<string>>();
+  private readonly asking = new SharedCalls<string>();
   private readonly waiting: Batch[] = [];
   private turn: Promise<unknown> = Promise.resolve();
   private directory: InstanceDirectory | undefined;
@@ -47,9 +48,7 @@ export class Ec2Names {
   }
 
   private refresh(id: string): Promise<string> {
-    const name = this.asking.get(id) ?? this.ask(id).finally(() => this.asking.delete(id));
-    this.asking.set(id, name);
-    return name;
+    return this.asking.run(() => this.ask(id), id);
   }
 
   private async ask(id: string): Promise<string> {

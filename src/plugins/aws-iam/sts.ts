@@ -1,12 +1,13 @@
 import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import * as z from 'zod';
-import { PluginError } from '../../wire/status.js';
-import { messageOf } from '../../support/errors.js';
 import { HttpClient, type HttpReply } from '../../net/http-client.js';
+import { messageOf } from '../../support/errors.js';
 import { defineCounter } from '../../support/metrics.js';
-import { parsePrincipal, type Principal } from './arn.js';
+import { SharedCalls } from '../../support/shared-calls.js';
+import { PluginError } from '../../wire/status.js';
 import { Rejection } from '../rejection.js';
+import { parsePrincipal, type Principal } from './arn.js';
 import { CLUSTER_HEADER, type PresignedCall } from './token.js';
 
 const TIMEOUT_MS = 10_000;
@@ -87,7 +88,8 @@ function judge(reply: HttpReply, call: PresignedCall): Caller {
 /** Replays presigned calls. Equal ones share a call, and its answer while that is trusted; no error is kept. */
 export class Sts {
   private readonly http = new HttpClient();
-  private readonly callers = new LRUCache<string, Promise<Caller>>({ max: MAX_CACHED_CALLERS, ttl: TRUST_MS });
+  private readonly callers = new LRUCache<string, Caller>({ max: MAX_CACHED_CALLERS });
+  private readonly asking = new SharedCalls<Caller>();
 
   constructor(
     private readonly endpoint: string | undefined,
@@ -96,13 +98,12 @@ export class Sts {
     signal.addEventListener('abort', () => this.http.close());
   }
 
-  identify(call: PresignedCall, clusterId: string, deadline: number): Promise<Caller> {
+  async identify(call: PresignedCall, clusterId: string, deadline: number): Promise<Caller> {
     const key = hash('sha256', JSON.stringify([clusterId, call.host, call.query]), 'base64');
-    let caller = this.callers.get(key);
-    if (!caller) {
-      this.callers.set(key, (caller = this.ask(call, clusterId, deadline)));
-      caller.catch(() => this.callers.delete(key));
-    }
+    const known = this.callers.get(key);
+    if (known && Date.now() < known.trustedUntil) return known;
+    const caller = await this.asking.run(() => this.ask(call, clusterId, deadline), key);
+    this.callers.set(key, caller);
     return caller;
   }
 

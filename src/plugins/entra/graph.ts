@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { SharedCalls } from '../../support/shared-calls.js';
 import type { BuiltinHost } from '../builtin.js';
 import { ApiClient, readAllPages, readJson, unexpected } from '../login-support/api-client.js';
 import { CredentialsRefused, OwnCredentials } from '../login-support/own-credentials.js';
@@ -26,7 +27,7 @@ const groupsSchema = z.object({ value: z.array(z.string()), '@odata.nextLink': z
 export class Graph {
   private readonly credentials: OwnCredentials;
   private token: { value: string; renewAt: number } | undefined;
-  private renewal: Promise<string> | undefined;
+  private readonly renewal = new SharedCalls<string>();
 
   private constructor(
     private readonly settings: EntraSettings,
@@ -74,7 +75,7 @@ export class Graph {
   private async accessToken(): Promise<string> {
     this.credentials.assertNotRefused();
     if (this.token && Date.now() < this.token.renewAt) return this.token.value;
-    return (this.renewal ??= this.fetchToken().finally(() => (this.renewal = undefined)));
+    return this.renewal.run(() => this.fetchToken());
   }
 
   private fetchToken(): Promise<string> {

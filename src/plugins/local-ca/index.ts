@@ -3,7 +3,7 @@ import { durationMs, pathIn, strictObject } from '../../files/schema.js';
 import { watchTls } from '../../net/tls-files.js';
 import { issued, refuse } from '../../sdk/answers.js';
 import { durationToMs } from '../../support/duration.js';
-import { isMistake } from '../../support/errors.js';
+import { UserError } from '../../support/errors.js';
 import { parseOne } from '../../workers/parse.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
 import { authorityOf, type AuthorityFiles } from './authority.js';
@@ -36,7 +36,7 @@ async function start({ maxDuration, ...paths }: CaSettings, host: BuiltinHost): 
           await parseOne(signJob, { name: 'the request', text: request, signerName, usages, lifeMs, authority }),
         );
       } catch (error) {
-        if (isMistake(error)) return refuse(error.message);
+        if (error instanceof UserError) return refuse(error.message);
         throw error;
       }
     },

@@ -2,6 +2,7 @@ import { createHmac, randomBytes } from 'node:crypto';
 import { bulkhead, isBulkheadRejectedError } from 'cockatiel';
 import { LRUCache } from 'lru-cache';
 import { messageOf } from '../../support/errors.js';
+import { SharedCalls } from '../../support/shared-calls.js';
 import { PluginError } from '../../wire/status.js';
 import { Rejection } from '../rejection.js';
 
@@ -31,7 +32,7 @@ export interface JunkAllowance {
  * a queue of its own, so junk does not keep out those who are already working.
  */
 export class BackendGate<Result> {
-  private readonly running = new Map<string, Promise<Result>>();
+  private readonly running = new SharedCalls<Result>();
   private readonly refusals = new LRUCache<string, Rejection>({ max: MAX_REMEMBERED, ttl: REFUSAL_MEMORY_MS });
   private readonly accepted = new LRUCache<string, true>({ max: MAX_REMEMBERED });
   private readonly queues = { known: bulkhead(MAX_RUNNING, MAX_WAITING), unknown: bulkhead(MAX_RUNNING, MAX_WAITING) };
@@ -47,9 +48,7 @@ export class BackendGate<Result> {
     const key = keyedHash(question);
     const refusal = this.refusals.get(key);
     if (refusal) return Promise.reject(refusal);
-    const result = this.running.get(key) ?? this.enqueue(key, lookUp).finally(() => this.running.delete(key));
-    this.running.set(key, result);
-    return result;
+    return this.running.run(() => this.enqueue(key, lookUp), key);
   }
 
   private async enqueue(key: string, lookUp: (signal: AbortSignal) => Promise<Result>): Promise<Result> {

@@ -1,4 +1,5 @@
 import { messageOf } from '../../support/errors.js';
+import { backoffMs } from '../../support/retry.js';
 import { cleanText } from '../../support/text.js';
 import { PluginError } from '../../wire/status.js';
 import type { BuiltinHost } from '../builtin.js';
@@ -29,7 +30,7 @@ export interface OwnCredentialsOptions {
 export class OwnCredentials {
   private secret = '';
   private refusal: CredentialsRefused | undefined;
-  private backoffFactor = 1;
+  private refusals = 0;
   /** Counts changes of the secret, so that a late answer about an old one is ignored. */
   private version = 0;
   private nextProbe: NodeJS.Timeout | undefined;
@@ -50,7 +51,7 @@ export class OwnCredentials {
   set(secret: string): void {
     this.secret = secret;
     this.version++;
-    this.backoffFactor = 1;
+    this.refusals = 0;
     this.refusal = undefined;
     this.probeIn(0);
   }
@@ -76,8 +77,8 @@ export class OwnCredentials {
     this.refusal = refusal;
     this.host.log.error(message);
     this.host.state.update({ ready: false, message });
-    this.probeIn(this.options.backoffMs * this.backoffFactor);
-    this.backoffFactor = Math.min(MAX_BACKOFF_FACTOR, this.backoffFactor * 2);
+    const initialDelayMs = this.options.backoffMs;
+    this.probeIn(backoffMs({ initialDelayMs, maxDelayMs: MAX_BACKOFF_FACTOR * initialDelayMs }, ++this.refusals));
   }
 
   private probeIn(ms: number): void {
@@ -91,7 +92,7 @@ export class OwnCredentials {
     this.refusal = undefined;
     const problem = await this.options.probe().then(() => undefined, messageOf);
     if (version !== this.version || this.refusal) return;
-    if (problem === undefined) this.backoffFactor = 1;
+    if (problem === undefined) this.refusals = 0;
     // An outage leaves readiness as it was: it hits every replica alike, and other plugins' users can still be served.
     this.host.state.update(problem === undefined ? { ready: true, message: '' } : { message: cleanText(problem) });
     this.probeIn(problem === undefined ? HEALTHY_INTERVAL_MS : OUTAGE_INTERVAL_MS);

@@ -2,6 +2,7 @@ import { compactVerify } from 'jose';
 import { revisionOf } from '../../files/revision.js';
 import type { Jwt } from '../../kubernetes/model/jwt.js';
 import { messageOf } from '../../support/errors.js';
+import { SharedCalls } from '../../support/shared-calls.js';
 import { PluginError } from '../../wire/status.js';
 import { Rejection } from '../rejection.js';
 import { discover, fetchKeys, type Get, type PublicKey } from './discovery.js';
@@ -25,7 +26,7 @@ export class KeySet {
   private keys: readonly PublicKey[] = [];
   private keysUrl: string | undefined;
   private fetchesSinceDiscovery = 0;
-  private fetching: Promise<void> | undefined;
+  private readonly fetching = new SharedCalls<void>();
   private refetchedAt = -Infinity;
 
   constructor(
@@ -42,17 +43,15 @@ export class KeySet {
 
   /** Fetches, or joins the fetch that is under way. The outcome is in `problem`. */
   fetch(): Promise<void> {
-    return (this.fetching ??= this.load()
-      .then(() => undefined, messageOf)
-      .then((problem) => {
-        [this.problem, this.fetching] = [problem, undefined];
-        if (!this.signal.aborted) this.onFetched?.();
-      }));
+    return this.fetching.run(async () => {
+      this.problem = await this.load().then(() => undefined, messageOf);
+      if (!this.signal.aborted) this.onFetched?.();
+    });
   }
 
   /** A fetch that a token asks for, and so at a limited rate. Resolves to whether the keys are now fresh. */
   async refetch(): Promise<boolean> {
-    if (!this.fetching) {
+    if (!this.fetching.find()) {
       if (performance.now() - this.refetchedAt < REFETCH_INTERVAL_MS) return false;
       this.refetchedAt = performance.now();
     }
@@ -116,13 +115,8 @@ export class KeySet {
     const known = this.keysUrl;
     if (known && ++this.fetchesSinceDiscovery < REDISCOVERY_FETCHES) {
       // If this fails, the provider may have moved its keys.
-      if (
-        await this.loadFrom(get, known).then(
-          () => true,
-          () => false,
-        )
-      )
-        return;
+      const problem = await this.loadFrom(get, known).then(() => undefined, messageOf);
+      if (problem === undefined) return;
     }
     this.fetchesSinceDiscovery = 0;
     const url = await discover(get, this.source).catch((error: unknown) => {
