@@ -1,7 +1,7 @@
 import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { retry } from '../support/retry.js';
-import type { Calls } from '../wire/calls.js';
+import { createCalls } from '../wire/calls.js';
 import { PluginError } from '../wire/status.js';
 import type { PluginClient, PluginStatus } from './plugin-client.js';
 
@@ -32,10 +32,7 @@ export class DeferredPlugin implements PluginClient {
     });
   }
 
-  readonly authenticate: Calls['authenticate'] = (request, options) => this.client.authenticate(request, options);
-  readonly enrich: Calls['enrich'] = (request, options) => this.client.enrich(request, options);
-  readonly authorize: Calls['authorize'] = (request, options) => this.client.authorize(request, options);
-  readonly sign: Calls['sign'] = (request, options) => this.client.sign(request, options);
+  readonly calls = createCalls((role) => (request, options) => this.client.calls[role](request, options));
 
   get cacheable(): boolean {
     return this.started?.cacheable ?? false;

@@ -8,7 +8,7 @@ export function connectInProcess(builtin: RunningBuiltin): PluginClient {
   const { state } = plugin;
   let revision = state.revision;
   const client = {
-    ...builtin.calls,
+    calls: builtin.calls,
     cacheable: plugin.cacheable ?? false,
     epoch: 0,
     isCurrent: (candidate) => state.ready && candidate === revision,

@@ -19,7 +19,8 @@ export interface PluginStatus {
 }
 
 /** One plugin, however it is reached. The caller enforces timeouts and checks responses. */
-export interface PluginClient extends Calls {
+export interface PluginClient {
+  readonly calls: Calls;
   /** Whether identical requests may share a call. */
   readonly cacheable: boolean;
   /** Changes whenever earlier verdicts may have become wrong. */

@@ -1,10 +1,10 @@
-import type { Calls } from '../wire/calls.js';
-import { PluginError } from '../wire/status.js';
-import { formatAddress, type Address } from '../net/address.js';
-import type { Log } from '../support/log.js';
 import { Reloader } from '../files/reloader.js';
-import { cleanText } from '../support/text.js';
+import { formatAddress, type Address } from '../net/address.js';
 import { watchTls, type TlsMaterial, type TlsPaths } from '../net/tls-files.js';
+import type { Log } from '../support/log.js';
+import { cleanText } from '../support/text.js';
+import { createCalls } from '../wire/calls.js';
+import { PluginError } from '../wire/status.js';
 import { CacheNotice } from './cache-notice.js';
 import type { PluginClient, PluginStatus } from './plugin-client.js';
 import { ReplicaSet } from './replica-set.js';
@@ -65,12 +65,9 @@ export class RemotePlugin implements PluginClient {
     return plugin;
   }
 
-  readonly authenticate: Calls['authenticate'] = (request, options) =>
-    this.ask((replica) => replica.authenticate.call(request, options));
-  readonly enrich: Calls['enrich'] = (request, options) => this.ask((replica) => replica.enrich.call(request, options));
-  readonly authorize: Calls['authorize'] = (request, options) =>
-    this.ask((replica) => replica.authorize.call(request, options));
-  readonly sign: Calls['sign'] = (request, options) => this.ask((replica) => replica.sign(request, options));
+  readonly calls = createCalls(
+    (role) => (request, options) => this.ask((replica) => replica.calls[role](request, options)),
+  );
 
   get cacheable(): boolean {
     return this.onEveryLiveAddress((replica) => replica.description?.capabilities?.cacheable === true);
@@ -104,7 +101,7 @@ export class RemotePlugin implements PluginClient {
         ),
       ),
       transport: distinct(
-        live.map((replica) => (replica.transports.some(({ streams }) => streams) ? 'stream' : 'unary')),
+        live.map((replica) => (replica.streams ? 'stream' : 'unary')),
         ',',
       ),
       description: cleanText(

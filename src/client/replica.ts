@@ -1,13 +1,10 @@
 import { connectivityState, type Client } from '@grpc/grpc-js';
-import type { AuthenticateRequest, AuthenticateResponse } from '../../gen/kubeauth/plugin/v1/authenticator.js';
-import type { AuthorizeRequest, AuthorizeResponse } from '../../gen/kubeauth/plugin/v1/authorizer.js';
-import type { EnrichRequest, EnrichResponse } from '../../gen/kubeauth/plugin/v1/enricher.js';
-import type { DescribeResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
+import type { Capabilities, DescribeResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
 import { leadsTo, withdrawsTrust } from '../net/trust.js';
 import { Cancellation } from '../support/cancellation.js';
 import { cleanText } from '../support/text.js';
-import type { Calls } from '../wire/calls.js';
-import { methods } from '../wire/methods.js';
+import { createCalls, type Calls } from '../wire/calls.js';
+import { methods, SERVICES } from '../wire/methods.js';
 import { PluginError } from '../wire/status.js';
 import type { OpenCalls } from './call-stream.js';
 import { openChannel, type Target } from './channel.js';
@@ -34,10 +31,12 @@ export class Replica {
   /** Set by each verdict: a plugin that is answering calls is busy, not frozen. */
   answeredSinceProbe = false;
   readonly watch: RevisionWatch;
-  readonly authenticate: RoleTransport<AuthenticateRequest, AuthenticateResponse>;
-  readonly enrich: RoleTransport<EnrichRequest, EnrichResponse>;
-  readonly authorize: RoleTransport<AuthorizeRequest, AuthorizeResponse>;
-  readonly sign: Calls['sign'];
+  readonly calls: Calls;
+  /** Those of the roles that have a stream, by the capability that offers it. */
+  private readonly transports = new Map<
+    keyof Capabilities,
+    Pick<RoleTransport<unknown, unknown>, 'streams' | 'reset' | 'abort'>
+  >();
   private readonly client: Client;
   private nextProbe: NodeJS.Timeout | undefined;
   private describing = false;
@@ -58,21 +57,19 @@ export class Replica {
       return !this.isDistrusted;
     });
     this.watch = new RevisionWatch(this.client, () => options.onRevisionChange(this));
-    this.authenticate = new RoleTransport(
-      this.client,
-      methods.authenticate,
-      methods.authenticateStream,
-      this.openCalls,
-    );
-    this.enrich = new RoleTransport(this.client, methods.enrich, methods.enrichStream, this.openCalls);
-    this.authorize = new RoleTransport(this.client, methods.authorize, methods.authorizeStream, this.openCalls);
-    this.sign = unaryCall(this.client, methods.sign, this.openCalls);
+    this.calls = createCalls((role) => {
+      const { unary, stream } = SERVICES[role];
+      if (!stream) return unaryCall(this.client, unary, this.openCalls);
+      const transport = new RoleTransport(this.client, unary, stream.method, this.openCalls);
+      this.transports.set(stream.capability, transport);
+      return (request, callOptions) => transport.call(request, callOptions);
+    });
     this.followConnection(connectivityState.IDLE);
     void this.probe();
   }
 
-  get transports(): Pick<RoleTransport<unknown, unknown>, 'streams' | 'reset' | 'abort'>[] {
-    return [this.authenticate, this.enrich, this.authorize];
+  get streams(): boolean {
+    return [...this.transports.values()].some(({ streams }) => streams);
   }
 
   get up(): boolean {
@@ -125,7 +122,7 @@ export class Replica {
 
   private forgetProcess(): void {
     this.description = undefined;
-    for (const transport of this.transports) transport.reset(false);
+    for (const transport of this.transports.values()) transport.reset(false);
     this.watch.reset();
   }
 
@@ -154,7 +151,7 @@ export class Replica {
       [this.state, this.problem] = ['not serving', `health check failed: ${cleanText(health.details)}`];
     else [this.state, this.problem] = ['down', cleanText(health.details.replace(/\.? ?Resolution note:.*/s, ''))];
     if (this.state === before) return;
-    if (this.state === 'frozen') for (const transport of this.transports) transport.abort();
+    if (this.state === 'frozen') for (const transport of this.transports.values()) transport.abort();
     if (!this.up) this.forgetProcess();
     this.options.onStateChange(this);
   }
@@ -165,10 +162,9 @@ export class Replica {
     try {
       const options = { timeoutMs: DESCRIBE_TIMEOUT_MS, cancellation: new Cancellation() };
       this.description = await unaryCall(this.client, methods.describe)({}, options);
-      const { capabilities } = this.description;
-      this.authenticate.reset(this.options.streams && (capabilities?.authenticateStream ?? false));
-      this.enrich.reset(this.options.streams && (capabilities?.enrichStream ?? false));
-      this.authorize.reset(this.options.streams && (capabilities?.authorizeStream ?? false));
+      for (const [capability, transport] of this.transports) {
+        transport.reset(this.options.streams && this.description.capabilities?.[capability] === true);
+      }
     } catch (error) {
       // After any other failure, the next probe asks again.
       if (error instanceof PluginError && error.code === 'UNIMPLEMENTED')

@@ -3,22 +3,21 @@ import {
   type AuthenticateRequest,
   type AuthenticateResponse,
 } from '../../gen/kubeauth/plugin/v1/authenticator.js';
-import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { AuthenticationEntry } from '../config/schema.js';
 import { cleanText, DEFAULT_REASON_BYTES } from '../support/text.js';
 import type { Entry } from './chain.js';
+import { failure, type Login, type NoLogin, type Verdicts } from './decision.js';
 import { addTo, enrich, type Enriched, type Enricher } from './enrichment.js';
-import type { PluginCaller } from './plugin-caller.js';
 import { findReservedName } from './identity-guard.js';
-import { failure, type Verdict } from './decision.js';
+import type { PluginCaller } from './plugin-caller.js';
 import { matchesToken } from './token-match.js';
 
 function rejected(
   { plugin, usernamePrefix }: AuthenticationEntry,
   { token }: AuthenticateRequest,
-  { user, revision }: Pick<Verdict, 'user' | 'revision'>,
+  { user, revision }: Pick<AuthenticateResponse | Login, 'user' | 'revision'>,
   reason: string,
-): Verdict {
+): NoLogin {
   const owner = user?.username;
   const refusedUsername = owner ? cleanText(usernamePrefix + owner, DEFAULT_REASON_BYTES, token) : undefined;
   return { result: 'rejected', plugin, reason, revision, refusedUsername };
@@ -29,7 +28,7 @@ function toVerdict(
   settings: AuthenticationEntry,
   request: AuthenticateRequest,
   response: AuthenticateResponse,
-): Verdict {
+): Verdicts['authenticate'] {
   const { plugin } = settings;
   const { outcome, reason, revision, user } = response;
   if (outcome === Outcome.OUTCOME_ABSTAIN) return { result: 'abstain', plugin, reason, revision };
@@ -47,18 +46,19 @@ function toVerdict(
 function finishLogin(
   settings: AuthenticationEntry,
   request: AuthenticateRequest,
-  login: Verdict,
-  own: UserInfo,
+  login: Login,
   enriched: Enriched | undefined,
-): Verdict {
+): Verdicts['authenticate'] {
   const refusal = enriched?.said.find(({ result }) => result !== 'enriched');
-  if (refusal?.cause) return { ...failure(refusal.cause, refusal.reason, refusal.plugin), endsChain: true };
+  if (refusal?.result === 'failure')
+    return { ...failure(refusal.cause, refusal.reason, refusal.plugin), endsChain: true };
   if (refusal) {
     const { plugin, reason, revision } = refusal;
     return { ...rejected(settings, request, login, reason), plugin, revision };
   }
 
   const { usernamePrefix, groupPrefix } = settings;
+  const own = login.user;
   const groups = groupPrefix ? own.groups.map((group) => groupPrefix + group) : own.groups;
   const prefixed = { ...own, username: usernamePrefix + own.username, groups };
   const user = enriched ? addTo(prefixed, enriched) : prefixed;
@@ -73,7 +73,7 @@ export function authenticationEntry(
   settings: AuthenticationEntry,
   caller: PluginCaller<AuthenticateRequest, AuthenticateResponse>,
   enrichers: readonly Enricher[],
-): Entry<AuthenticateRequest> {
+): Entry<'authenticate'> {
   // Only the entry sets these, whatever a front passed on.
   const acceptsIncompleteGroups = settings.enrich.some(({ completesGroups }) => completesGroups) || undefined;
   const routed = settings.match ? true : undefined;
@@ -82,13 +82,13 @@ export function authenticationEntry(
     matches: (request) => matchesToken(settings.match, request),
     async judge(request, context) {
       const answer = await caller.ask({ ...request, acceptsIncompleteGroups, routed }, context);
-      let verdict = answer.cause
+      let verdict: Verdicts['authenticate'] = answer.cause
         ? failure(answer.cause, answer.detail, settings.plugin)
         : toVerdict(settings, request, answer.response);
-      const { user } = verdict;
-      if (user) {
+      if (verdict.result === 'authenticated') {
+        const { user } = verdict;
         const enriched = enrichers.length > 0 ? await enrich(enrichers, request.requestId, user, context) : undefined;
-        verdict = finishLogin(settings, request, verdict, user, enriched);
+        verdict = finishLogin(settings, request, verdict, enriched);
         verdict.enrichments = enriched?.said;
       }
       verdict.durationMs = answer.durationMs;
@@ -99,7 +99,7 @@ export function authenticationEntry(
 }
 
 /** Rejects a token that no plugin should be troubled with. */
-export function screenToken({ token }: AuthenticateRequest, maxBytes: number): Verdict | undefined {
+export function screenToken({ token }: AuthenticateRequest, maxBytes: number): NoLogin | undefined {
   if (token === '') return { result: 'rejected', plugin: '', reason: 'the token is empty' };
   const bytes = Buffer.byteLength(token);
   if (bytes <= maxBytes) return undefined;

@@ -2,7 +2,7 @@ import { Decision, type AuthorizeRequest, type AuthorizeResponse } from '../../g
 import type { AuthorizationEntry } from '../config/schema.js';
 import { covers, fitsAny, reaches } from '../kubernetes/model/request-set.js';
 import type { Entry } from './chain.js';
-import { failure, type Verdict } from './decision.js';
+import { failure, type Verdicts } from './decision.js';
 import type { PluginCaller } from './plugin-caller.js';
 
 const EFFECTS: Partial<Record<Decision, 'allow' | 'deny'>> = {
@@ -14,7 +14,7 @@ function toVerdict(
   { plugin, may, match }: AuthorizationEntry,
   request: AuthorizeRequest,
   { decision, reason, revision }: AuthorizeResponse,
-): Verdict {
+): Verdicts['authorize'] {
   const effect = EFFECTS[decision];
   if (effect && !may.includes(effect)) {
     return { result: 'no_opinion', plugin, reason: `said ${effect}, which its "may" leaves out`, revision };
@@ -28,7 +28,7 @@ function toVerdict(
 export function authorizationEntry(
   settings: AuthorizationEntry,
   caller: PluginCaller<AuthorizeRequest, AuthorizeResponse>,
-): Entry<AuthorizeRequest> {
+): Entry<'authorize'> {
   return {
     settings,
     matches: (request) => !settings.match || fitsAny(settings.match, request, reaches),

@@ -4,33 +4,48 @@ import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { ReviewContext } from '../review/context.js';
 import type { FailureCause, Result, ReviewRole } from '../review/results.js';
 
-/** What one entry said, or what the chain made of them all. */
-export interface Verdict {
-  result: Result;
+/** What every verdict has. */
+interface Said {
   /** Empty when no plugin decided. */
   plugin: string;
   reason: string;
   revision?: string | undefined;
-  cause?: FailureCause | undefined;
-  /** Set only for a login. */
-  user?: UserInfo | undefined;
-  audiences?: string[] | undefined;
-  /** Whose token was rejected, where the plugin knows. It is only for the log. */
-  refusedUsername?: string | undefined;
-  /** Set when the identity guard overruled a login. */
-  guarded?: boolean;
   cached?: boolean | undefined;
   durationMs?: number | undefined;
-  /** What the entry's enrichers said, up to the first that did not enrich. */
-  enrichments?: readonly Enrichment[] | undefined;
+}
+
+export interface Failure extends Said {
+  result: 'failure';
+  cause: FailureCause;
   /** Set for an enricher's failure, which ends the chain even with `onFailure: skip`. */
   endsChain?: boolean;
 }
 
+export interface Login extends Said {
+  result: 'authenticated';
+  user: UserInfo;
+  audiences: string[];
+}
+
+export interface NoLogin extends Said {
+  result: 'rejected' | 'abstain';
+  /** Whose token was rejected, where the plugin knows. It is only for the log. */
+  refusedUsername?: string | undefined;
+  /** Set when the identity guard overruled a login. */
+  guarded?: boolean;
+}
+
 /** What one enricher said. */
-export type Enrichment = Pick<Verdict, 'plugin' | 'reason' | 'revision' | 'cause' | 'durationMs'> & {
-  result: 'enriched' | 'rejected' | 'failure';
-};
+export type Enrichment = Failure | (Said & { result: 'enriched' | 'rejected' });
+
+/** What one entry said, or what the chain made of them all. */
+export interface Verdicts {
+  /** `enrichments` go up to the first enricher that did not enrich. */
+  authenticate: (Login | NoLogin | Failure) & { enrichments?: readonly Enrichment[] | undefined };
+  authorize: (Said & { result: 'allow' | 'deny' | 'no_opinion' }) | Failure;
+}
+
+export type Verdict = Verdicts[ReviewRole];
 
 /** What became of an entry's answer. "pending" and "dropped" are for a shadow entry that has not answered, or never will. */
 export type Effect =
@@ -44,12 +59,12 @@ export type Effect =
   | 'shadow'
   | 'shadow disagrees';
 
-export interface Step {
+export interface Step<Role extends ReviewRole = ReviewRole> {
   readonly plugin: string;
   readonly isShadow: boolean;
   effect: Effect;
   /** Undefined unless the plugin was asked and the call has ended. */
-  verdict: Verdict | undefined;
+  verdict: Verdicts[Role] | Failure | undefined;
   /** For a shadow entry with `replaces`, the chain's result with it in that entry's place. */
   chainResult: Result | undefined;
 }
@@ -65,13 +80,30 @@ export interface Decision<Role extends ReviewRole = ReviewRole> {
   readonly role: Role;
   readonly request: Questions[Role];
   readonly context: ReviewContext;
-  readonly verdict: Verdict;
+  readonly verdict: Verdicts[Role] | Failure;
   /** One for each entry of the chain, in order. */
-  readonly steps: readonly Step[];
+  readonly steps: readonly Step<Role>[];
   /** Resolves once no step is pending. Undefined when no shadow entry is asked. */
   readonly shadows: Promise<void> | undefined;
 }
 
-export function failure(cause: FailureCause, reason: string, plugin: string = ''): Verdict {
+export function failure(cause: FailureCause, reason: string, plugin: string = ''): Failure {
   return { result: 'failure', plugin, reason, cause };
+}
+
+export function causeOf(verdict: Verdict | Enrichment | undefined): FailureCause | undefined {
+  return verdict?.result === 'failure' ? verdict.cause : undefined;
+}
+
+export function userOf(verdict: Verdict | Enrichment): UserInfo | undefined {
+  return verdict.result === 'authenticated' ? verdict.user : undefined;
+}
+
+export function enrichmentsOf(verdict: Verdict | undefined): readonly Enrichment[] {
+  return (verdict && 'enrichments' in verdict && verdict.enrichments) || [];
+}
+
+/** What end users may see of a failure. A plugin's own words stay in the log. */
+export function describeFailure({ plugin, cause, reason }: Failure): string {
+  return plugin ? `plugin "${plugin}" failed (${cause})` : reason;
 }

@@ -38,7 +38,7 @@ export class Engine {
   readonly plugins: PluginSet;
   readonly budgets: ReviewBudgets;
   readonly caches: Record<ReviewRole | 'enrich', Pick<VerdictCache<unknown>, 'usage'>>;
-  private readonly chains: { [Role in ReviewRole]: Chain<Questions[Role]> };
+  private readonly chains: { [Role in ReviewRole]: Chain<Role> };
   private readonly signerOf: (entry: { plugin: string }) => PluginCaller<SignRequest, SignResponse>;
   /** The engine's owner until `close`, and each question in flight. */
   private holders = 1;
@@ -96,7 +96,7 @@ export class Engine {
     request: Questions[Role],
     context: ReviewContext,
   ): Promise<Decision<Role>> {
-    const chain: Chain<Questions[Role]> = this.chains[role];
+    const chain: Chain<Role> = this.chains[role];
     const { reviews } = this.budgets[role];
     reviews.limit = this.config.limits.reviewsInFlight;
     const isAdmitted = reviews.take();
@@ -136,7 +136,7 @@ export class Engine {
     role: Role,
     request: Questions[Role],
     context: ReviewContext,
-    result: ChainResult,
+    result: ChainResult<Role>,
   ): Promise<void> {
     const { shadowReviews, shadowBytes } = this.budgets[role];
     shadowReviews.limit = this.config.limits.reviewsInFlight;
@@ -150,7 +150,7 @@ export class Engine {
     try {
       // The reply goes out first, so the caller's deadline and its hanging up do not apply.
       await new Promise(setImmediate);
-      const chain: Chain<Questions[Role]> = this.chains[role];
+      const chain: Chain<Role> = this.chains[role];
       await chain.askShadows(request, { ...context, deadline: Infinity, cancellation: new Cancellation() }, result);
     } finally {
       shadowReviews.release();

@@ -47,7 +47,7 @@ export class PluginCaller<Request extends RoleRequest, Response extends RoleResp
     this.budget = new Budget(limits.callsInFlight);
     this.metrics = createCallMetrics(plugin, rules.role);
     this.target = {
-      call: rules.callOf(client),
+      call: rules.callOf(client.calls),
       accept: (response, request) => acceptResponse(rules, response, request, limits.reason),
       maxDetailBytes: limits.reason,
       spanName: `${rules.role} ${plugin}`,

@@ -1,5 +1,6 @@
 import type { PluginClient } from '../client/plugin-client.js';
 import type { Config } from '../config/load.js';
+import type { ReviewRole } from '../review/results.js';
 import type { Entry } from './chain.js';
 import { PluginCaller } from './plugin-caller.js';
 import type { RoleRequest, RoleResponse, RoleRules } from './responses.js';
@@ -16,7 +17,7 @@ export interface ActivePlugin {
 }
 
 /** Each place where a review chain names a plugin. An enricher counts as its entry does. */
-export function listPluginUses({ authentication = [], authorization = [] }: Config): Entry<unknown>['settings'][] {
+export function listPluginUses({ authentication = [], authorization = [] }: Config): Entry<ReviewRole>['settings'][] {
   const enrichers = authentication.flatMap(({ enrich, mode, onFailure }) =>
     enrich.map(({ plugin }) => ({ plugin, mode, onFailure })),
   );

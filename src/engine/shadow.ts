@@ -1,11 +1,11 @@
 import { userToJson } from '../kubernetes/model/review-json.js';
-import type { Verdict } from './decision.js';
+import { causeOf, userOf, type Verdict } from './decision.js';
 
 /** Whether a caller could tell the two apart. To a token's holder, "rejected" and "abstain" are one and the same. */
 export function differs(one: Verdict, other: Verdict): boolean {
   const seen = ({ result }: Verdict): string => (result === 'abstain' ? 'rejected' : result);
   // The caller hung up, so the chain has no result to compare with.
-  if (other.cause === 'cancelled') return false;
+  if (causeOf(other) === 'cancelled') return false;
   return seen(one) !== seen(other) || identity(one) !== identity(other);
 }
 
@@ -15,7 +15,8 @@ export function disagrees(shadow: Verdict, enforced: Verdict): boolean {
   return differs(shadow, enforced);
 }
 
-function identity({ user }: Verdict): string {
+function identity(verdict: Verdict): string {
+  const user = userOf(verdict);
   if (!user) return '';
   const { username, uid, groups = [], extra = {} } = userToJson(user);
   return JSON.stringify([username, uid, groups.toSorted(), Object.entries(extra).sort()]);

@@ -69,7 +69,7 @@ export function pemOf(certificate: { toString(): string } | undefined): string {
 }
 
 /** Demands an answer with its verdict in `field`. The bridge judges the number, since later ones may know more. */
-export function demandVerdict(answer: unknown, field: string, makers: string): void {
+export function demandVerdict(answer: unknown, field: string, makers: string): asserts answer is object {
   if (!isRecord(answer)) throw wrongType("the handler's answer", `made by ${makers}`, answer);
   if (!Number.isInteger(answer[field])) throw wrongType(field, `set by ${makers}`, answer[field]);
   const { cacheFor } = answer;

@@ -3,7 +3,15 @@ import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { Cancellation } from '../support/cancellation.js';
 import { messageOf } from '../support/errors.js';
 import { cleanText, DEFAULT_REASON_BYTES, redact } from '../support/text.js';
-import type { CallOptions, Calls, Role } from '../wire/calls.js';
+import {
+  createCalls,
+  ROLES,
+  type CallOptions,
+  type Calls,
+  type RequestOf,
+  type ResponseOf,
+  type Role,
+} from '../wire/calls.js';
 import { PluginError } from '../wire/status.js';
 import { toUserInfo } from './answers.js';
 import type { ExceptionListener } from './exception-log.js';
@@ -32,89 +40,79 @@ export function toPluginError(error: unknown, token?: string): PluginError {
   return new PluginError(code, cleanText(messageOf(error), DEFAULT_REASON_BYTES, token));
 }
 
+export function rolesOf(plugin: Plugin): Role[] {
+  return ROLES.filter((role) => plugin[role]);
+}
+
 function hasUser(request: AuthorizeRequest): request is AuthorizeRequest & { user: UserInfo } {
   return request.user !== undefined;
 }
 
-function unimplemented(role: Role): PluginError {
-  return new PluginError('UNIMPLEMENTED', `this plugin has no ${role} handler`);
-}
+const nobody = (): UserInfo => toUserInfo({ username: '' });
+
+/** Runs a role's handler, and checks each field of its answer. `revision` is the plugin's, for an answer with none. */
+type Runner<R extends Role> = (
+  plugin: Plugin,
+  request: RequestOf<R>,
+  context: Context,
+  revision: string,
+) => Promise<ResponseOf<R>>;
+
+const RUNNERS: { [R in Role]: Runner<R> } = {
+  async authenticate(plugin, request, context, revision) {
+    const answer = await plugin.authenticate?.(request, context);
+    demandVerdict(answer, 'outcome', 'authenticated, abstain or reject');
+    return {
+      outcome: answer.outcome,
+      user: answer.user ? userOf(answer.user) : undefined,
+      audiences: textsOf('audiences', answer.audiences ?? []),
+      reason: redact(reasonOf(answer.reason), request.token),
+      cacheFor: answer.cacheFor,
+      revision: textOf('revision', answer.revision ?? revision),
+      groupsIncomplete: answer.groupsIncomplete,
+    };
+  },
+  async enrich(plugin, request, context, revision) {
+    const answer = await plugin.enrich?.({ ...request, user: request.user ?? nobody() }, context);
+    demandVerdict(answer, 'outcome', 'enriched or rejectUser');
+    return {
+      outcome: answer.outcome,
+      groups: textsOf('groups', answer.groups ?? []),
+      extra: extraOf(answer.extra ?? {}),
+      reason: reasonOf(answer.reason),
+      cacheFor: answer.cacheFor,
+      revision: textOf('revision', answer.revision ?? revision),
+    };
+  },
+  async authorize(plugin, request, context, revision) {
+    const answer = await plugin.authorize?.(hasUser(request) ? request : { ...request, user: nobody() }, context);
+    demandVerdict(answer, 'decision', 'allow, deny or noOpinion');
+    return {
+      decision: answer.decision,
+      reason: reasonOf(answer.reason),
+      cacheFor: answer.cacheFor,
+      revision: textOf('revision', answer.revision ?? revision),
+    };
+  },
+  async sign(plugin, request, context) {
+    const answer = await plugin.sign?.({ ...request, requester: request.requester ?? nobody() }, context);
+    demandVerdict(answer, 'outcome', 'issued or refuse');
+    return { outcome: answer.outcome, certificate: pemOf(answer.certificate), reason: reasonOf(answer.reason) };
+  },
+};
 
 /**
  * A plugin's handlers as calls of the contract, for every transport. The revision is read before the handler runs: a
  * verdict that straddles a change then carries the old one, and is not cached.
  */
 export function callsOf(plugin: Plugin, onException?: ExceptionListener): Calls {
-  return {
-    async authenticate(request, options) {
-      try {
-        if (!plugin.authenticate) throw unimplemented('authenticate');
-        const revision = plugin.state?.revision ?? '';
-        const answer = await plugin.authenticate(request, new Context(options));
-        demandVerdict(answer, 'outcome', 'authenticated, abstain or reject');
-        return {
-          outcome: answer.outcome,
-          user: answer.user ? userOf(answer.user) : undefined,
-          audiences: textsOf('audiences', answer.audiences ?? []),
-          reason: redact(reasonOf(answer.reason), request.token),
-          cacheFor: answer.cacheFor,
-          revision: textOf('revision', answer.revision ?? revision),
-          groupsIncomplete: answer.groupsIncomplete,
-        };
-      } catch (error) {
-        onException?.(error, request);
-        throw toPluginError(error, request.token);
-      }
-    },
-    async enrich(request, options) {
-      try {
-        if (!plugin.enrich) throw unimplemented('enrich');
-        const revision = plugin.state?.revision ?? '';
-        const user = request.user ?? toUserInfo({ username: '' });
-        const answer = await plugin.enrich({ ...request, user }, new Context(options));
-        demandVerdict(answer, 'outcome', 'enriched or rejectUser');
-        return {
-          outcome: answer.outcome,
-          groups: textsOf('groups', answer.groups ?? []),
-          extra: extraOf(answer.extra ?? {}),
-          reason: reasonOf(answer.reason),
-          cacheFor: answer.cacheFor,
-          revision: textOf('revision', answer.revision ?? revision),
-        };
-      } catch (error) {
-        onException?.(error, request);
-        throw toPluginError(error);
-      }
-    },
-    async authorize(request, options) {
-      try {
-        if (!plugin.authorize) throw unimplemented('authorize');
-        const revision = plugin.state?.revision ?? '';
-        const whole = hasUser(request) ? request : { ...request, user: toUserInfo({ username: '' }) };
-        const answer = await plugin.authorize(whole, new Context(options));
-        demandVerdict(answer, 'decision', 'allow, deny or noOpinion');
-        return {
-          decision: answer.decision,
-          reason: reasonOf(answer.reason),
-          cacheFor: answer.cacheFor,
-          revision: textOf('revision', answer.revision ?? revision),
-        };
-      } catch (error) {
-        onException?.(error, request);
-        throw toPluginError(error);
-      }
-    },
-    async sign(request, options) {
-      try {
-        if (!plugin.sign) throw unimplemented('sign');
-        const requester = request.requester ?? toUserInfo({ username: '' });
-        const answer = await plugin.sign({ ...request, requester }, new Context(options));
-        demandVerdict(answer, 'outcome', 'issued or refuse');
-        return { outcome: answer.outcome, certificate: pemOf(answer.certificate), reason: reasonOf(answer.reason) };
-      } catch (error) {
-        onException?.(error, request);
-        throw toPluginError(error);
-      }
-    },
-  };
+  return createCalls((role) => async (request, options) => {
+    try {
+      if (!plugin[role]) throw new PluginError('UNIMPLEMENTED', `this plugin has no ${role} handler`);
+      return await RUNNERS[role](plugin, request, new Context(options), plugin.state?.revision ?? '');
+    } catch (error) {
+      onException?.(error, request);
+      throw toPluginError(error, 'token' in request ? request.token : undefined);
+    }
+  });
 }

@@ -1,21 +1,24 @@
 import type { Server, ServerWritableStream } from '@grpc/grpc-js';
-import type { WatchRequest, WatchResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
+import { Capabilities, type WatchRequest, type WatchResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
 import { cleanText } from '../support/text.js';
+import { deserializer, methods, serializer, SERVICES } from '../wire/methods.js';
+import { rolesOf } from './handlers.js';
 import type { Plugin } from './plugin.js';
 import { serveUnary } from './serve-unary.js';
 import { HEALTH, serveHealth, serveReflection } from './standard-services.js';
 import { PluginState } from './state.js';
-import { deserializer, methods, serializer } from '../wire/methods.js';
 
 function servicesOf(plugin: Plugin): string[] {
-  return [
-    plugin.authenticate && 'kubeauth.plugin.v1.AuthenticatorService',
-    plugin.enrich && 'kubeauth.plugin.v1.EnricherService',
-    plugin.authorize && 'kubeauth.plugin.v1.AuthorizerService',
-    plugin.sign && 'kubeauth.plugin.v1.SignerService',
-    'kubeauth.plugin.v1.PluginService',
-    HEALTH,
-  ].filter((name) => name !== undefined);
+  const served = [...rolesOf(plugin).map((role) => SERVICES[role].unary), methods.describe];
+  return [...served.map(({ path }) => path.slice(1, path.lastIndexOf('/'))), HEALTH];
+}
+
+function capabilitiesOf(plugin: Plugin): Capabilities {
+  const capabilities = Capabilities.decode(Buffer.alloc(0));
+  for (const { stream } of rolesOf(plugin).map((role) => SERVICES[role])) {
+    if (stream) capabilities[stream.capability] = true;
+  }
+  return { ...capabilities, cacheable: plugin.cacheable ?? false };
 }
 
 /** Serves Describe, Watch, Health and reflection. The returned function turns the plugin not ready and ends its watches. */
@@ -49,12 +52,7 @@ export function serveStatus(server: Server, plugin: Plugin): () => void {
     Promise.resolve({
       name: plugin.name ?? '',
       version: plugin.version ?? '',
-      capabilities: {
-        authenticateStream: plugin.authenticate !== undefined,
-        authorizeStream: plugin.authorize !== undefined,
-        enrichStream: plugin.enrich !== undefined,
-        cacheable: plugin.cacheable ?? false,
-      },
+      capabilities: capabilitiesOf(plugin),
     }),
   );
   serveReflection(server, servicesOf(plugin));

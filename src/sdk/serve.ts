@@ -1,21 +1,22 @@
 import { chmod } from 'node:fs/promises';
 import * as net from 'node:net';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
-import { formatAddress, isLocal, parseAddress } from '../net/address.js';
-import { UserError } from '../support/errors.js';
-import { listen } from '../net/listen.js';
-import { createLog } from '../support/log.js';
 import { Reloader } from '../files/reloader.js';
-import { stopRequested } from '../support/signals.js';
+import { formatAddress, isLocal, parseAddress } from '../net/address.js';
+import { listen } from '../net/listen.js';
 import { watchTls } from '../net/tls-files.js';
+import { TlsListener } from '../net/tls-listener.js';
+import { UserError } from '../support/errors.js';
+import { createLog } from '../support/log.js';
+import { stopRequested } from '../support/signals.js';
+import type { Role } from '../wire/calls.js';
+import { MAX_REQUEST_BYTES, SERVICES } from '../wire/methods.js';
 import { logExceptions } from './exception-log.js';
-import { callsOf } from './handlers.js';
+import { callsOf, rolesOf } from './handlers.js';
 import type { Plugin } from './plugin.js';
 import { serveStatus } from './serve-status.js';
 import { serveStream } from './serve-stream.js';
 import { serveUnary } from './serve-unary.js';
-import { MAX_REQUEST_BYTES, methods } from '../wire/methods.js';
-import { TlsListener } from '../net/tls-listener.js';
 
 export interface ServeOptions {
   /** `unix:///path` or `host:port`. Port 0 takes a free one. */
@@ -40,19 +41,12 @@ const SHUTDOWN_GRACE_MS = 5000;
 function createGrpcServer(plugin: Plugin): Server {
   const server = new Server({ 'grpc.enable_channelz': 0, 'grpc.max_receive_message_length': MAX_REQUEST_BYTES });
   const calls = callsOf(plugin, logExceptions(createLog()));
-  if (plugin.authenticate) {
-    serveUnary(server, methods.authenticate, calls.authenticate);
-    serveStream(server, methods.authenticateStream, calls.authenticate);
-  }
-  if (plugin.enrich) {
-    serveUnary(server, methods.enrich, calls.enrich);
-    serveStream(server, methods.enrichStream, calls.enrich);
-  }
-  if (plugin.authorize) {
-    serveUnary(server, methods.authorize, calls.authorize);
-    serveStream(server, methods.authorizeStream, calls.authorize);
-  }
-  if (plugin.sign) serveUnary(server, methods.sign, calls.sign);
+  const serveRole = <R extends Role>(role: R): void => {
+    const { unary, stream } = SERVICES[role];
+    serveUnary(server, unary, calls[role]);
+    if (stream) serveStream(server, stream.method, calls[role]);
+  };
+  rolesOf(plugin).forEach(serveRole);
   return server;
 }
 
@@ -79,7 +73,7 @@ async function createListener(
  * );
  */
 export async function servePlugin(plugin: Plugin, options: ServeOptions): Promise<PluginServer> {
-  if (!plugin.authenticate && !plugin.enrich && !plugin.authorize && !plugin.sign) {
+  if (rolesOf(plugin).length === 0) {
     throw new UserError('the plugin has no handler; give it an authenticate, enrich, authorize or sign function');
   }
   const address = parseAddress(options.listen);

@@ -2,7 +2,7 @@
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
-import type { Decision, Step, Verdict } from '../engine/decision.js';
+import { causeOf, userOf, type Decision, type Step, type Verdict } from '../engine/decision.js';
 import { SECTIONS, type Result } from '../review/results.js';
 import { matchesPattern, redact } from '../support/text.js';
 
@@ -16,10 +16,10 @@ interface Asker {
 
 const REFUSALS: readonly Result[] = ['deny', 'rejected', 'abstain', 'failure'];
 
-function loginSubject({ token, audiences }: AuthenticateRequest, { user }: Verdict): Asker {
+function loginSubject({ token, audiences }: AuthenticateRequest, verdict: Verdict): Asker {
   // A careless plugin could build a name from the token.
   const hide = (text: string): string => redact(text, token);
-  return { user, request: { audiences: audiences.map(hide) }, hide };
+  return { user: userOf(verdict), request: { audiences: audiences.map(hide) }, hide };
 }
 
 function accessSubject({ user, resource, nonResource }: AuthorizeRequest): Asker {
@@ -57,7 +57,7 @@ function describeStep({ plugin, isShadow, effect, verdict, chainResult }: Step):
     plugin,
     result: verdict?.result ?? effect,
     revision: verdict?.revision || undefined,
-    cause: verdict?.cause,
+    cause: causeOf(verdict),
     reason: verdict?.reason || undefined,
     chainResult,
     disagrees: isShadow ? effect === 'shadow disagrees' : undefined,
@@ -86,7 +86,7 @@ export function toLine(
     auditId: context.auditId,
     traceId: context.span?.traceId,
     kind: SECTIONS[role],
-    user: user ? hide(user.username) : verdict.refusedUsername,
+    user: user ? hide(user.username) : verdict.result === 'rejected' ? verdict.refusedUsername : undefined,
     uid: user?.uid ? hide(user.uid) : undefined,
     groups: user?.groups.map(hide),
     extra: extras?.kept,
@@ -95,7 +95,7 @@ export function toLine(
     result: verdict.result,
     plugin: verdict.plugin || undefined,
     revision: verdict.revision || undefined,
-    cause: verdict.cause,
+    cause: causeOf(verdict),
     reason: verdict.reason || steps.findLast((step) => !step.isShadow && step.verdict?.reason)?.verdict?.reason,
     cached: verdict.cached,
     durationMs: Math.round(durationMs * 1000) / 1000,

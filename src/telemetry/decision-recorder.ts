@@ -1,4 +1,4 @@
-import type { Decision, Verdict } from '../engine/decision.js';
+import { causeOf, type Decision, type Verdict } from '../engine/decision.js';
 import { RESULTS, SECTIONS, type Result, type ReviewRole } from '../review/results.js';
 import { createThrottledWarning, type Log } from '../support/log.js';
 import { defineCounter, defineHistogram, type Histogram, type NumberSeries } from '../support/metrics.js';
@@ -56,7 +56,8 @@ export class DecisionRecorder {
 
   record(decision: Decision): void {
     const { role, context, verdict, steps, shadows } = decision;
-    const { result, plugin, cause, reason, cached } = verdict;
+    const { result, plugin, reason, cached } = verdict;
+    const cause = causeOf(verdict);
     const { counts, duration } = this.outputs[role];
     const durationMs = performance.now() - context.startedAt;
     const count = counts.get(result);
@@ -79,7 +80,10 @@ export class DecisionRecorder {
     this.decisionLog.record(decision, durationMs);
   }
 
-  private warnOf({ plugin, cause, reason, guarded }: Verdict, { role, context }: Decision): void {
+  private warnOf(verdict: Verdict, { role, context }: Decision): void {
+    const { plugin, reason } = verdict;
+    const cause = causeOf(verdict);
+    const guarded = verdict.result === 'rejected' && verdict.guarded;
     if (!guarded && (!cause || cause === 'cancelled')) return;
     const fields = { requestId: context.id, kind: SECTIONS[role], plugin: plugin || undefined, cause, problem: reason };
     this.outputs[role].warn(fields, guarded ? 'login rejected by the identity guard' : 'no verdict');

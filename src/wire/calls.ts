@@ -16,12 +16,28 @@ export interface CallOptions {
 /** One call of the contract. It rejects with a PluginError. */
 export type Call<Request, Response> = (request: Request, options: CallOptions) => Promise<Response>;
 
-export interface Calls {
-  authenticate: Call<AuthenticateRequest, AuthenticateResponse>;
-  enrich: Call<EnrichRequest, EnrichResponse>;
-  authorize: Call<AuthorizeRequest, AuthorizeResponse>;
-  sign: Call<SignRequest, SignResponse>;
+/** Each role's request and response. */
+interface Messages {
+  authenticate: [AuthenticateRequest, AuthenticateResponse];
+  enrich: [EnrichRequest, EnrichResponse];
+  authorize: [AuthorizeRequest, AuthorizeResponse];
+  sign: [SignRequest, SignResponse];
 }
 
 /** What a plugin can be asked to do. */
-export type Role = keyof Calls;
+export type Role = keyof Messages;
+export const ROLES: readonly Role[] = ['authenticate', 'enrich', 'authorize', 'sign'];
+
+export type RequestOf<R extends Role> = Messages[R][0];
+export type ResponseOf<R extends Role> = Messages[R][1];
+export type Calls = { [R in Role]: Call<RequestOf<R>, ResponseOf<R>> };
+
+/** A call for each role, from one function that serves them all. */
+export function createCalls(make: <R extends Role>(role: R) => Call<RequestOf<R>, ResponseOf<R>>): Calls {
+  return {
+    authenticate: make('authenticate'),
+    enrich: make('enrich'),
+    authorize: make('authorize'),
+    sign: make('sign'),
+  };
+}

@@ -6,6 +6,7 @@ import * as enricher from '../../gen/kubeauth/plugin/v1/enricher.js';
 import * as plugin from '../../gen/kubeauth/plugin/v1/plugin.js';
 import * as signer from '../../gen/kubeauth/plugin/v1/signer.js';
 import type { CallFailure, CallHeader } from '../../gen/kubeauth/plugin/v1/stream.js';
+import type { RequestOf, ResponseOf, Role } from './calls.js';
 
 export const MAX_STREAM_MESSAGE_BYTES = 1024 * 1024;
 export const MAX_REQUEST_BYTES = 4 * 1024 * 1024;
@@ -66,13 +67,29 @@ export const methods = {
   watch: method('PluginService/Watch', plugin.WatchRequest, plugin.WatchResponse),
 };
 
+interface RoleService<R extends Role> {
+  unary: Method<RequestOf<R>, ResponseOf<R>>;
+  /** The batched form, and the capability by which a plugin offers it. */
+  stream?: { method: StreamMethod<RequestOf<R>, ResponseOf<R>>; capability: keyof plugin.Capabilities };
+}
+
+export const SERVICES: { [R in Role]: RoleService<R> } = {
+  authenticate: {
+    unary: methods.authenticate,
+    stream: { method: methods.authenticateStream, capability: 'authenticateStream' },
+  },
+  enrich: { unary: methods.enrich, stream: { method: methods.enrichStream, capability: 'enrichStream' } },
+  authorize: { unary: methods.authorize, stream: { method: methods.authorizeStream, capability: 'authorizeStream' } },
+  sign: { unary: methods.sign },
+};
+
 let writer = new BinaryWriter();
 
 /** Encodes through one writer, which saves growing a new buffer for every message. */
 export function encode<T>(codec: Codec<T>, message: T): Buffer {
   try {
     const bytes = codec.encode(message, writer).finish();
-    // Or its buffer would stay as large as the largest message ever.
+    // A writer never shrinks its buffer, so one that has held a large message is replaced.
     if (bytes.length > MAX_STREAM_MESSAGE_BYTES) writer = new BinaryWriter();
     return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   } catch (error) {

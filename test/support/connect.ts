@@ -21,6 +21,6 @@ export async function connectTo(addresses, { transport = undefined, ...options }
       .poll(() => client.status())
       .toMatchObject({ transport, addresses: endpoints.map(() => ({ ready: true })) });
   const ask = (user, cancellation = new Cancellation()) =>
-    client.authorize(authorizeRequest(user, { verb: 'get' }), { timeoutMs: 60_000, cancellation });
+    client.calls.authorize(authorizeRequest(user, { verb: 'get' }), { timeoutMs: 60_000, cancellation });
   return { client, ask };
 }

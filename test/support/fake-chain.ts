@@ -17,7 +17,13 @@ export async function chainOver(plugins, settings) {
   const clients = Object.fromEntries(
     Object.entries(plugins).map(([name, plugin]) => [
       name,
-      { ...callsOf(plugin), cacheable: plugin.cacheable ?? false, epoch: 0, isCurrent: () => true, ...plugin.client },
+      {
+        calls: callsOf(plugin),
+        cacheable: plugin.cacheable ?? false,
+        epoch: 0,
+        isCurrent: () => true,
+        ...plugin.client,
+      },
     ]),
   );
   const pool = { lease: async (name) => ({ client: clients[name], release: () => undefined }) };

@@ -1,5 +1,5 @@
 import type { Case, Observed } from '../../config/cases.js';
-import type { Decision } from '../../engine/decision.js';
+import { enrichmentsOf, type Decision } from '../../engine/decision.js';
 import { createContext } from '../../review/context.js';
 import type { Findings } from '../../support/findings.js';
 import type { Simulation } from '../simulation.js';
@@ -47,7 +47,7 @@ export async function runCases(
     const [observed, decision] = await observe(simulation, testCase, findings);
     const role = 'authenticate' in testCase.question ? 'authenticate' : 'authorize';
     const missing = decision?.steps
-      .flatMap((step) => (step.verdict ? [step, ...(step.verdict.enrichments ?? [])] : []))
+      .flatMap((step) => (step.verdict ? [step, ...enrichmentsOf(step.verdict)] : []))
       .find(({ plugin }) => leftOut[role].has(plugin));
     const problem = missing ? `it needs plugin "${missing.plugin}"` : testCase.findMismatch(observed);
     results.push({ name, place, ok: problem === undefined, problem, ...(missing && { leftOut: true }) });

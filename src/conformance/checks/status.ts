@@ -1,5 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { status as Status } from '@grpc/grpc-js';
+import { waitUntil } from '../../support/retry.js';
 import { BatchStream } from '../batch-stream.js';
 import { demand, Skip, type Check, type PluginUnderTest } from '../check.js';
 import type { Connection } from '../connection.js';
@@ -8,7 +9,7 @@ import { describeSchema, healthSchema, watchSchema } from '../messages.js';
 
 const SERVING = 1;
 const MAX_LABEL_BYTES = 128;
-const POLL_MS = 100;
+const WATCH_WAIT_MS = 300;
 
 function isAbsent(code: Status | undefined): boolean {
   return code === Status.UNIMPLEMENTED;
@@ -47,13 +48,19 @@ export const statusChecks: Check[] = [
     rule: 'plugin.proto: Health/Check with the empty service name says when the plugin is ready',
     advice: 'Set the status of the service "" to SERVING once the plugin can decide.',
     async run({ connection }) {
-      for (const end = Date.now() + connection.timeoutMs; ; await setTimeout(POLL_MS)) {
+      let lastAnswer: unknown;
+      const isServing = async (): Promise<boolean> => {
         const answer = await connection.unary('grpc.health.v1.Health', 'Check', {}, healthSchema);
         if (isAbsent(answer.failure?.code) || answer.failure?.code === Status.NOT_FOUND.valueOf())
           throw new Skip('the plugin has no Health, so it is ready once connected');
-        if (answer.response?.status === SERVING) return;
-        demand(Date.now() < end, `Health/Check, for ${connection.timeoutMs} ms`, answer);
-      }
+        lastAnswer = answer;
+        return answer.response?.status === SERVING;
+      };
+      demand(
+        await waitUntil(isServing, connection.timeoutMs),
+        `Health/Check, for ${connection.timeoutMs} ms`,
+        lastAnswer,
+      );
     },
   },
   {
@@ -107,7 +114,7 @@ export const statusChecks: Check[] = [
     advice: 'After the first message, wait for changes instead of returning.',
     run: (subject) =>
       withWatch(subject, async (inbox) => {
-        await setTimeout(3 * POLL_MS);
+        await setTimeout(WATCH_WAIT_MS);
         demand(!inbox.status, 'Watch', inbox.state);
       }),
   },
@@ -124,7 +131,7 @@ export const statusChecks: Check[] = [
             if (!revision && !cacheFor?.seconds && !cacheFor?.nanos) continue;
             const isAnnounced = (): boolean => inbox.messages.some((message) => message.revision === revision);
             // The data may have changed just now, with the Watch message still on its way.
-            if (!isAnnounced()) await setTimeout(3 * POLL_MS);
+            await waitUntil(isAnnounced, WATCH_WAIT_MS);
             demand(isAnnounced(), request, { revision, watch: inbox.messages.at(-1)?.revision });
           }
         }

@@ -1,25 +1,19 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { ExplainResponseSchema, VerdictSchema } from '../../../gen/es/kubeauth/admin/v1/admin_pb.js';
-import type { Decision, Enrichment, Verdict } from '../../engine/decision.js';
+import { causeOf, enrichmentsOf, userOf, type Decision, type Enrichment, type Verdict } from '../../engine/decision.js';
 
 export type Explanation = MessageInitShape<typeof ExplainResponseSchema>;
 
-function toMessage({
-  result,
-  plugin,
-  reason,
-  revision,
-  cause,
-  user,
-  durationMs,
-}: Pick<Verdict, 'user'> & (Verdict | Enrichment)): MessageInitShape<typeof VerdictSchema> {
+function toMessage(verdict: Verdict | Enrichment): MessageInitShape<typeof VerdictSchema> {
+  const { result, plugin, reason, revision, durationMs } = verdict;
+  const user = userOf(verdict);
   return {
     result,
     plugin,
     reason,
     revision,
-    cause,
     durationMs,
+    cause: causeOf(verdict),
     user: user && { ...user, extra: Object.fromEntries(user.extra) },
   };
 }
@@ -31,7 +25,7 @@ export async function toExplanation({ verdict, steps, shadows }: Decision): Prom
     verdict: toMessage(verdict),
     steps: steps.flatMap(({ plugin, effect, verdict: said }) => [
       { plugin, effect, verdict: said && toMessage(said) },
-      ...(said?.enrichments ?? []).map((added) => ({
+      ...enrichmentsOf(said).map((added) => ({
         plugin: added.plugin,
         effect: `enriches ${plugin}`,
         verdict: toMessage(added),

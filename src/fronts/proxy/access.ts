@@ -71,7 +71,7 @@ export class Access {
       ? (await engine.authenticate(request, this.createContext('TokenReview'))).verdict
       : undefined;
     if (verdict?.result === 'failure') throw undecided(verdict);
-    if (verdict?.result === 'authenticated' && verdict.user) {
+    if (verdict?.result === 'authenticated') {
       // With no group at all, the apiserver would give a service account's name the groups of a real one.
       const needsGroup = verdict.user.groups.length === 0 && parseServiceAccount(verdict.user.username);
       const impersonate = needsGroup ? { ...verdict.user, groups: [AUTHENTICATED] } : verdict.user;
@@ -122,7 +122,7 @@ export class Access {
       };
       const { verdict } = await this.options.engine().authorize(request, this.createContext('SubjectAccessReview'));
       if (verdict.result === 'allow' || verdict.result === 'no_opinion') return undefined;
-      if (verdict.result !== 'deny') return void (failure ??= undecided(verdict));
+      if (verdict.result === 'failure') return void (failure ??= undecided(verdict));
       return { username: user.username, attributes, reason: verdict.reason || `denied by plugin "${verdict.plugin}"` };
     });
     if (failure && !denial) throw failure;

@@ -1,4 +1,4 @@
-import type { Verdict } from '../../engine/decision.js';
+import { describeFailure, type Failure } from '../../engine/decision.js';
 import type { Attributes } from '../../kubernetes/model/target.js';
 import { CodedError } from '../../support/errors.js';
 
@@ -44,9 +44,9 @@ export function unauthorized(): Refusal {
   return new Refusal(401, 'Unauthorized');
 }
 
-/** Never 401, on which kubectl would log in again. A plugin's own words stay in the log. */
-export function undecided({ plugin, cause, reason }: Verdict): Refusal {
-  return new Refusal(503, plugin ? `plugin "${plugin}" failed (${cause})` : reason);
+/** Never 401, on which kubectl would log in again. */
+export function undecided(failure: Failure): Refusal {
+  return new Refusal(503, describeFailure(failure));
 }
 
 /** Worded as the apiserver words it, since people and scripts know that sentence. */

@@ -81,8 +81,8 @@ export const accessReview: ReviewCodec<'authorize'> = {
     return { apiVersion, request };
   },
   encode(apiVersion, { request, verdict }) {
+    if (verdict.result === 'failure') return statusReply(503, failureText(verdict, request.requestId));
     const { result, plugin, reason } = verdict;
-    if (result === 'failure') return statusReply(503, failureText(verdict, request.requestId));
     const status =
       result === 'deny'
         ? { allowed: false, denied: true, reason: reason || `denied by plugin "${plugin}"` }

@@ -1,4 +1,4 @@
-import type { Decision, Questions, Verdict } from '../../engine/decision.js';
+import { describeFailure, type Decision, type Failure, type Questions } from '../../engine/decision.js';
 import type { ReviewRole } from '../../review/results.js';
 
 export interface Reply {
@@ -40,7 +40,6 @@ export function statusReply(code: keyof typeof REASONS, message: string): Reply 
   return { status: code, body: JSON.stringify(status) };
 }
 
-/** End users see this, anonymous ones included, so a plugin's own words stay in the log. */
-export function failureText({ plugin, cause, reason }: Verdict, requestId: string): string {
-  return `${plugin ? `plugin "${plugin}" failed (${cause})` : reason}; request id ${requestId}`;
+export function failureText(failure: Failure, requestId: string): string {
+  return `${describeFailure(failure)}; request id ${requestId}`;
 }

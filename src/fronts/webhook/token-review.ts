@@ -1,5 +1,5 @@
 import type { AuthenticateRequest } from '../../../gen/kubeauth/plugin/v1/authenticator.js';
-import type { Verdict } from '../../engine/decision.js';
+import type { Verdicts } from '../../engine/decision.js';
 import { userToJson } from '../../kubernetes/model/review-json.js';
 import { openReview, text, texts } from './json-fields.js';
 import { failureText, type ReviewCodec } from './reply.js';
@@ -7,12 +7,12 @@ import { failureText, type ReviewCodec } from './reply.js';
 const KIND = 'TokenReview';
 const VERSIONS = ['authentication.k8s.io/v1', 'authentication.k8s.io/v1beta1'];
 
-function statusOf(request: AuthenticateRequest, verdict: Verdict): object {
-  if (verdict.result === 'authenticated' && verdict.user) {
+function statusOf(request: AuthenticateRequest, verdict: Verdicts['authenticate']): object {
+  if (verdict.result === 'authenticated') {
     return {
       authenticated: true,
       user: userToJson(verdict.user),
-      audiences: verdict.audiences?.length ? verdict.audiences : undefined,
+      audiences: verdict.audiences.length ? verdict.audiences : undefined,
     };
   }
   if (verdict.result !== 'failure') return { authenticated: false };
