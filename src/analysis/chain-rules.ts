@@ -1,6 +1,6 @@
 import type { Config } from '../config/load.js';
 import type { AuthorizationEntry } from '../config/schema.js';
-import type { RuleSummary } from '../plugins/rule-summary.js';
+import type { RuleSummary } from '../plugins/builtin.js';
 
 /** The rules behind one authorization entry. */
 export interface EntryRules {
@@ -15,8 +15,8 @@ export async function readChainRules({ authorization = [], plugins, limits }: Co
   for (const entry of authorization) {
     const configured = plugins.get(entry.plugin)?.configured;
     const known = all.find((other) => other.entry.plugin === entry.plugin)?.rules;
-    const rules = known ?? (await configured?.listRules?.(limits.file)) ?? [];
-    all.push({ entry, rules, isComplete: configured?.isSelfContained ?? false });
+    const rules = known ?? (await configured?.rules?.list(limits.file)) ?? [];
+    all.push({ entry, rules, isComplete: configured?.rules?.areComplete ?? false });
   }
   return all;
 }

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import { Argument, type Command } from 'commander';
-import { BUILTIN_NAMES, type BuiltinName } from '../plugins/catalog.js';
 import { DEFAULT_FILE_BYTES } from '../files/read.js';
-import { requestReload } from '../files/reloader.js';
+import { requestReload } from '../files/watch.js';
+import { BUILTIN_NAMES, type BuiltinName } from '../plugins/catalog.js';
 import { stopRequested } from '../support/signals.js';
 import { configOption, parseNamespace } from './options.js';
 

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { requestReload } from '../files/reloader.js';
+import { requestReload } from '../files/watch.js';
 import { keepHeapSmall } from '../runtime/heap.js';
 import { stopRequested } from '../support/signals.js';
 import { configOption } from './options.js';

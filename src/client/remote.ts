@@ -1,7 +1,7 @@
-import { Reloader } from '../files/reloader.js';
 import { formatAddress, type Address } from '../net/address.js';
 import { watchTls, type TlsMaterial, type TlsPaths } from '../net/tls-files.js';
 import type { Log } from '../support/log.js';
+import { StatusBoard } from '../support/status-board.js';
 import { cleanText } from '../support/text.js';
 import { createCalls } from '../wire/calls.js';
 import { PluginError } from '../wire/status.js';
@@ -31,7 +31,7 @@ function distinct(texts: readonly string[], separator: string): string {
 export class RemotePlugin implements PluginClient {
   epoch = 0;
   private readonly lifetime = new AbortController();
-  private readonly reloader: Reloader;
+  private readonly board: StatusBoard;
   private readonly set: ReplicaSet;
   private readonly cacheNotice: CacheNotice;
   private started: Promise<void> | undefined;
@@ -40,7 +40,7 @@ export class RemotePlugin implements PluginClient {
 
   private constructor({ endpoints, tls, streams, log }: RemoteOptions) {
     const { signal } = this.lifetime;
-    this.reloader = new Reloader(log, signal);
+    this.board = new StatusBoard(log);
     this.cacheNotice = new CacheNotice(log, () => ({ replicas: this.set.replicas, epoch: this.epoch }));
     this.set = new ReplicaSet({
       endpoints,
@@ -56,7 +56,7 @@ export class RemotePlugin implements PluginClient {
   static async connect(options: RemoteOptions, offline: boolean = false): Promise<RemotePlugin> {
     const plugin = new RemotePlugin(options);
     if (options.tls) {
-      await watchTls(plugin.reloader, options.tls, ({ pem, expiry }) => {
+      await watchTls({ board: plugin.board, signal: plugin.lifetime.signal }, options.tls, ({ pem, expiry }) => {
         plugin.expiry = expiry;
         plugin.set.setTls(pem);
       });
@@ -111,8 +111,8 @@ export class RemotePlugin implements PluginClient {
         ),
       ),
       addresses,
-      problems: this.reloader.problems,
-      warnings: [...this.reloader.warnings, ...this.cacheNotice.warnings],
+      problems: this.board.problems,
+      warnings: [...this.board.warnings, ...this.cacheNotice.warnings],
       certificateExpiry: this.expiry,
     };
   }

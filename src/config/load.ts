@@ -1,8 +1,9 @@
 import { dirname, resolve } from 'node:path';
 import { nearest } from '../files/nearest.js';
-import { readText } from '../files/read.js';
+import { declareFiles, readText, type DeclaredFile } from '../files/read.js';
 import { revisionOf } from '../files/revision.js';
 import type { YamlFile } from '../files/yaml-file.js';
+import { declareKubeconfig } from '../net/kubeconfig.js';
 import type { ConfiguredBuiltin } from '../plugins/builtin.js';
 import { loadBuiltin, type BuiltinName } from '../plugins/catalog.js';
 import { SECTIONS } from '../review/results.js';
@@ -17,9 +18,6 @@ export type Config = Omit<ConfigFile, 'plugins'> & {
   /** Names the file's content. */
   revision: string;
 };
-
-/** While a configuration is in use, its parsed file is kept, and so is not parsed again. */
-const sources = new WeakMap<Config, YamlFile>();
 
 function findBadReferences(config: Config, yaml: YamlFile): string[] {
   const problems: string[] = [];
@@ -80,7 +78,6 @@ export async function loadConfig(file: string): Promise<Config> {
     });
   }
   const config = { ...parsed, plugins, revision: revisionOf(text) };
-  sources.set(config, yaml);
   const problems = [...findBadReferences(config, yaml), ...findBadReplacements(config, yaml)];
   if (problems.length > 0) throw new UserError(problems.join('\n'));
   return config;
@@ -91,4 +88,15 @@ export async function loadBuiltinConfig(name: BuiltinName, file: string): Promis
   const builtin = await loadBuiltin(name);
   const yaml = await loadSettings({ name: file, text: await readText(file) });
   return yaml.parse(builtin.schema(dirname(resolve(file))));
+}
+
+/** Every file that a bridge with this configuration reads, besides bridge.yaml. */
+export function listFiles({ server, proxy, kubernetes, plugins }: Config): DeclaredFile[] {
+  return [
+    ...declareFiles([...Object.values(server?.tls ?? {}), ...Object.values(proxy?.tls ?? {})]),
+    ...[proxy?.kubeconfig, kubernetes.kubeconfig].flatMap(declareKubeconfig),
+    ...[...plugins.values()].flatMap(
+      ({ configured, tls }) => configured?.files ?? declareFiles([tls?.ca, tls?.cert, tls?.key]),
+    ),
+  ];
 }

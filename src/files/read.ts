@@ -3,11 +3,18 @@ import { codeOf, messageOf, UserError } from '../support/errors.js';
 
 export const DEFAULT_FILE_BYTES = 16 * 1024 * 1024;
 
-let readPaths: Set<string> | undefined;
+/** A file that the bridge reads, as its settings name it. */
+export interface DeclaredFile {
+  path: string;
+  /** Tokens are secrets, which a policy repository lacks. The `token` command edits issued ones. */
+  kind?: 'tokens' | 'issued tokens' | 'folder' | undefined;
+  /** The further files that it names or holds. It throws a UserError if it cannot be read. */
+  findNamed?(maxFileBytes: number): Promise<string[]>;
+}
 
-/** The set fills with the path of each file that is read from now on. `check` uses it to judge who else could read them. */
-export function recordReads(): ReadonlySet<string> {
-  return (readPaths = new Set());
+/** Declares those of the paths that are set. */
+export function declareFiles(paths: readonly (string | undefined)[], kind?: DeclaredFile['kind']): DeclaredFile[] {
+  return paths.flatMap((path) => (path ? [{ path, kind }] : []));
 }
 
 /** A user's UTF-8 file without its byte-order mark, or undefined if there is no such file. */
@@ -17,7 +24,6 @@ export async function readOptionalText(
 ): Promise<string | undefined> {
   try {
     const info = await stat(path);
-    readPaths?.add(path);
     if (!info.isFile()) throw new UserError(`${path}: is not a regular file; name a file`);
     if (info.size > maxBytes) {
       throw new UserError(

@@ -1,8 +1,30 @@
 import { createHash } from 'node:crypto';
+import { UserError } from '../support/errors.js';
 
 /** A short name for some content, the same on every replica. */
 export function revisionOf(...parts: readonly string[]): string {
   const hash = createHash('sha256');
   for (const part of parts) hash.update(`${part.length}:`).update(part);
   return hash.digest('hex').slice(0, 16);
+}
+
+/** Makes `parse` give its last result or refusal again, without the work, while the text has the same revision. */
+export function skipUnchanged<Parsed>(
+  parse: (text: string, revision: string) => Promise<Parsed>,
+): (text: string) => Promise<Parsed> {
+  let accepted: { revision: string; parsed: Parsed } | undefined;
+  // Only the message is kept, because the error's stack trace holds on to the whole text.
+  let refused: { revision: string; message: string } | undefined;
+  return async (text) => {
+    const revision = revisionOf(text);
+    if (revision === accepted?.revision) return accepted.parsed;
+    if (revision === refused?.revision) throw new UserError(refused.message);
+    try {
+      accepted = { revision, parsed: await parse(text, revision) };
+      return accepted.parsed;
+    } catch (error) {
+      if (error instanceof UserError) refused = { revision, message: error.message };
+      throw error;
+    }
+  };
 }

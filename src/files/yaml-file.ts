@@ -32,7 +32,7 @@ export class YamlFile {
     const result = schema.safeParse(value, PARSE_OPTIONS);
     if (result.success) return result.data;
     const { issues } = result.error;
-    throw refusal(this.describeIssues(path, issues), issues.length);
+    throw refusalOf(this.describeIssues(path, issues), issues.length);
   }
 
   /** Like `parse`, for a long list. It yields each item with its line, and throws only after the last. */
@@ -48,7 +48,7 @@ export class YamlFile {
       if (count < MAX_PROBLEMS_SHOWN) problems.push(...this.describeIssues([...path, index], result.error.issues));
       count += result.error.issues.length;
     }
-    if (count > 0) throw refusal(problems, count);
+    if (count > 0) throw refusalOf(problems, count);
   }
 
   /** `file:line: key.path: message`. */
@@ -82,7 +82,8 @@ export class YamlFile {
   }
 }
 
-function refusal(problems: readonly string[], count: number): UserError {
+/** One error for the first few problems, with a count of the rest. */
+export function refusalOf(problems: readonly string[], count: number = problems.length): UserError {
   const shown = problems.slice(0, MAX_PROBLEMS_SHOWN);
   if (count > shown.length) shown.push(`and ${count - shown.length} more`);
   return new UserError(shown.join('\n'));

@@ -1,5 +1,6 @@
 import type { ClientRequest, OutgoingHttpHeaders } from 'node:http';
-import type { Reloader } from '../files/reloader.js';
+import { watchFiles } from '../files/watch.js';
+import type { StatusBoard } from '../support/status-board.js';
 import { ConnectionPool, type RequestHead } from './connection-pool.js';
 import { ExecCredentials } from './exec-credential.js';
 import { readKubeconfig, type Kubeconfig } from './kubeconfig.js';
@@ -9,7 +10,7 @@ import { withdrawsTrust } from './trust.js';
 export interface KubeconfigClientOptions {
   /** Undefined: the pod's service account. */
   kubeconfig: string | undefined;
-  reloader: Reloader;
+  board: StatusBoard;
   /** Ends the reloading. Open requests may finish. */
   signal: AbortSignal;
   /** Throws to refuse a kubeconfig, at first or at a reload. */
@@ -49,16 +50,20 @@ export class KubeconfigClient {
     const { kubeconfig: file, signal } = options;
     const server = new KubeconfigClient(options);
     const first = await readKubeconfig(file);
-    await options.reloader.child(signal).watch({
-      kind: 'kubeconfig',
-      paths: () => Promise.resolve([...(file === undefined ? [] : [file]), ...(server.loaded?.config ?? first).files]),
-      async load(warn) {
-        const config = await readKubeconfig(file, warn);
-        options.check?.(config);
-        return config;
+    await watchFiles(
+      { board: options.board.child(signal), signal },
+      {
+        kind: 'kubeconfig',
+        paths: () =>
+          Promise.resolve([...(file === undefined ? [] : [file]), ...(server.loaded?.config ?? first).files]),
+        async read(warn) {
+          const config = await readKubeconfig(file, warn);
+          options.check?.(config);
+          return config;
+        },
+        apply: (config) => server.apply(config),
       },
-      apply: (config) => server.apply(config),
-    });
+    );
     signal.addEventListener('abort', () => server.retireAll());
     return server;
   }

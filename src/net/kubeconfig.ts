@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
-import { readText } from '../files/read.js';
+import { readText, type DeclaredFile } from '../files/read.js';
 import { messageOf, UserError } from '../support/errors.js';
 import { formatAddress, isSafeUrl } from './address.js';
 import { authorizationIn, basicAuthorization } from './basic-auth.js';
@@ -196,4 +196,13 @@ export async function readKubeconfig(
 ): Promise<Kubeconfig> {
   const { cluster, user } = file === undefined ? podContext() : await readCurrentContext(file, warn);
   return new Resolver(file ?? "the pod's service account", cluster, user, warn).resolve();
+}
+
+/** A kubeconfig, with its certificates, keys, token file and exec command. */
+export function declareKubeconfig(path: string | undefined): DeclaredFile[] {
+  const findNamed = async (): Promise<string[]> => {
+    const { files, exec } = await readKubeconfig(path);
+    return exec?.command.includes('/') ? [...files, exec.command] : files;
+  };
+  return path ? [{ path, findNamed }] : [];
 }

@@ -1,7 +1,7 @@
 import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import { readText } from '../files/read.js';
-import type { Reloader } from '../files/reloader.js';
+import { watchFiles, type WatchOwner } from '../files/watch.js';
 import { UserError } from '../support/errors.js';
 
 export interface TlsPaths {
@@ -70,9 +70,9 @@ export async function loadTls(paths: TlsPaths): Promise<TlsMaterial> {
 }
 
 /** Calls `apply` with the files' content, now and after each change that leaves them usable. */
-export function watchTls(reloader: Reloader, paths: TlsPaths, apply: (material: TlsMaterial) => void): Promise<void> {
+export function watchTls(owner: WatchOwner, paths: TlsPaths, apply: (material: TlsMaterial) => void): Promise<void> {
   const files = [paths.cert, paths.key, paths.ca].filter((path) => path !== undefined);
-  return reloader.watch({ kind: 'tls', paths: files, load: () => loadTls(paths), apply });
+  return watchFiles(owner, { kind: 'tls', paths: files, read: () => loadTls(paths), apply });
 }
 
 /** Throws for files that OpenSSL refuses to serve with, such as a key that is too short. */

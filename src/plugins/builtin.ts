@@ -1,19 +1,20 @@
 /** What a built-in plugin gives and gets. Not public. */
 import type * as z from 'zod';
-import type { Reloader } from '../files/reloader.js';
+import type { DeclaredFile } from '../files/read.js';
 import type { KubernetesSettings } from '../kubernetes/client/client.js';
+import type { RequestSet } from '../kubernetes/model/request-set.js';
 import type { Plugin } from '../sdk/plugin.js';
 import type { PluginState } from '../sdk/state.js';
 import type { Log } from '../support/log.js';
+import type { StatusBoard } from '../support/status-board.js';
 import type { Role } from '../wire/calls.js';
-import type { RuleSummary } from './rule-summary.js';
 
 export interface BuiltinHost {
   log: Log;
   /** Aborts when the plugin is to stop and free all that it holds. */
   signal: AbortSignal;
   /** Holds the problems and warnings that `status` and `check` show. Problems are also added to the state's message. */
-  reloader: Reloader;
+  board: StatusBoard;
   /** Starts ready. */
   state: PluginState;
   kubernetes: KubernetesSettings;
@@ -44,26 +45,39 @@ export interface ClientCommand {
   installHint: string;
 }
 
-/** A built-in with a valid `config`. */
+/** What `check` and `who-can` can know of one rule or policy without running it. The set holds every request that it applies to. */
+export interface RuleSummary extends RequestSet {
+  /** Its file and line, or its id. */
+  place: string;
+  effect: 'allow' | 'deny';
+  /** Whether it has conditions, so that it applies to only part of the set. */
+  isConditional: boolean;
+  readsSelectors: boolean;
+  /** As `Date.now()` counts. */
+  expires?: number | undefined;
+}
+
+/** What `check` and `kubeconfig` need to know of a built-in that logs users in, or enriches their logins. */
+export interface LoginFacts {
+  /** The third party that it sends tokens to, and how the tokens that it sends unasked start. No prefix means any token. */
+  recipient?: { url: string; prefixes: readonly string[] };
+  /** Whether, as an enricher, it lets through a user whom it does not know. */
+  passesUnknownUsers?: boolean;
+  /** How many separate systems it takes logins from. Absent means one. */
+  countIssuers?(maxFileBytes: number): Promise<number>;
+  /** The command that gets users a token. Without it, they keep one in a file. */
+  describeClient?(choices: ClientChoices, maxFileBytes: number): Promise<ClientCommand>;
+}
+
+/** A built-in with a valid `config`. It declares what the commands need to know without starting it. */
 export interface ConfiguredBuiltin {
   /** The roles that this `config` lets it play. */
   roles: readonly Role[];
-  /** Whether it decides from its own files alone, with no key or network, so that `check --offline` can run it. */
-  isSelfContained?: boolean;
-  /** A file that holds secrets, which a policy repository therefore lacks. `check --offline` does without it. */
-  tokenFile?: string | undefined;
-  /** The third party that it sends tokens to, and how the tokens that it sends unasked start. No prefix means any token. */
-  tokenRecipient?: { url: string; prefixes: readonly string[] };
-  /** How many separate systems it takes logins from. Absent means one. */
-  countIssuers?(maxFileBytes: number): Promise<number>;
-  /** Whether, as an enricher, it lets through a user whom it does not know. */
-  passesUnknownUsers?: boolean;
-  /** The file that `token` edits. */
-  issuedTokens?: string | undefined;
-  /** The command that gets users a token. Without it, they keep one in a file. */
-  describeClient?(choices: ClientChoices, maxFileBytes: number): Promise<ClientCommand>;
-  /** The authorization rules that its files hold. */
-  listRules?(maxFileBytes: number): Promise<RuleSummary[]>;
+  /** Every file that it reads. */
+  files: readonly DeclaredFile[];
+  /** The rules in its files. With `areComplete` it decides by those files alone, so `check --offline` can run it. */
+  rules?: { areComplete: boolean; list(maxFileBytes: number): Promise<RuleSummary[]> };
+  logins?: LoginFacts;
   /** Resolves without waiting for the network. It throws a UserError for files that it cannot start with. */
   start(host: BuiltinHost): Promise<Handlers>;
 }

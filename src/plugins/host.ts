@@ -1,12 +1,12 @@
-import { Reloader } from '../files/reloader.js';
+import { callsOf } from '../sdk/handlers.js';
 import type { Plugin } from '../sdk/plugin.js';
 import { PluginState } from '../sdk/state.js';
 import { packageVersion } from '../support/package-files.js';
-import type { BuiltinHost, ConfiguredBuiltin } from './builtin.js';
-import { callsOf } from '../sdk/handlers.js';
+import { StatusBoard } from '../support/status-board.js';
 import type { Calls } from '../wire/calls.js';
+import type { BuiltinHost, ConfiguredBuiltin } from './builtin.js';
 
-export type BuiltinEnvironment = Omit<BuiltinHost, 'signal' | 'reloader' | 'state'>;
+export type BuiltinEnvironment = Omit<BuiltinHost, 'signal' | 'board' | 'state'>;
 
 export interface RunningBuiltin {
   plugin: Plugin & { state: PluginState };
@@ -26,7 +26,7 @@ export async function startBuiltin(
   const lifetime = new AbortController();
   const own = new PluginState();
   const state = new PluginState();
-  const problems = (): string[] => reloader.problems;
+  const problems = (): string[] => board.problems;
   const publish = (): void => {
     const message = [own.message, ...problems()].filter(Boolean).join('; ');
     if (state.revision && own.revision !== state.revision && state.ready) {
@@ -34,16 +34,16 @@ export async function startBuiltin(
     }
     state.update({ ready: own.ready, revision: own.revision, message });
   };
-  const reloader = new Reloader(environment.log, lifetime.signal, publish);
+  const board = new StatusBoard(environment.log, publish);
   own.subscribe(publish);
   try {
-    const handlers = await configured.start({ ...environment, signal: lifetime.signal, reloader, state: own });
+    const handlers = await configured.start({ ...environment, signal: lifetime.signal, board, state: own });
     const plugin = { ...handlers, name, version: packageVersion(), state };
     return {
       plugin,
       calls: callsOf(plugin),
       problems,
-      warnings: () => reloader.warnings,
+      warnings: () => board.warnings,
       stop: () => lifetime.abort(),
     };
   } catch (error) {

@@ -2,7 +2,6 @@ import type { Server } from 'node:http';
 import type { Config } from '../config/load.js';
 import { createReviewBudgets } from '../engine/budget.js';
 import type { Engine } from '../engine/engine.js';
-import { Reloader } from '../files/reloader.js';
 import { createAdminServer } from '../fronts/admin/server.js';
 import type { ProxyFront } from '../fronts/proxy/front.js';
 import { ConditionsWatch } from '../fronts/webhook/conditions-watch.js';
@@ -10,11 +9,11 @@ import { WebhookFront } from '../fronts/webhook/front.js';
 import { formatAddress } from '../net/address.js';
 import { listen } from '../net/listen.js';
 import type { Log } from '../support/log.js';
+import { StatusBoard } from '../support/status-board.js';
 import { DecisionLog } from '../telemetry/decision-log.js';
 import { DecisionRecorder } from '../telemetry/decision-recorder.js';
 import { startTracing } from '../telemetry/tracing.js';
 import type { Tracer } from '../wire/trace.js';
-import { beforeServing } from '../workers/parse.js';
 import { setGauges } from './gauges.js';
 import { LiveConfig, type LiveConfigOptions } from './live-config.js';
 import { policyHashOf } from './policy-hash.js';
@@ -29,7 +28,7 @@ export class Bridge {
   stopping = false;
   readonly addresses: { server?: string; proxy?: string; probes?: string } = {};
   private readonly lifetime = new AbortController();
-  private readonly reloader: Reloader;
+  private readonly board: StatusBoard;
   readonly decisionLog: DecisionLog;
   private readonly live: LiveConfig;
   private readonly signing: Signing;
@@ -45,16 +44,16 @@ export class Bridge {
     private readonly log: Log,
   ) {
     const { signal } = this.lifetime;
-    this.reloader = new Reloader(log, signal);
-    this.signing = new Signing(log, this.reloader);
-    this.conditions = new ConditionsWatch(this.reloader, log);
-    this.decisionLog = new DecisionLog(log, this.reloader);
+    this.board = new StatusBoard(log);
+    this.signing = new Signing(log, this.board);
+    this.conditions = new ConditionsWatch({ board: this.board, signal });
+    this.decisionLog = new DecisionLog(log, this.board.createNotice('decision log'));
     const recorder = new DecisionRecorder(log, this.decisionLog);
     this.live = new LiveConfig({
       file,
       log,
       signal,
-      reloader: this.reloader,
+      board: this.board,
       engineOptions: { budgets: createReviewBudgets(), observe: (decision) => recorder.record(decision) },
       prepare: (config) => this.prepare(config),
     });
@@ -65,7 +64,7 @@ export class Bridge {
     const bridge = new Bridge(file, log);
     try {
       bridge.tracer = await startTracing(log);
-      await beforeServing(() => bridge.live.start());
+      await bridge.live.start();
       bridge.hasStarted = true;
       await bridge.listen(bridge.engine.config);
     } catch (error) {
@@ -95,15 +94,11 @@ export class Bridge {
 
   /** Every file or resource whose latest content is not in force. */
   get problems(): string[] {
-    return [...this.reloader.problems, ...this.engine.plugins.problems];
+    return [...this.board.problems, ...this.engine.plugins.problems];
   }
 
   get warnings(): string[] {
-    return [
-      ...this.reloader.warnings,
-      ...this.engine.plugins.warnings,
-      ...(this.webhook?.server.callers.warnings ?? []),
-    ];
+    return [...this.board.warnings, ...this.engine.plugins.warnings, ...(this.webhook?.server.callers.warnings ?? [])];
   }
 
   get faults(): string[] {
@@ -162,18 +157,18 @@ export class Bridge {
 
   private async listen({ proxy, probes, admin }: Config): Promise<void> {
     if (this.webhook) {
-      await this.webhook.open(this.reloader, () => this.ready || this.stopping);
+      await this.webhook.open({ board: this.board, signal: this.lifetime.signal }, () => this.ready || this.stopping);
       this.addresses.server = this.webhook.address;
       await this.conditions.start(this.file);
     }
     if (proxy) {
       const { startProxy } = await import('../fronts/proxy/front.js');
-      const { log, tracer, reloader } = this;
+      const { log, tracer, board } = this;
       this.proxy = await startProxy(proxy, {
         engine: () => this.engine,
         log,
         tracer,
-        reloader,
+        board,
         signal: this.lifetime.signal,
       });
       this.addresses.proxy = this.proxy.address;

@@ -3,20 +3,18 @@ import { loadConfig, type Config } from '../config/load.js';
 import type { Engine, EngineOptions } from '../engine/engine.js';
 import type { ActivePlugin } from '../engine/plugin-set.js';
 import { readText } from '../files/read.js';
-import type { Reloader } from '../files/reloader.js';
 import { revisionOf } from '../files/revision.js';
+import { watchFiles } from '../files/watch.js';
 import type { Log } from '../support/log.js';
-import { pause } from '../support/retry.js';
+import { waitUntil } from '../support/retry.js';
+import type { Notice, StatusBoard } from '../support/status-board.js';
 import { buildEngine } from './build-engine.js';
 import { PluginPool } from './plugin-pool.js';
-
-const READY_POLL_MS = 25;
-const PENDING = 'pending configuration';
 
 export interface LiveConfigOptions {
   file: string;
   log: Log;
-  reloader: Reloader;
+  board: StatusBoard;
   signal: AbortSignal;
   engineOptions: EngineOptions;
   /** Does what may fail about a configuration, and returns what puts it in force. */
@@ -44,12 +42,16 @@ function fixedAtStart({ server, probes, admin, proxy }: Config): Record<string, 
 /** The engine in force, replaced in one step when the file changes and its new plugins are ready. */
 export class LiveConfig {
   private readonly pool: PluginPool;
+  private readonly pendingNotice: Notice;
+  private readonly restartNotice: Notice;
   private active: Engine | undefined;
   private first: Config | undefined;
   private waiting: Staged | undefined;
 
   constructor(private readonly options: LiveConfigOptions) {
     this.pool = new PluginPool(options.log, { letsShadowsJoinLater: true });
+    this.pendingNotice = options.board.createNotice(options.file);
+    this.restartNotice = options.board.createNotice(options.file);
     options.signal.addEventListener('abort', () => {
       this.discardWaiting();
       this.active?.close();
@@ -62,16 +64,16 @@ export class LiveConfig {
   }
 
   start(): Promise<void> {
-    const { file, reloader } = this.options;
+    const { file } = this.options;
     const abandon = (error: unknown): never => {
       this.discardWaiting();
       if (this.active) this.reportRestartKeys(this.active.config);
       throw error;
     };
-    return reloader.watch({
+    return watchFiles(this.options, {
       kind: 'config',
       paths: [file],
-      load: () => {
+      read: () => {
         // It is discarded only once its successor has loaded, so that plugins which they share keep running.
         if (this.waiting) this.waiting.isWithdrawn = true;
         return loadConfig(file).catch(abandon);
@@ -96,23 +98,24 @@ export class LiveConfig {
   }
 
   private async takeOverWhenReady(staged: Staged): Promise<void> {
-    const { file, log, reloader, signal } = this.options;
+    const { file, log } = this.options;
     const { config, plugins } = staged.engine;
-    for (let round = 0; !staged.isWithdrawn; round++) {
-      const waiting = plugins.notReady((plugin) => this.mustWaitFor(plugin, config));
-      if (waiting.length > 0) {
-        reloader.setProblem(PENDING, `${file}: not in force until its new plugins are ready (${waiting.join('; ')})`);
-        if (round === 0) log.info({ waiting }, 'the new configuration waits for its plugins');
-      } else if ((await this.isStillSaved(config)) && !staged.isWithdrawn) {
-        const oldRevision = this.current.config.revision;
-        this.takeOver(staged);
-        return log.info({ oldRevision, newRevision: config.revision }, 'the new configuration is in force');
-      }
-      await pause(READY_POLL_MS, signal);
-    }
+    const findWaiting = (): string[] => plugins.notReady((plugin) => this.mustWaitFor(plugin, config));
+    if (findWaiting().length > 0) log.info({ waiting: findWaiting() }, 'the new configuration waits for its plugins');
+    await waitUntil(async () => {
+      if (staged.isWithdrawn) return true;
+      const waiting = findWaiting();
+      if (waiting.length === 0) return this.isStillSaved(config);
+      this.pendingNotice.setProblem(`${file}: not in force until its new plugins are ready (${waiting.join('; ')})`);
+      return false;
+    }, Infinity);
+    if (staged.isWithdrawn) return;
+    const oldRevision = this.current.config.revision;
+    this.takeOver(staged);
+    log.info({ oldRevision, newRevision: config.revision }, 'the new configuration is in force');
   }
 
-  /** The reloader takes a moment to notice a save, and a configuration that was withdrawn must not use that moment. */
+  /** The watch takes a moment to notice a save, and a configuration that was withdrawn must not use that moment. */
   private isStillSaved({ revision }: Config): Promise<boolean> {
     return readText(this.options.file).then(
       (text) => revisionOf(text) === revision,
@@ -136,7 +139,7 @@ export class LiveConfig {
   private takeOver({ engine, prepared }: Staged): void {
     const previous = this.active;
     [this.active, this.waiting] = [engine, undefined];
-    this.options.reloader.setProblem(PENDING, undefined);
+    this.pendingNotice.setProblem(undefined);
     prepared.commit(engine);
     previous?.close();
   }
@@ -147,18 +150,18 @@ export class LiveConfig {
     this.waiting.prepared.discard();
     this.waiting.engine.close();
     this.waiting = undefined;
-    this.options.reloader.setProblem(PENDING, undefined);
+    this.pendingNotice.setProblem(undefined);
   }
 
   private reportRestartKeys(config: Config): void {
-    const { file, log, reloader } = this.options;
+    const { file, log } = this.options;
     const first = (this.first ??= config);
     const before = new Map(Object.entries(fixedAtStart(first)));
     const changed = Object.entries(fixedAtStart(config)).flatMap(([key, value]) =>
       isDeepStrictEqual(value, before.get(key)) ? [] : [key],
     );
     const problem = changed.length > 0 ? `${file}: the change to ${changed.join(' and ')} needs a restart` : undefined;
-    if (problem && !reloader.problems.includes(problem)) log.warn(problem);
-    reloader.setProblem('restart', problem);
+    if (problem && problem !== this.restartNotice.problem) log.warn(problem);
+    this.restartNotice.setProblem(problem);
   }
 }

@@ -1,9 +1,9 @@
-import type { SigningOptions } from '../signing/controller.js';
-import type { Log } from '../support/log.js';
-import type { Reloader } from '../files/reloader.js';
-import { messageOf } from '../support/errors.js';
-import type { Tracer } from '../wire/trace.js';
 import type { Engine } from '../engine/engine.js';
+import type { SigningOptions } from '../signing/controller.js';
+import { messageOf } from '../support/errors.js';
+import type { Log } from '../support/log.js';
+import type { StatusBoard } from '../support/status-board.js';
+import type { Tracer } from '../wire/trace.js';
 
 /** Keeps the CSR controller in step with the configuration. It is loaded only once `signing` has entries. */
 export class Signing {
@@ -11,7 +11,7 @@ export class Signing {
 
   constructor(
     private readonly log: Log,
-    private readonly reloader: Reloader,
+    private readonly board: StatusBoard,
   ) {}
 
   /** Returns at once. A reload that leaves `signing` and `kubernetes` alone keeps the watches and the back-off. */
@@ -27,16 +27,17 @@ export class Signing {
 
     const running = (this.running = { settings, engine, lifetime: new AbortController() });
     const { signal } = running.lifetime;
+    const board = this.board.child(signal);
+    const notices = new Map(entries.map(({ signerName }) => [signerName, board.createNotice(signerName)]));
     const onProblem: SigningOptions['onProblem'] = (signerName, problem) =>
-      this.reloader.setProblem(`signing ${signerName}`, problem && `${signerName}: ${problem}`);
-    signal.addEventListener('abort', () => entries.forEach(({ signerName }) => onProblem(signerName, undefined)));
+      notices.get(signerName)?.setProblem(problem && `${signerName}: ${problem}`);
     const ask: SigningOptions['ask'] = (plugin, request, context) => running.engine.sign(plugin, request, context);
     import('../signing/controller.js')
       .then(({ startSigning }) => {
         if (!signal.aborted)
-          startSigning({ entries, kubernetes, log: this.log, reloader: this.reloader, signal, tracer, ask, onProblem });
+          startSigning({ entries, kubernetes, log: this.log, board, signal, tracer, ask, onProblem });
       })
-      .catch((error: unknown) => this.reloader.report('signing', 'signing', messageOf(error)));
+      .catch((error: unknown) => board.createNotice('signing').reportReload('signing', messageOf(error)));
   }
 
   stop(): void {

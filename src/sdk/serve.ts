@@ -1,7 +1,6 @@
 import { chmod } from 'node:fs/promises';
 import * as net from 'node:net';
 import { Server, ServerCredentials } from '@grpc/grpc-js';
-import { Reloader } from '../files/reloader.js';
 import { formatAddress, isLocal, parseAddress } from '../net/address.js';
 import { listen } from '../net/listen.js';
 import { watchTls } from '../net/tls-files.js';
@@ -9,6 +8,7 @@ import { TlsListener } from '../net/tls-listener.js';
 import { UserError } from '../support/errors.js';
 import { createLog } from '../support/log.js';
 import { stopRequested } from '../support/signals.js';
+import { StatusBoard } from '../support/status-board.js';
 import type { Role } from '../wire/calls.js';
 import { MAX_REQUEST_BYTES, SERVICES } from '../wire/methods.js';
 import { logExceptions } from './exception-log.js';
@@ -58,8 +58,9 @@ async function createListener(
 ): Promise<net.Server> {
   if (!files) return net.createServer(accept);
   const listener = new TlsListener({ protocols: ['h2'], onConnection: accept });
-  const reloader = new Reloader(createLog(), signal);
-  await watchTls(reloader, { ...files, ca: files.clientCA }, ({ pem }) => listener.setTls(pem));
+  await watchTls({ board: new StatusBoard(createLog()), signal }, { ...files, ca: files.clientCA }, ({ pem }) =>
+    listener.setTls(pem),
+  );
   return listener.server;
 }
 

@@ -34,7 +34,7 @@ export async function renderLoginKubeconfig(options: LoginKubeconfigOptions): Pr
   if (builtin !== 'oidc' && (options.issuer ?? options.clientId ?? options.scope)) {
     throw new UserError(`--issuer, --client-id and --scope are for oidc, which "${plugin}" is not; remove them`);
   }
-  const exec = await configured?.describeClient?.(options, config.limits.file);
+  const exec = await configured?.logins?.describeClient?.(options, config.limits.file);
   if (exec && options.tokenFile)
     throw new UserError(`users of "${plugin}" get their tokens from a command; remove --token-file`);
 

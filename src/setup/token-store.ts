@@ -50,7 +50,9 @@ export class TokenStore {
   static async open({ config: configFile, plugin }: { config: string; plugin?: string }): Promise<TokenStore> {
     const { plugins, authentication = [] } = await loadConfig(configFile);
     const candidates = [...plugins].flatMap(([name, { configured }]) =>
-      configured?.issuedTokens && (plugin ?? name) === name ? [{ name, file: configured.issuedTokens }] : [],
+      (configured?.files ?? [])
+        .filter(({ kind }) => kind === 'issued tokens' && (plugin ?? name) === name)
+        .map(({ path }) => ({ name, file: path })),
     );
     const [chosen, other] = candidates;
     if (!chosen) {

@@ -2,12 +2,12 @@ import { closeSync, constants, open } from 'node:fs';
 import { promisify } from 'node:util';
 import type { ConfigFile } from '../config/schema.js';
 import type { Decision } from '../engine/decision.js';
-import type { Reloader } from '../files/reloader.js';
 import { messageOf, UserError } from '../support/errors.js';
 import { LineSink, standardDescriptor } from '../support/line-sink.js';
 import { createThrottledWarning, type Log } from '../support/log.js';
 import { defineCounter } from '../support/metrics.js';
 import { retry } from '../support/retry.js';
+import type { Notice } from '../support/status-board.js';
 import { isNotable, toLateShadowLine, toLine } from './decision-line.js';
 
 type DecisionLogSettings = NonNullable<ConfigFile['decisionLog']>;
@@ -22,7 +22,6 @@ const BATCH_LENGTH = 32 * 1024;
 const SHADOW_WAIT_MS = 1000;
 const REOPEN_RETRY = { initialDelayMs: 250, maxDelayMs: 5000 };
 const RECENT_MS = 300_000;
-const PROBLEM_SOURCE = 'decision log';
 
 async function openFile(file: string): Promise<number> {
   if (file === '-') return standardDescriptor('stdout');
@@ -51,7 +50,7 @@ export class DecisionLog {
 
   constructor(
     private readonly log: Log,
-    private readonly reloader: Reloader,
+    private readonly notice: Notice,
   ) {
     this.warn = createThrottledWarning(log);
   }
@@ -89,7 +88,7 @@ export class DecisionLog {
     const { signal } = (this.reopening = new AbortController());
     const onError = (error: unknown): void => {
       this.warn({ problem: messageOf(error) }, 'cannot reopen the decision log');
-      this.reloader.setProblem(PROBLEM_SOURCE, messageOf(error));
+      this.notice.setProblem(messageOf(error));
     };
     void retry(() => openFile(settings.file), { ...REOPEN_RETRY, signal, onError }).then((fd) => {
       if (fd === undefined) return;
@@ -149,7 +148,7 @@ export class DecisionLog {
 
   private stopReopening(): void {
     this.reopening?.abort();
-    this.reloader.setProblem(PROBLEM_SOURCE, undefined);
+    this.notice.setProblem(undefined);
   }
 
   private writeLine(at: number, fields: object): void {

@@ -8,22 +8,12 @@ import { DEFAULT_HEAP_MIB, WorkerProcess } from './worker-process.js';
 
 /** This much parses in a few milliseconds, which is less than a worker takes to start. */
 const QUICK_CHARACTERS = 16 * 1024;
-/** This much still parses sooner than a worker starts, but reviews would notice it. */
-const START_UP_CHARACTERS = 128 * 1024;
 const LARGE_CHARACTERS = 64 * 1024;
 const IDLE_MS = 1000;
 const MAX_HEAP_SHARE = 0.75;
 
 /** Large files take turns, which bounds memory. Small ones do not wait for them. */
 const workers = { large: new WorkerProcess(IDLE_MS), small: new WorkerProcess(IDLE_MS) };
-
-let quickCharacters = QUICK_CHARACTERS;
-
-/** Runs a first load, which no review can wait for yet, and so starts no worker for files of a modest size. */
-export async function beforeServing(load: () => Promise<void>): Promise<void> {
-  quickCharacters = START_UP_CHARACTERS;
-  await load().finally(() => (quickCharacters = QUICK_CHARACTERS));
-}
 
 export interface NamedText {
   /** What errors call it, such as its path. */
@@ -63,7 +53,7 @@ export async function parseText<Input extends NamedText, Item>(
       await pace();
     }
   };
-  if (text.length <= quickCharacters && !job.mayBeCostly?.(text)) return takeAll(await job.run(input));
+  if (text.length <= QUICK_CHARACTERS && !job.mayBeCostly?.(text)) return takeAll(await job.run(input));
   // Whoever raises limits.file gets a heap to match.
   const heapMib = Math.ceil(DEFAULT_HEAP_MIB * Math.max(1, text.length / DEFAULT_FILE_BYTES));
   const worker = text.length > LARGE_CHARACTERS ? workers.large : workers.small;
@@ -71,9 +61,13 @@ export async function parseText<Input extends NamedText, Item>(
 }
 
 /** For a job that gives exactly one item. */
-export async function parseOne<Input extends NamedText, Item>(job: ParseJob<Input, Item>, input: Input): Promise<Item> {
+export async function parseOne<Input extends NamedText, Item>(
+  job: ParseJob<Input, Item>,
+  input: Input,
+  signal?: AbortSignal,
+): Promise<Item> {
   const items: Item[] = [];
-  await parseText(job, input, (item) => items.push(item));
+  await parseText(job, input, (item) => items.push(item), signal);
   if (items[0] === undefined) throw new Error(`the job ${job.name} gave no result`);
   return items[0];
 }

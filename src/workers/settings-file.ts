@@ -2,8 +2,7 @@
 import { countValues, mayHaveAliases, parseYaml, type YamlDocument } from '../files/yaml-document.js';
 import { YamlFile } from '../files/yaml-file.js';
 import { UserError } from '../support/errors.js';
-import { ParseMemo } from './parse-memo.js';
-import { parseText, type NamedText, type ParseJob } from './parse.js';
+import { parseOne, type NamedText, type ParseJob } from './parse.js';
 
 /** Checking them against a schema cannot be paused. */
 const MAX_VALUES = 50_000;
@@ -19,13 +18,7 @@ export const settingsJob: ParseJob<NamedText, YamlDocument> = {
   },
 };
 
-const memo = new ParseMemo<YamlFile>();
-
-/** Parses a file of settings without holding up reviews. Hold on to the result for as long as it is in force. */
-export function loadSettings(file: NamedText, signal?: AbortSignal): Promise<YamlFile> {
-  return memo.obtain(file, async () => {
-    let document: YamlDocument = { data: null, lines: new Map() };
-    await parseText(settingsJob, file, (parsed) => (document = parsed), signal);
-    return new YamlFile(file.name, document);
-  });
+/** Parses a file of settings without holding up reviews. */
+export async function loadSettings(file: NamedText, signal?: AbortSignal): Promise<YamlFile> {
+  return new YamlFile(file.name, await parseOne(settingsJob, file, signal));
 }

@@ -2,10 +2,10 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { parseFile } from '../../src/plugins/oidc/file.js';
-import { writeFiles } from '../../src/setup/write-files.js';
 import { HttpClient } from '../../src/net/http-client.js';
 import { freePort } from '../../src/net/listen.js';
+import { loadFile } from '../../src/plugins/oidc/file.js';
+import { writeFiles } from '../../src/setup/write-files.js';
 import { configCases } from '../plugins/oidc/config-cases.js';
 import { tokenCases } from '../plugins/oidc/token-cases.js';
 import { startBridge } from '../support/bridge.js';
@@ -132,17 +132,15 @@ describe("oidc and kube-apiserver's own authenticator", () => {
       ]);
       return stderr.includes('absent-policy') ? undefined : stderr.slice(stderr.lastIndexOf('command failed'));
     };
-    const ownError = (config) => {
-      try {
-        return void parseFile('authn.yaml', stringify(config), () => undefined);
-      } catch (error) {
-        return error.message;
-      }
-    };
+    const ownError = (config) =>
+      loadFile({ name: 'authn.yaml', text: stringify(config) }).then(
+        () => undefined,
+        ({ message }) => message,
+      );
 
     const differing = [];
     for (const [n, [name, config, field]] of cases.entries()) {
-      const errors = [await nativeError(n), ownError(config)];
+      const errors = [await nativeError(n), await ownError(config)];
       // kube-apiserver's message for an unknown version has no path.
       const fits = (error) =>
         field ? error?.includes(field === 'apiVersion' ? 'apiserver.config.k8s.io' : field) : !error;

@@ -2,10 +2,10 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { dirname, join } from 'node:path';
-import { Reloader } from '../../src/files/reloader.js';
 import { exchange } from '../../src/net/exchange.js';
 import { KubeconfigClient } from '../../src/net/kubeconfig-client.js';
 import { createLog } from '../../src/support/log.js';
+import { StatusBoard } from '../../src/support/status-board.js';
 import { onCleanup } from '../support/cleanup.js';
 import { kubernetes } from '../support/cluster.js';
 import { serveOnLoopback } from '../support/http-server.js';
@@ -23,8 +23,8 @@ export const kubeconfigOf = (cluster, user = {}) => ({
 export async function connectTo(kubeconfig) {
   const lifetime = new AbortController();
   onCleanup(() => lifetime.abort());
-  const reloader = new Reloader(createLog('silent'), lifetime.signal);
-  return Object.assign(await KubeconfigClient.connect({ kubeconfig, reloader, signal: lifetime.signal }), { reloader });
+  const board = new StatusBoard(createLog('silent'));
+  return Object.assign(await KubeconfigClient.connect({ kubeconfig, board, signal: lifetime.signal }), { board });
 }
 
 export async function get(server, options = {}) {

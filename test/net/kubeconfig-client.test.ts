@@ -71,8 +71,8 @@ test('an upgraded connection outlives a new token, and ends with its CA', async 
 test('a broken edit is a problem, and the last good state serves', async () => {
   const { api, dir } = await setUp({ token: 'own' });
   await writeFiles(dir, { config: 'users: [{token: hunter2' });
-  await expect.poll(() => api.reloader.problems.join()).toMatch(/config:1: not valid YAML/);
-  expect(api.reloader.problems.join()).not.toContain('hunter2');
+  await expect.poll(() => api.board.problems.join()).toMatch(/config:1: not valid YAML/);
+  expect(api.board.problems.join()).not.toContain('hunter2');
   expect((await get(api)).authorization).toEqual(['Bearer own']);
 });
 

@@ -1,12 +1,8 @@
 import { once } from 'node:events';
 import { connect } from 'node:tls';
 import { expect, test } from 'vitest';
-import { Reloader } from '../../src/files/reloader.js';
-import { readText } from '../../src/files/read.js';
-import { writeFiles } from '../../src/setup/write-files.js';
-import { createLog } from '../../src/support/log.js';
 import { startBridge } from '../support/bridge.js';
-import { onCleanup, tempDir } from '../support/cleanup.js';
+import { onCleanup } from '../support/cleanup.js';
 import { holdNextWorker, workersOf } from '../support/workers.js';
 
 const lines = (length, make) => Array.from({ length }, (_, n) => `${make(n)}\n`).join('');
@@ -85,27 +81,4 @@ test('a peer that does not read does not hold up a shutdown', async () => {
   process.kill(bridge.child.process.pid, 'SIGTERM');
   // The drain's own limit is 20 s.
   await expect.poll(() => bridge.probe('/livez').catch(() => 'gone'), { timeout: 15_000 }).toBe('gone');
-});
-
-test.each([
-  ['after it has read', true, ['1', '2', '3']],
-  ['while it reads', false, ['1', '3']],
-])('a save during a load, %s', async (_, isDone, expected) => {
-  const [dir, lifetime, applied] = [tempDir(), new AbortController(), []];
-  onCleanup(() => lifetime.abort());
-  await writeFiles(dir, { f: '1' });
-  await new Reloader(createLog('silent'), lifetime.signal).watch({
-    kind: 'test',
-    paths: [`${dir}/f`],
-    async load(warn, doneReading) {
-      const text = await readText(`${dir}/f`);
-      if (isDone) await doneReading();
-      if (text === '2') await writeFiles(dir, { f: '3' });
-      if (!isDone) await doneReading();
-      return text;
-    },
-    apply: (text) => void applied.push(text),
-  });
-  await writeFiles(dir, { f: '2' });
-  await expect.poll(() => applied).toEqual(expected);
 });

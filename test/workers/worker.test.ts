@@ -1,10 +1,8 @@
-import { expect, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { rulesJob } from '../../src/plugins/static/rule-file.js';
 import { tokensJob } from '../../src/plugins/static/tokens.js';
-import { TemporaryError, UserError } from '../../src/support/errors.js';
 import { TurnQueue } from '../../src/support/pacer.js';
-import { ParseMemo } from '../../src/workers/parse-memo.js';
-import { beforeServing, parseOne } from '../../src/workers/parse.js';
+import { parseOne } from '../../src/workers/parse.js';
 import { WorkerProcess } from '../../src/workers/worker-process.js';
 import '../support/allow-processes.js';
 
@@ -25,14 +23,11 @@ test('a file that passes the memory cap is refused with that cause, and the next
   expect(await run(worker, tokensJob, 't,ann,1')).toHaveLength(1);
 });
 
-test('a file of modest size needs a worker only once the bridge is serving', async () => {
+test('only a trivial text is parsed without a worker', async () => {
   const job = { name: 'unlisted', run: () => ['parsed here'] };
   const parse = (length) => parseOne(job, { name: 'f', text: 'x'.repeat(length) });
-  await beforeServing(async () => {
-    expect(await parse(100_000)).toBe('parsed here');
-    await expect(parse(200_000)).rejects.toThrow('the worker has no job named unlisted');
-  });
-  await expect(parse(100_000)).rejects.toThrow('the worker has no job named unlisted');
+  expect(await parse(10_000)).toBe('parsed here');
+  await expect(parse(20_000)).rejects.toThrow('the worker has no job named unlisted');
 });
 
 test('one item that is too large to take in at once is refused', async () => {
@@ -50,21 +45,6 @@ test('waiting jobs run cheapest first, and a cancelled one not at all', async ()
   cancelled.abort();
   await Promise.all(all);
   expect(ended).toEqual(['cancelled', 5, 2, 9]);
-});
-
-test('each content is parsed once, good or broken, unless the failure was not its fault', async () => {
-  const memo = new ParseMemo();
-  const parses = async (text, outcome) => {
-    const parse = vi.fn(async () => (outcome instanceof Error ? Promise.reject(outcome) : outcome));
-    for (let n = 0; n < 3; n++)
-      expect(await memo.obtain({ name: 'f', text }, parse).catch(String)).toEqual(
-        outcome instanceof Error ? String(outcome) : outcome,
-      );
-    return parse.mock.calls.length;
-  };
-  expect(await parses('good', {})).toBe(1);
-  expect(await parses('broken', new UserError('f:1: wrong'))).toBe(1);
-  expect(await parses('unlucky', new TemporaryError('no worker'))).toBe(3);
 });
 
 test('the event loop turns between costly pieces of work, and cheap ones go first', async () => {

@@ -2,11 +2,11 @@
 import { dirname } from 'node:path';
 import type { Config } from '../../config/load.js';
 import type { ProxySettings } from '../../config/schema.js';
-import { Reloader } from '../../files/reloader.js';
 import { checkTls } from '../../fronts/webhook/link-check.js';
 import { readSettings, recoverSettings } from '../../setup/settings.js';
 import type { Findings } from '../../support/findings.js';
 import { createLog } from '../../support/log.js';
+import { StatusBoard } from '../../support/status-board.js';
 import type { FrontModel } from '../front-model.js';
 import type { Account } from './file-access.js';
 
@@ -15,9 +15,9 @@ export async function checkProxyFiles(proxy: ProxySettings, now: number, finding
   if (!proxy.kubeconfig) return;
   const { connectUpstream } = await import('../../fronts/proxy/front.js');
   const lifetime = new AbortController();
-  const reloader = new Reloader(createLog('silent'), lifetime.signal);
-  await connectUpstream(proxy, { reloader, signal: lifetime.signal }).catch(findings.collect);
-  findings.warnings.push(...reloader.warnings);
+  const board = new StatusBoard(createLog('silent'));
+  await connectUpstream(proxy, { board, signal: lifetime.signal }).catch(findings.collect);
+  findings.warnings.push(...board.warnings);
   lifetime.abort();
 }
 

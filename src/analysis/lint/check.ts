@@ -3,7 +3,6 @@ import { DeferredPlugin } from '../../client/deferred.js';
 import { loadCases } from '../../config/cases.js';
 import { loadConfig, type Config } from '../../config/load.js';
 import type { Engine } from '../../engine/engine.js';
-import { recordReads } from '../../files/read.js';
 import { auditExemptions } from '../../fronts/webhook/exemption-audit.js';
 import { checkLink, checkTls, checkVersion } from '../../fronts/webhook/link-check.js';
 import { buildEngine } from '../../runtime/build-engine.js';
@@ -101,19 +100,17 @@ async function checkPolicy(
   const rbac = options.rbac === undefined ? undefined : await loadRbac(options.rbac);
   const leftOut = new Set(
     [...config.plugins].flatMap(([name, { configured }]) =>
-      options.offline && !configured?.isSelfContained ? [name] : [],
+      options.offline && !configured?.rules?.areComplete ? [name] : [],
     ),
   );
   findings.leftOut.push(
     ...[...leftOut].map((name) => `plugin "${name}" and its files, since it needs a key, a network or an endpoint`),
   );
-  const absentTokens = new Map(
-    [...config.plugins].flatMap(([name, { configured }]) =>
-      options.offline && configured?.tokenFile && !existsSync(configured.tokenFile)
-        ? [[name, configured.tokenFile]]
-        : [],
-    ),
-  );
+  const absentTokens = new Map<string, string>();
+  for (const [name, { configured }] of options.offline ? config.plugins : []) {
+    const file = configured?.files.find(({ kind }) => kind === 'tokens' || kind === 'issued tokens');
+    if (file && !existsSync(file.path)) absentTokens.set(name, file.path);
+  }
   findings.leftOut.push(
     ...[...absentTokens].map(([name, file]) => `plugin "${name}"'s tokens, since there is no ${file}`),
   );
@@ -168,17 +165,12 @@ async function inspect(options: CheckOptions, findings: Findings): Promise<CaseR
   findings.warnings.push(...findTokenLeaks(config), ...enrichment.warnings);
   findings[offline ? 'leftOut' : 'unjudged'].push(...enrichment.unjudged);
 
-  // From here until the link is checked, every file that is read is one that the bridge reads too.
-  const reads = recordReads();
   const pem =
     server && !offline
       ? await checkTls({ ...server.tls, ca: server.tls.clientCA }, now, findings).catch(findings.collect)
       : undefined;
   if (proxy && !offline) await checkProxyFiles(proxy, now, findings);
   const cases = (await checkPolicy(config, front, options, findings).catch(findings.collect)) ?? [];
-  const readPaths = [...reads, config.kubernetes.kubeconfig ?? []]
-    .flat()
-    .filter((path) => path !== options.cases && path !== options.rbac);
   findings.unjudged.push(...(front.conditions?.unjudged ?? []));
   if (offline) {
     findings.leftOut.push('certificates, keys, kubeconfigs and file access');
@@ -187,7 +179,7 @@ async function inspect(options: CheckOptions, findings: Findings): Promise<CaseR
 
   if (server && pem) await checkLink({ configFile, server, pem, apiserverFile: front.apiserverFile, now }, findings);
   const account = options.user ?? (await findAccount(configFile, config, front, findings));
-  if (account) await checkFileAccess(account, configFile, config, readPaths, findings);
+  if (account) await checkFileAccess(account, configFile, config, findings);
   return cases;
 }
 

@@ -10,7 +10,7 @@ export async function lintEnrichment({
 }: Config): Promise<Pick<Findings, 'warnings' | 'unjudged'>> {
   const { warnings, unjudged } = new Findings();
   for (const { plugin, match, enrich } of authentication.filter((entry) => entry.enrich.length > 0)) {
-    const counting = plugins.get(plugin)?.configured?.countIssuers?.(limits.file);
+    const counting = plugins.get(plugin)?.configured?.logins?.countIssuers?.(limits.file);
     const issuers =
       (await counting?.catch((error: unknown) => {
         if (!(error instanceof ExplainedError)) throw error;
@@ -26,7 +26,7 @@ export async function lintEnrichment({
           `any of the ${issuers} issuers of plugin "${plugin}" can name another's user by ${by}, and get that user's groups from "${enricher}"; give the entry a match with one jwtIssuer, or the enricher a stripPrefix`,
         );
       }
-      if (completesGroups && plugins.get(enricher)?.configured?.passesUnknownUsers) {
+      if (completesGroups && plugins.get(enricher)?.configured?.logins?.passesUnknownUsers) {
         warnings.push(
           `plugin "${enricher}" has both completesGroups and allowUnknownUsers, so a user whom it does not know logs in with no groups, and escapes their denies; remove one of the two`,
         );

@@ -1,7 +1,7 @@
 /** Whether the user that the bridge runs as can use the files that `check`, often as root, could. Only modes are read, not ACLs. */
 import { realpath, stat } from 'node:fs/promises';
 import { dirname, resolve, sep } from 'node:path';
-import type { Config } from '../../config/load.js';
+import { listFiles, type Config } from '../../config/load.js';
 import type { Findings } from '../../support/findings.js';
 
 const [READ, WRITE, ENTER] = [4, 2, 1];
@@ -21,12 +21,11 @@ async function may({ uid, gid }: Account, wanted: number, path: string): Promise
 async function findObstacle(account: Account, wanted: number, path: string, home: string): Promise<string | undefined> {
   const real = await realpath(path);
   if (!(await may(account, wanted, real))) return real;
-  for (
-    let dir = dirname(real);
-    dir !== home && !`${home}${sep}`.startsWith(`${dir}${sep}`) && dir !== sep;
-    dir = dirname(dir)
-  ) {
-    if (!(await may(account, ENTER, dir))) return dir;
+  // The way to a link counts as well as the way to its target.
+  for (const parent of [dirname(real), await realpath(dirname(path))]) {
+    for (let dir = parent; dir !== sep && !`${home}${sep}`.startsWith(`${dir}${sep}`); dir = dirname(dir)) {
+      if (!(await may(account, ENTER, dir))) return dir;
+    }
   }
   return undefined;
 }
@@ -49,19 +48,30 @@ async function describeWriteProblem(account: Account, file: string, home: string
   }
 }
 
+/** What the bridge must be allowed on each file that it reads. Other checks report a file that cannot be loaded. */
+async function findWantedAccess(configFile: string, config: Config): Promise<Map<string, number>> {
+  const wanted = new Map([[resolve(configFile), READ]]);
+  for (const file of listFiles(config)) {
+    wanted.set(file.path, file.kind === 'folder' ? READ | ENTER : READ);
+    const named = await file.findNamed?.(config.limits.file).catch(() => undefined);
+    for (const path of named ?? []) wanted.set(resolve(path), READ);
+  }
+  return wanted;
+}
+
 export async function checkFileAccess(
   account: Account,
   configFile: string,
-  { decisionLog, admin }: Config,
-  readPaths: readonly string[],
+  config: Config,
   findings: Findings,
 ): Promise<void> {
+  const { decisionLog, admin } = config;
   const home = await realpath(dirname(configFile));
   const who = `uid ${account.uid}, as which the bridge runs,`;
   if (!(await may(account, ENTER, home)))
     findings.warnings.push(`${home}: ${who} cannot enter this folder; run chmod 755 on it`);
-  for (const path of new Set([configFile, ...readPaths].map((name) => resolve(name)))) {
-    const obstacle = await findObstacle(account, READ, path, home).catch(() => undefined);
+  for (const [path, wanted] of await findWantedAccess(configFile, config)) {
+    const obstacle = await findObstacle(account, wanted, path, home).catch(() => undefined);
     if (obstacle) findings.errors.push(`${path}: ${who} cannot read it; run: chown ${account.uid} ${obstacle}`);
   }
   const logProblem =

@@ -4,7 +4,7 @@ import { describeSubject, subjectOfUsername, userOf, type Subject } from '../../
 import { covers, reaches } from '../../kubernetes/model/request-set.js';
 import { containment, OTHER } from '../../kubernetes/model/set-samples.js';
 import { resourceAttributes } from '../../kubernetes/model/target.js';
-import type { RuleSummary } from '../../plugins/rule-summary.js';
+import type { RuleSummary } from '../../plugins/builtin.js';
 import type { EntryRules } from '../chain-rules.js';
 import { FIRST_WITH_SELECTORS, type FrontModel } from '../front-model.js';
 

@@ -10,12 +10,12 @@ function overlap(some: readonly string[], others: readonly string[]): boolean {
 
 export function findTokenLeaks({ authentication = [], plugins }: Config): string[] {
   const prefixesOf = ({ plugin, match }: AuthenticationEntry): readonly string[] =>
-    match ? (match.tokenPrefix ?? []) : (plugins.get(plugin)?.configured?.tokenRecipient?.prefixes ?? []);
+    match ? (match.tokenPrefix ?? []) : (plugins.get(plugin)?.configured?.logins?.recipient?.prefixes ?? []);
   const issuersOf = ({ match }: AuthenticationEntry): string[] => match?.jwtIssuer?.map(canonicalIssuer) ?? [];
 
   return authentication.flatMap((entry, index) => {
     const { builtin, configured } = plugins.get(entry.plugin) ?? {};
-    const recipient = configured?.tokenRecipient;
+    const recipient = configured?.logins?.recipient;
     if (!recipient) return [];
     const { origin } = new URL(recipient.url);
     const warn = (whose: string): string[] => [
@@ -33,7 +33,7 @@ export function findTokenLeaks({ authentication = [], plugins }: Config): string
 
     // An earlier entry keeps its tokens from a later one, but not from a shadow.
     const rival = authentication.slice(entry.mode === 'shadow' ? 0 : index + 1).find((other) => {
-      const url = plugins.get(other.plugin)?.configured?.tokenRecipient?.url;
+      const url = plugins.get(other.plugin)?.configured?.logins?.recipient?.url;
       if (other.plugin === entry.plugin || (url && new URL(url).origin === origin)) return false;
       return (
         overlap(prefixesOf(entry), prefixesOf(other)) ||

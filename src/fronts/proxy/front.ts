@@ -1,13 +1,13 @@
 import { setTimeout } from 'node:timers/promises';
 import type { ProxySettings } from '../../config/schema.js';
 import type { Engine } from '../../engine/engine.js';
-import type { Reloader } from '../../files/reloader.js';
 import { formatAddress } from '../../net/address.js';
 import { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import type { Kubeconfig } from '../../net/kubeconfig.js';
 import { watchTls } from '../../net/tls-files.js';
 import { UserError } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
+import type { StatusBoard } from '../../support/status-board.js';
 import type { Tracer } from '../../wire/trace.js';
 import { ProxyServer } from './server.js';
 
@@ -15,7 +15,7 @@ export interface ProxyFrontOptions {
   engine: () => Engine;
   log: Log;
   tracer: Tracer | undefined;
-  reloader: Reloader;
+  board: StatusBoard;
   signal: AbortSignal;
 }
 
@@ -30,7 +30,7 @@ export interface ProxyFront {
 /** Loads the proxy's way to the apiserver, without reaching it. */
 export function connectUpstream(
   { kubeconfig }: ProxySettings,
-  { reloader, signal }: Pick<ProxyFrontOptions, 'reloader' | 'signal'>,
+  { board, signal }: Pick<ProxyFrontOptions, 'board' | 'signal'>,
 ): Promise<KubeconfigClient> {
   const check = ({ impersonation, server }: Kubeconfig): void => {
     if (Object.keys(impersonation).length > 0) {
@@ -40,7 +40,7 @@ export function connectUpstream(
     }
     if (server.protocol !== 'https:') throw new UserError(`${kubeconfig}: the server must start with https://`);
   };
-  return KubeconfigClient.connect({ kubeconfig, reloader, signal, check });
+  return KubeconfigClient.connect({ kubeconfig, board, signal, check });
 }
 
 /** Starts the proxy. Its settings follow the engine in force, and stay as they last were if the section is removed. */
@@ -57,7 +57,7 @@ export async function startProxy(first: ProxySettings, options: ProxyFrontOption
       await server.close(graceMs);
     },
   };
-  await watchTls(options.reloader, first.tls, ({ pem, expiry }) => {
+  await watchTls(options, first.tls, ({ pem, expiry }) => {
     server.setTls(pem);
     front.expiry = expiry.cert;
   });

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import type { Config } from '../../config/load.js';
-import type { Reloader } from '../../files/reloader.js';
+import type { WatchOwner } from '../../files/watch.js';
 import { formatAddress } from '../../net/address.js';
 import { systemdSocket } from '../../net/listen.js';
 import { assertServable, watchTls, type TlsMaterial } from '../../net/tls-files.js';
@@ -34,11 +34,11 @@ export class WebhookFront {
   }
 
   /** Resolves once the certificates have loaded. Connections are taken when `isReady` says so, or the wait is over. */
-  async open(reloader: Reloader, isReady: () => boolean): Promise<void> {
+  async open(owner: WatchOwner, isReady: () => boolean): Promise<void> {
     const { tls } = this.settings;
     let latest: TlsMaterial['pem'] = {};
     let isOpen = false;
-    await watchTls(reloader, { ...tls, ca: tls.clientCA }, ({ pem, expiry }) => {
+    await watchTls(owner, { ...tls, ca: tls.clientCA }, ({ pem, expiry }) => {
       [latest, this.expiry] = [pem, expiry];
       if (isOpen) this.server.setTls(pem);
       else assertServable(pem);

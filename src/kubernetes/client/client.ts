@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import type { Reloader } from '../../files/reloader.js';
 import type { Log } from '../../support/log.js';
+import type { StatusBoard } from '../../support/status-board.js';
 import { hasStatus, tolerate } from './api-error.js';
 import { Connection, readJson, type ApiRequest } from './connection.js';
 import { pathOf, type KubeObject, type Resource } from './objects.js';
@@ -16,7 +16,7 @@ export interface KubernetesSettings {
 export interface ControllerHost {
   kubernetes: KubernetesSettings;
   log: Log;
-  reloader?: Reloader;
+  board?: StatusBoard;
   signal: AbortSignal;
 }
 
@@ -33,12 +33,12 @@ export class KubeClient {
 
   constructor(
     readonly controller: string,
-    { kubernetes, log, reloader, signal }: ControllerHost,
+    { kubernetes, log, board, signal }: ControllerHost,
   ) {
     this.log = log.child({ controller });
     this.signal = signal;
     const { kubeconfig, serviceAccountNamespace: namespace } = kubernetes;
-    const connection = (this.connection = new Connection({ kubeconfig, controller, log: this.log, reloader, signal }));
+    const connection = (this.connection = new Connection({ kubeconfig, controller, log: this.log, board, signal }));
     if (namespace) this.account = new ServiceAccount({ connection, namespace, name: controller, signal });
   }
 

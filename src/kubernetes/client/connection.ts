@@ -1,13 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
-import { Reloader } from '../../files/reloader.js';
 import { responseTo, retryAfterMs } from '../../net/exchange.js';
 import { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import { readBody } from '../../net/read-body.js';
 import type { Log } from '../../support/log.js';
 import { packageVersion } from '../../support/package-files.js';
 import { pause } from '../../support/retry.js';
+import { StatusBoard } from '../../support/status-board.js';
 import { ApiError } from './api-error.js';
 
 export interface ApiRequest {
@@ -25,7 +25,7 @@ export interface ConnectionOptions {
   controller: string;
   log: Log;
   /** Shows the kubeconfig's problems and warnings in `status`. Without it they are only logged. */
-  reloader: Reloader | undefined;
+  board: StatusBoard | undefined;
   signal: AbortSignal;
 }
 
@@ -89,8 +89,8 @@ export class Connection {
 
   /** The kubeconfig may be written after the bridge starts, so each request tries to load it until one succeeds. */
   private connect(): Promise<KubeconfigClient> {
-    const { kubeconfig, log, signal, reloader = new Reloader(log, signal) } = this.options;
-    return (this.server ??= KubeconfigClient.connect({ kubeconfig, reloader, signal }).then(
+    const { kubeconfig, log, signal, board = new StatusBoard(log) } = this.options;
+    return (this.server ??= KubeconfigClient.connect({ kubeconfig, board, signal }).then(
       (server) => {
         signal.addEventListener('abort', () => server.abort());
         return server;

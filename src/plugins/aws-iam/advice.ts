@@ -1,14 +1,15 @@
-import type { BuiltinHost } from '../builtin.js';
+import type { Notice } from '../../support/status-board.js';
 import { cleanText } from '../../support/text.js';
+import type { BuiltinHost } from '../builtin.js';
 import { findUnknownPlaceholder } from './identity.js';
 import type { LocatedMapping } from './mapping.js';
 import type { MappingTable } from './table.js';
 
-/** With the two closing lines, this stays within what the reloader keeps of one source. */
+/** With the two closing lines, this stays within what a notice keeps. */
 const MAX_WARNINGS = 98;
 const MAX_RESERVED_NAMES = 20;
 
-export type AdviceHost = Pick<BuiltinHost, 'reloader' | 'refusedNames'>;
+export type AdviceHost = Pick<BuiltinHost, 'refusedNames'>;
 
 function reservedNames(username: string, groups: readonly string[]): string[] {
   return [username, ...groups].filter((name) => /^(system|kubeadm):/.test(name) && name !== 'system:authenticated');
@@ -73,7 +74,7 @@ export class Advice {
   }
 
   /** Replaces the source's earlier warnings. */
-  publish(scrubbedAccounts: ReadonlySet<string>): void {
+  publish(notice: Notice, scrubbedAccounts: ReadonlySet<string>): void {
     const { source, leftOut, reserved } = this;
     const lines = [...this.warnings];
     if (leftOut > 0) lines.push(`${source}: ${leftOut} more warnings are left out`);
@@ -84,9 +85,6 @@ export class Advice {
       );
     }
     const scrub = (arn: string): string => (scrubbedAccounts.has(arn.split(':')[4] ?? '') ? '[scrubbed]' : arn);
-    this.host.reloader.setWarnings(
-      source,
-      lines.map((line) => cleanText(line, 4096).replace(/\barn:\S+/g, scrub)),
-    );
+    notice.setWarnings(lines.map((line) => cleanText(line, 4096).replace(/\barn:\S+/g, scrub)));
   }
 }

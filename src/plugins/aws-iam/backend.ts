@@ -10,8 +10,6 @@ export interface Backend {
   table: MappingTable | undefined;
   /** Names the content, the same on every replica. */
   revision: string;
-  /** What the table was built from. While it is held, the same text is not parsed again. */
-  documents?: readonly AwsDocument[];
 }
 
 export interface BackendHost extends BuiltinHost {

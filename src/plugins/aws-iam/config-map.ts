@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { revisionOf } from '../../files/revision.js';
+import { revisionOf, skipUnchanged } from '../../files/revision.js';
 import { KubeClient } from '../../kubernetes/client/client.js';
 import { Informer } from '../../kubernetes/client/informer.js';
 import { blameInput } from '../../support/errors.js';
@@ -19,14 +19,20 @@ const configMap = z.object({ data: z.record(z.string(), z.string()).optional() }
 export function watchConfigMap(host: BackendHost): Backend {
   const backend: Backend = { table: undefined, revision: '' };
   const lists = new Map<ListKey, AwsDocument>();
+  const parsers = LIST_KEYS.map((key) => ({
+    key,
+    parse: skipUnchanged((text) => loadDocument({ name: `${SOURCE} ${key}`, text, kind: key }, host.signal)),
+  }));
+  const listNotice = host.board.createNotice(SOURCE);
+  const watchNotice = host.board.createNotice(SOURCE);
 
   const load = async (): Promise<void> => {
     const advice = new Advice(host, SOURCE);
     const data = configMap.parse(informer.objects.get(NAME))?.data ?? {};
     const problems: string[] = [];
-    for (const key of LIST_KEYS) {
+    for (const { key, parse } of parsers) {
       try {
-        lists.set(key, await loadDocument({ name: `${SOURCE} ${key}`, text: data[key] ?? '', kind: key }, host.signal));
+        lists.set(key, await parse(data[key] ?? ''));
       } catch (error) {
         // After a temporary failure the informer lists again, and this load is repeated.
         problems.push(blameInput(error, host.signal));
@@ -40,7 +46,7 @@ export function watchConfigMap(host: BackendHost): Backend {
     const matching = { ...host.matching, canonicalize: false };
     backend.table = await buildTable(documents, matching, advice, createLoadPacer(SOURCE, host.signal));
     backend.revision = revisionOf(...LIST_KEYS.map((key) => lists.get(key)?.revision ?? revisionOf('')));
-    host.reloader.report(NAME, SOURCE, problems.join('; ') || undefined);
+    listNotice.reportReload(NAME, problems.join('; ') || undefined);
     host.onChange(advice);
   };
 
@@ -49,7 +55,7 @@ export function watchConfigMap(host: BackendHost): Backend {
     resource: { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps', namespace: 'kube-system' },
     fieldSelector: `metadata.name=${NAME}`,
     onChange: load,
-    onProblem: (problem) => host.reloader.setProblem('watch', problem),
+    onProblem: (problem) => watchNotice.setProblem(problem),
   });
   if (!host.offline) informer.start();
   return backend;

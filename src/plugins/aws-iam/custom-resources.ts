@@ -55,6 +55,7 @@ export class CustomResources implements Backend {
   constructor(private readonly host: BackendHost) {
     const client = (this.client = new KubeClient('iam-identity-mapping', host));
     const warn = createThrottledWarning(client.log);
+    const watchNotice = host.board.createNotice(RESOURCE.plural);
     this.events = new EventRecorder(client, RESOURCE);
     this.queue = new WorkQueue({
       signal: host.signal,
@@ -67,7 +68,7 @@ export class CustomResources implements Backend {
       resource: RESOURCE,
       emptyWhenRemoved: true,
       onChange: (changes) => this.apply(changes),
-      onProblem: (problem) => host.reloader.setProblem('watch', problem),
+      onProblem: (problem) => watchNotice.setProblem(problem),
     });
     if (!host.offline) this.informer.start();
   }

@@ -1,8 +1,8 @@
 /** Parses the documents that hold mappings: the configuration file, a dynamic file, and a list of aws-auth. */
-import { Warnings } from '../../files/warnings.js';
+import { revisionOf } from '../../files/revision.js';
 import { mayHaveAliases } from '../../files/yaml-document.js';
 import { UserError } from '../../support/errors.js';
-import { ParseMemo } from '../../workers/parse-memo.js';
+import { Warnings } from '../../support/status-board.js';
 import { parseText, type NamedText, type ParseJob } from '../../workers/parse.js';
 import { Field } from './field.js';
 import { LIST_KEYS, readAccounts, readMappings, type Dialect, type LocatedMapping, type Warn } from './mapping.js';
@@ -85,20 +85,14 @@ export const documentJob: ParseJob<Input, Listed | { summary: Summary }> = {
   },
 };
 
-const memo = new ParseMemo<AwsDocument>();
-
-/** Hold on to the result for as long as it is in force, so that the same text is not parsed again. */
-export function loadDocument(input: Input, signal: AbortSignal): Promise<AwsDocument> {
-  const parse = async (revision: string): Promise<AwsDocument> => {
-    const listed: Listed[] = [];
-    let summary: Summary = {};
-    await parseText(
-      documentJob,
-      input,
-      (item) => ('summary' in item ? (summary = item.summary) : listed.push(item)),
-      signal,
-    );
-    return { ...summary, revision, listed };
-  };
-  return memo.obtain(input, parse, input.kind);
+export async function loadDocument(input: Input, signal: AbortSignal): Promise<AwsDocument> {
+  const listed: Listed[] = [];
+  let summary: Summary = {};
+  await parseText(
+    documentJob,
+    input,
+    (item) => ('summary' in item ? (summary = item.summary) : listed.push(item)),
+    signal,
+  );
+  return { ...summary, revision: revisionOf(input.text), listed };
 }

@@ -1,4 +1,6 @@
 import { readOptionalText } from '../../files/read.js';
+import { skipUnchanged } from '../../files/revision.js';
+import { watchFiles } from '../../files/watch.js';
 import { createLoadPacer } from '../../workers/parse.js';
 import { Advice } from './advice.js';
 import { buildTable, type Backend, type BackendHost } from './backend.js';
@@ -7,22 +9,19 @@ import { loadDocument } from './documents.js';
 /** The DynamicFile back end: JSON, in force whole or not at all. */
 export async function watchDynamicFile(path: string, byUserId: boolean, host: BackendHost): Promise<Backend> {
   const backend: Backend = { table: undefined, revision: '' };
-  await host.reloader.watch({
+  const kind = byUserId ? 'dynamic by user id' : 'dynamic';
+  const parse = skipUnchanged((text) => loadDocument({ name: path, text, kind }, host.signal));
+  await watchFiles(host, {
     kind: 'aws-dynamic-file',
     paths: [path],
-    async load(_, doneReading) {
+    read: () => readOptionalText(path, host.maxFileBytes),
+    async apply(text) {
       const advice = new Advice(host, path);
-      const text = await readOptionalText(path, host.maxFileBytes);
       if (text === undefined) advice.warn(`${path}: no such file, so it maps nobody`);
-      await doneReading();
-      const kind = byUserId ? 'dynamic by user id' : 'dynamic';
-      const document = await loadDocument({ name: path, text: text ?? '', kind }, host.signal);
+      const document = await parse(text ?? '');
       const matching = { ...host.matching, canonicalize: true };
-      const table = await buildTable([document], matching, advice, createLoadPacer(path, host.signal));
-      return { advice, table, revision: document.revision, documents: [document] };
-    },
-    apply({ advice, ...loaded }) {
-      Object.assign(backend, loaded);
+      backend.table = await buildTable([document], matching, advice, createLoadPacer(path, host.signal));
+      backend.revision = document.revision;
       host.onChange(advice);
     },
   });

@@ -1,13 +1,14 @@
 import * as z from 'zod';
-import { abstain, authenticated, reject } from '../../sdk/answers.js';
-import type { Builtin, BuiltinHost, ClientCommand, Handlers } from '../builtin.js';
-import { isSafeUrl } from '../../net/address.js';
-import { pathIn, strictObject } from '../../files/schema.js';
 import { readText } from '../../files/read.js';
+import { pathIn, strictObject } from '../../files/schema.js';
+import { isSafeUrl } from '../../net/address.js';
+import { abstain, authenticated, reject } from '../../sdk/answers.js';
 import { UserError } from '../../support/errors.js';
+import type { Builtin, BuiltinHost, ClientCommand, ConfiguredBuiltin, Handlers } from '../builtin.js';
+import { Rejection } from '../rejection.js';
 import { loadDocument } from './documents.js';
 import { mapCaller } from './login.js';
-import { Rejection } from '../rejection.js';
+import type { ServerConfig } from './server-config.js';
 import { LiveSetup, type AwsSettings } from './setup.js';
 import { Sts } from './sts.js';
 import { parseToken, TOKEN_PREFIX } from './token.js';
@@ -40,9 +41,18 @@ async function start(settings: AwsSettings, host: BuiltinHost): Promise<Handlers
   };
 }
 
-async function awsCliCommand(file: string, maxFileBytes: number): Promise<ClientCommand> {
+async function readServerConfig(file: string, maxFileBytes: number): Promise<ServerConfig | undefined> {
   const text = await readText(file, maxFileBytes);
-  const { config } = await loadDocument({ name: file, text, kind: 'config' }, new AbortController().signal);
+  return (await loadDocument({ name: file, text, kind: 'config' }, new AbortController().signal)).config;
+}
+
+async function findNamedFiles(file: string, maxFileBytes: number): Promise<string[]> {
+  const config = await readServerConfig(file, maxFileBytes);
+  return [config?.backendModePath, config?.dynamicFile?.path].filter((path) => path !== undefined);
+}
+
+async function awsCliCommand(file: string, maxFileBytes: number): Promise<ClientCommand> {
+  const config = await readServerConfig(file, maxFileBytes);
   if (!config) throw new UserError(`${file}: is empty; write its clusterID first`);
   const args = ['eks', 'get-token', '--cluster-name', config.clusterId, '--output', 'json'];
   return { command: 'aws', args, installHint: 'Install the AWS CLI, version 2' };
@@ -72,9 +82,10 @@ export const builtin: Builtin = {
       extraStsHosts: z.array(stsHost).default([]),
       matchRolePaths: z.boolean().default(false),
       rolePatterns: z.boolean().default(false),
-    }).transform((settings) => ({
+    }).transform((settings): ConfiguredBuiltin => ({
       roles: ['authenticate'],
-      start: (host: BuiltinHost) => start(settings, host),
-      describeClient: (_: unknown, maxFileBytes: number) => awsCliCommand(settings.file, maxFileBytes),
+      files: [{ path: settings.file, findNamed: (maxFileBytes) => findNamedFiles(settings.file, maxFileBytes) }],
+      logins: { describeClient: (_, maxFileBytes) => awsCliCommand(settings.file, maxFileBytes) },
+      start: (host) => start(settings, host),
     })),
 };

@@ -1,6 +1,6 @@
 import type { BuiltinHost } from '../builtin.js';
 
-export type PartHost = Pick<BuiltinHost, 'signal' | 'reloader'>;
+export type PartHost = Pick<BuiltinHost, 'signal' | 'board'>;
 
 /** Long-lived helpers of one kind, each kept across reloads for as long as its settings are in use. */
 export class Parts<Part> {
@@ -10,15 +10,15 @@ export class Parts<Part> {
     host.signal.addEventListener('abort', () => this.keepOnly([]));
   }
 
-  /** The part for these settings, started with a lifetime and a reloader of its own if it is not running. */
+  /** The part for these settings, started with a lifetime and a status board of its own if it is not running. */
   async obtain(settings: unknown, start: (host: PartHost) => Part | Promise<Part>): Promise<Part> {
     const key = JSON.stringify(settings);
     const known = this.running.get(key);
     if (known) return known.part;
     const lifetime = new AbortController();
     const { signal } = lifetime;
-    const reloader = this.host.reloader.child(signal);
-    const part = await Promise.resolve(start({ signal, reloader })).catch((error: unknown) => {
+    const board = this.host.board.child(signal);
+    const part = await Promise.resolve(start({ signal, board })).catch((error: unknown) => {
       lifetime.abort();
       throw error;
     });

@@ -1,6 +1,8 @@
 import { readOptionalText } from '../../files/read.js';
-import { revisionOf } from '../../files/revision.js';
+import { revisionOf, skipUnchanged } from '../../files/revision.js';
+import { watchFiles } from '../../files/watch.js';
 import { UserError } from '../../support/errors.js';
+import type { Notice } from '../../support/status-board.js';
 import { createLoadPacer } from '../../workers/parse.js';
 import type { BuiltinHost } from '../builtin.js';
 import { Advice } from './advice.js';
@@ -46,8 +48,8 @@ export class LiveSetup {
   private revision = '';
   /** The content of the mode file that is in force. */
   private modeText = '';
-  /** Held so that the same text is not parsed again. */
-  private document: AwsDocument | undefined;
+  private readonly parse: (text: string) => Promise<AwsDocument>;
+  private readonly notice: Notice;
   private modePath: string | undefined;
   private scrubbedAccounts: ReadonlySet<string> = new Set();
   private readonly backends: Parts<Backend>;
@@ -57,28 +59,30 @@ export class LiveSetup {
     private readonly settings: AwsSettings,
     private readonly host: BuiltinHost,
   ) {
+    this.parse = skipUnchanged((text) => loadDocument({ name: settings.file, text, kind: 'config' }, host.signal));
+    this.notice = host.board.createNotice(settings.file);
     this.backends = new Parts(host);
     this.ec2 = new Parts(host);
   }
 
   start(): Promise<void> {
-    return this.host.reloader.watch({
+    return watchFiles(this.host, {
       kind: 'aws-config',
       paths: () => Promise.resolve([this.settings.file, this.modePath].filter((path) => path !== undefined)),
-      load: (_, doneReading) => this.load(doneReading),
-      apply: (loaded) => this.apply(loaded),
+      read: async () => ({
+        text: (await readOptionalText(this.settings.file, this.host.maxFileBytes)) ?? '',
+        knownMode: await this.readMode(this.modePath).catch(() => undefined),
+      }),
+      apply: async ({ text, knownMode }) => this.apply(await this.load(text, knownMode)),
     });
   }
 
-  private async load(doneReading: () => Promise<void>): Promise<Loaded> {
+  private async load(text: string, knownMode: { text: string | undefined } | undefined): Promise<Loaded> {
     const { host, settings } = this;
     const { file } = settings;
     const advice = new Advice(host, file);
-    const text = (await readOptionalText(file, host.maxFileBytes)) ?? '';
     const knownModePath = this.modePath;
-    const knownMode = await this.readMode(knownModePath).catch(() => undefined);
-    await doneReading();
-    const document = (this.document = await loadDocument({ name: file, text, kind: 'config' }, host.signal));
+    const document = await this.parse(text);
     if (!document.config) {
       advice.warn(`${file}: is missing or empty, so no AWS token is valid`);
       return { revision: document.revision, advice };
@@ -119,12 +123,12 @@ export class LiveSetup {
   }
 
   private async apply({ revision, advice, modeText, content }: Loaded): Promise<void> {
-    if (revision === this.revision) return this.publish(advice);
+    if (revision === this.revision) return this.publish(advice, this.notice);
     try {
       this.current = content && (await this.assemble(content.config, content.mounted));
       this.revision = revision;
       this.modeText = modeText ?? this.modeText;
-      this.publish(advice);
+      this.publish(advice, this.notice);
     } finally {
       this.backends.keepOnly(this.current?.backends.map(({ backend }) => backend) ?? []);
       this.ec2.keepOnly([this.current?.ec2]);
@@ -146,11 +150,12 @@ export class LiveSetup {
   private obtainBackend(name: BackendName, config: ServerConfig): Promise<Backend> {
     const file = name === 'DynamicFile' ? config.dynamicFile : undefined;
     return this.backends.obtain(file ?? name, async (own) => {
+      const notice = own.board.createNotice(name);
       const host: BackendHost = {
         ...this.host,
         ...own,
         matching: this.settings,
-        onChange: (advice) => this.publish(advice),
+        onChange: (advice) => this.publish(advice, notice),
       };
       if (file) return watchDynamicFile(file.path, file.byUserId, host);
       if (name === 'CRD') return new (await import('./custom-resources.js')).CustomResources(host);
@@ -158,10 +163,10 @@ export class LiveSetup {
     });
   }
 
-  private publish(advice: Advice): void {
+  private publish(advice: Advice, notice: Notice): void {
     const backends = this.current?.backends ?? [];
     const waiting = backends.filter(({ backend }) => !backend.table).map(({ name }) => name);
-    advice.publish(this.scrubbedAccounts);
+    advice.publish(notice, this.scrubbedAccounts);
     this.host.state.update({
       ready: waiting.length === 0,
       message: waiting.length > 0 ? `waiting for the first list of ${waiting.join(' and ')}` : '',

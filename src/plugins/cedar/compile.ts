@@ -1,7 +1,6 @@
 /** From the text of a file or a Policy to policies that have passed validation. */
 import { revisionOf } from '../../files/revision.js';
 import { UserError } from '../../support/errors.js';
-import { ParseMemo } from '../../workers/parse-memo.js';
 import { parseText } from '../../workers/parse.js';
 import type { Analysis } from './analysis.js';
 import { policiesJob } from './check-policies.js';
@@ -28,8 +27,6 @@ export interface CompileOptions {
   signal?: AbortSignal;
 }
 
-const memo = new ParseMemo<PolicySource>();
-
 /** Throws a UserError that gives each problem's line and column. */
 export async function compile(
   text: string,
@@ -37,22 +34,19 @@ export async function compile(
 ): Promise<PolicySource> {
   if (text === previous?.text) return previous;
   if (text.trim() === '') throw new UserError(`${origin}: is empty; for no policies, delete it or write a // comment`);
-  const file = { name: origin, text };
-  return memo.obtain(file, async (revision) => {
-    const known = previous?.policies ?? [];
-    const policies: Policy[] = [];
-    const warnings: string[] = [];
-    await parseText(
-      policiesJob,
-      { ...file, known: known.map((policy) => policy.text) },
-      (item) => {
-        if (typeof item === 'string') return void warnings.push(item);
-        const analysis = typeof item.policy === 'number' ? known[item.policy] : item.policy;
-        if (!analysis) throw new Error('the worker named a policy that it was not given');
-        policies.push({ ...analysis, name: analysis.id ?? `${label}:${item.line}` });
-      },
-      signal,
-    );
-    return { text, revision: revisionOf(label, revision), policies, warnings };
-  });
+  const known = previous?.policies ?? [];
+  const policies: Policy[] = [];
+  const warnings: string[] = [];
+  await parseText(
+    policiesJob,
+    { name: origin, text, known: known.map((policy) => policy.text) },
+    (item) => {
+      if (typeof item === 'string') return void warnings.push(item);
+      const analysis = typeof item.policy === 'number' ? known[item.policy] : item.policy;
+      if (!analysis) throw new Error('the worker named a policy that it was not given');
+      policies.push({ ...analysis, name: analysis.id ?? `${label}:${item.line}` });
+    },
+    signal,
+  );
+  return { text, revision: revisionOf(label, revisionOf(text)), policies, warnings };
 }

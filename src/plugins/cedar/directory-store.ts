@@ -1,7 +1,9 @@
 import { readdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { readText } from '../../files/read.js';
+import { watchFiles } from '../../files/watch.js';
 import { blameInput, messageOf, UserError } from '../../support/errors.js';
+import type { Notice } from '../../support/status-board.js';
 import { createLoadPacer } from '../../workers/parse.js';
 import type { BuiltinHost } from '../builtin.js';
 import { compile, type PolicySource } from './compile.js';
@@ -24,35 +26,42 @@ export async function listFiles(directory: string): Promise<string[]> {
   return names.filter((name) => /^[^.].*\.cedar$/is.test(name)).map((name) => join(directory, name));
 }
 
-async function load(
-  directory: string,
-  last: Snapshot['sources'],
-  host: BuiltinHost,
-  doneReading: () => Promise<void>,
-): Promise<Snapshot> {
-  const { sources, problems }: Snapshot = { sources: new Map(), problems: new Map() };
+interface Contents {
+  texts: Map<string, string>;
+  problems: Snapshot['problems'];
+}
+
+async function read(directory: string, last: Snapshot['sources'], maxFileBytes: number): Promise<Contents> {
+  const { texts, problems }: Contents = { texts: new Map(), problems: new Map() };
   const files = await listFiles(directory).catch((error: unknown) => void problems.set(directory, messageOf(error)));
-  const texts = new Map<string, string>();
   for (const origin of files ?? []) {
     try {
-      const text = await readText(origin, host.maxFileBytes);
-      // The copy that is held anyway, if it is the same.
+      const text = await readText(origin, maxFileBytes);
+      // An unchanged file's text is held already, so the new copy is dropped.
       const previous = last.get(origin)?.text;
       texts.set(origin, text === previous ? previous : text);
     } catch (error) {
       problems.set(origin, messageOf(error));
     }
   }
-  await doneReading();
-  const pace = createLoadPacer(directory, host.signal);
+  return { texts, problems };
+}
+
+async function compileAll(
+  directory: string,
+  { texts, problems }: Contents,
+  last: Snapshot['sources'],
+  signal: AbortSignal,
+): Promise<Snapshot> {
+  const sources: Snapshot['sources'] = new Map();
+  const pace = createLoadPacer(directory, signal);
   for (const [origin, text] of texts) {
     await pace();
     try {
-      const options = { origin, label: basename(origin), previous: last.get(origin), signal: host.signal };
-      sources.set(origin, await compile(text, options));
+      sources.set(origin, await compile(text, { origin, label: basename(origin), previous: last.get(origin), signal }));
     } catch (error) {
-      // A temporary failure fails the whole load, which the reloader then tries again.
-      problems.set(origin, blameInput(error, host.signal));
+      // A temporary failure fails the whole load, which the watch then tries again.
+      problems.set(origin, blameInput(error, signal));
     }
   }
   // Deletions wait too: the broken file may be a deleted one under a new name.
@@ -61,35 +70,34 @@ async function load(
 
 /** Keeps `tier` in step with a directory. It first loads when every file does. */
 export async function followDirectory(directory: string, tier: Tier, host: BuiltinHost): Promise<void> {
-  const { reloader, log } = host;
-  let current: Snapshot = { sources: new Map(), problems: new Map() };
-  const report = ({ sources, problems }: Snapshot): void => {
-    const warnings = [...sources.values()].flatMap((source) => source.warnings);
-    if (problems.size === 0 && [...sources.values()].every(({ policies }) => policies.length === 0)) {
-      warnings.push(`${directory}: has no policies, so it permits and forbids nothing; policy files end in .cedar`);
-    }
-    reloader.setWarnings(directory, warnings);
-    for (const path of current.problems.keys()) if (!problems.has(path)) reloader.setProblem(path, undefined);
+  let current: Snapshot['sources'] = new Map();
+  const notices = new Map<string, Notice>();
+  const report = (problems: Snapshot['problems']): void => {
+    for (const [path, notice] of notices) if (!problems.has(path)) notice.setProblem(undefined);
     for (const [path, problem] of problems) {
-      if (problem === current.problems.get(path)) continue;
-      if (tier.revision === undefined) {
-        log.error(problem);
-        reloader.setProblem(path, problem);
-      } else {
-        reloader.report(KIND, path, problem);
-      }
+      const notice = notices.get(path) ?? host.board.createNotice(path);
+      notices.set(path, notice);
+      if (problem === notice.problem) continue;
+      if (tier.revision === undefined) host.log.error(problem);
+      else notice.reportReload(KIND, problem);
+      notice.setProblem(problem);
     }
+    for (const path of notices.keys()) if (!problems.has(path)) notices.delete(path);
   };
-  await reloader.watch({
+  await watchFiles(host, {
     kind: KIND,
     paths: () => listFiles(directory),
-    load: (_, doneReading) => load(directory, current.sources, host, doneReading),
-    async apply(next) {
-      if (tier.revision !== undefined || next.problems.size === 0) {
-        await tier.replace([...next.sources.keys()].sort().flatMap((file) => next.sources.get(file) ?? []));
+    read: () => read(directory, current, host.maxFileBytes),
+    async apply(contents, warn) {
+      const { sources, problems } = await compileAll(directory, contents, current, host.signal);
+      const inOrder = [...sources.keys()].sort().flatMap((file) => sources.get(file) ?? []);
+      if (tier.revision !== undefined || problems.size === 0) await tier.replace(inOrder);
+      current = sources;
+      report(problems);
+      for (const { warnings } of inOrder) warnings.forEach(warn);
+      if (problems.size === 0 && inOrder.every(({ policies }) => policies.length === 0)) {
+        warn(`${directory}: has no policies, so it permits and forbids nothing; policy files end in .cedar`);
       }
-      report(next);
-      current = next;
     },
   });
 }

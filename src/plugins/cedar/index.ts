@@ -1,17 +1,14 @@
 import * as z from 'zod';
-import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../builtin.js';
-import { PluginError } from '../../wire/status.js';
-import { createThrottledWarning } from '../../support/log.js';
 import { revisionOf } from '../../files/revision.js';
 import { pathIn, strictObject } from '../../files/schema.js';
+import { createThrottledWarning } from '../../support/log.js';
+import { PluginError } from '../../wire/status.js';
+import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../builtin.js';
 import { decide } from './decide.js';
-import { followDirectory } from './directory-store.js';
+import { followDirectory, listFiles } from './directory-store.js';
 import { Queues } from './evaluation.js';
 import { summarizeDirectories } from './summary.js';
 import { Tier } from './tier.js';
-
-/** The latest permit that could not be evaluated stays a warning until the policies change. */
-const PERMIT_ERROR = 'permit error';
 
 /** Without a directory, it is the Policy resource. */
 interface Store {
@@ -21,10 +18,12 @@ interface Store {
 const nameOf = ({ directory }: Store): string => directory ?? 'the Policy objects';
 
 async function start(stores: readonly Store[], host: BuiltinHost): Promise<Handlers> {
+  // The latest permit that could not be evaluated stays a warning until the policies change.
+  const permitNotice = host.board.createNotice('permits');
   const publish = (): void => {
     const waiting = stores.filter((_, index) => tiers[index]?.revision === undefined);
     const names = waiting.map(nameOf).join(', ');
-    host.reloader.setWarnings(PERMIT_ERROR, []);
+    permitNotice.setWarnings([]);
     host.state.update({
       ready: waiting.length === 0,
       message: names && `waiting for ${names} to load`,
@@ -42,7 +41,7 @@ async function start(stores: readonly Store[], host: BuiltinHost): Promise<Handl
   const warn = createThrottledWarning(host.log);
   const onPermitError = (message: string): void => {
     warn({}, message);
-    host.reloader.setWarnings(PERMIT_ERROR, [message], { isLogged: true });
+    permitNotice.setWarnings([message], { isLogged: true });
   };
   const queues = new Queues();
   return {
@@ -68,15 +67,17 @@ export const builtin: Builtin = {
         (all) => new Set(all.map(({ directory }) => directory)).size === all.length,
         'lists a store twice; remove one',
       );
-    return strictObject({ stores }).transform((config): ConfiguredBuiltin => ({
-      roles: ['authorize'],
-      isSelfContained: config.stores.every(({ directory }) => directory),
-      listRules: (maxFileBytes) =>
-        summarizeDirectories(
-          config.stores.flatMap(({ directory }) => directory ?? []),
-          maxFileBytes,
-        ),
-      start: (host) => start(config.stores, host),
-    }));
+    return strictObject({ stores }).transform((config): ConfiguredBuiltin => {
+      const directories = config.stores.flatMap(({ directory }) => directory ?? []);
+      return {
+        roles: ['authorize'],
+        files: directories.map((path) => ({ path, kind: 'folder', findNamed: () => listFiles(path) })),
+        rules: {
+          areComplete: directories.length === config.stores.length,
+          list: (maxFileBytes) => summarizeDirectories(directories, maxFileBytes),
+        },
+        start: (host) => start(config.stores, host),
+      };
+    });
   },
 };

@@ -4,12 +4,12 @@ import { WorkQueue } from '../../kubernetes/client/work-queue.js';
 import { messageOf } from '../../support/errors.js';
 import { createThrottledWarning } from '../../support/log.js';
 import { createPacer } from '../../support/pacer.js';
+import type { Notice } from '../../support/status-board.js';
 import type { BuiltinHost } from '../builtin.js';
 import { judge, POLICIES, statusPatch, type Judged } from './policy-resource.js';
 import type { Tier } from './tier.js';
 
 const CONTROLLER = 'cedar';
-const REBUILD = 'rebuild';
 const STATUS_WRITERS = 4;
 
 function problemOf({ good, error }: Judged): string | undefined {
@@ -23,6 +23,8 @@ export class ResourceStore {
   private readonly rebuilds: WorkQueue;
   private readonly statusWrites: WorkQueue;
   private readonly judged = new Map<string, Judged>();
+  private readonly notices = new Map<string, Notice>();
+  private readonly rebuildNotice: Notice;
   private readonly changed = new Set<string>();
   /** Their status is written once `tier` has them. */
   private readonly unreported = new Set<string>();
@@ -35,6 +37,8 @@ export class ResourceStore {
   ) {
     const { signal } = host;
     const warn = createThrottledWarning(host.log);
+    const watchNotice = host.board.createNotice(POLICIES.plural);
+    this.rebuildNotice = host.board.createNotice(POLICIES.plural);
     this.client = new KubeClient(CONTROLLER, host);
     this.informer = new Informer({
       client: this.client,
@@ -43,7 +47,7 @@ export class ResourceStore {
         for (const { name } of changes) this.changed.add(name);
         this.rebuilds.add(POLICIES.plural);
       },
-      onProblem: (problem) => host.reloader.setProblem(POLICIES.plural, problem),
+      onProblem: (problem) => watchNotice.setProblem(problem),
     });
     this.rebuilds = new WorkQueue({
       signal,
@@ -51,7 +55,7 @@ export class ResourceStore {
       work: () => this.rebuild(),
       onError: (_, error) => {
         warn({ problem: messageOf(error) }, 'cannot put the Policy objects in force');
-        host.reloader.setProblem(REBUILD, `the Policy objects are not in force: ${messageOf(error)}`);
+        this.rebuildNotice.setProblem(`the Policy objects are not in force: ${messageOf(error)}`);
       },
     });
     this.statusWrites = new WorkQueue({
@@ -84,27 +88,33 @@ export class ResourceStore {
       );
       this.isTierStale = false;
     }
-    this.host.reloader.setProblem(REBUILD, undefined);
+    this.rebuildNotice.setProblem(undefined);
     for (const name of this.unreported) this.statusWrites.add(name);
     this.unreported.clear();
   }
 
   private async update(name: string): Promise<void> {
-    const { reloader, signal } = this.host;
+    const { board, signal } = this.host;
     const [object, before] = [this.informer.objects.get(name), this.judged.get(name)];
     const after = object && (await judge(object, before, signal));
     signal.throwIfAborted();
-    if (after) this.judged.set(name, after);
-    else this.judged.delete(name);
+    const notice = this.notices.get(name) ?? board.createNotice(`Policy/${name}`);
+    if (after) {
+      this.judged.set(name, after);
+      this.notices.set(name, notice);
+    } else {
+      this.judged.delete(name);
+      this.notices.delete(name);
+    }
 
     const source = after?.good?.source;
     if (source !== before?.good?.source) {
       this.isTierStale = true;
-      reloader.setWarnings(`Policy/${name}`, source?.warnings ?? []);
+      notice.setWarnings(source?.warnings ?? []);
     }
     const problem = after && problemOf(after);
-    if (source !== before?.good?.source || problem !== (before && problemOf(before))) {
-      reloader.report(CONTROLLER, `Policy/${name}`, problem);
+    if (source !== before?.good?.source || problem !== notice.problem) {
+      notice.reportReload(CONTROLLER, problem);
     }
   }
 

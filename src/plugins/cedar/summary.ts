@@ -2,7 +2,7 @@
 import { basename } from 'node:path';
 import { readText } from '../../files/read.js';
 import type { RequestSet } from '../../kubernetes/model/request-set.js';
-import type { RuleSummary } from '../rule-summary.js';
+import type { RuleSummary } from '../builtin.js';
 import { compile, type Policy } from './compile.js';
 import type { Constraints } from './constraints.js';
 import { listFiles } from './directory-store.js';

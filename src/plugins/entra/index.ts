@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { declareFiles } from '../../files/read.js';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
 import { toEnrichAnswer } from '../login-support/answers.js';
@@ -29,5 +30,9 @@ export const builtin: Builtin = {
       graphUrl: baseUrl.transform((url) => url.replace(/\/v1\.0$/, '')).prefault('https://graph.microsoft.com'),
       securityEnabledOnly: z.boolean().default(false).describe('Leave out Microsoft 365 groups and distribution lists'),
       ...backendKeys(baseDir),
-    }).transform((settings) => ({ roles: ['enrich'], start: (host: BuiltinHost) => start(settings, host) })),
+    }).transform((settings) => ({
+      roles: ['enrich'],
+      files: declareFiles([settings.clientSecretFile, settings.ca]),
+      start: (host: BuiltinHost) => start(settings, host),
+    })),
 };

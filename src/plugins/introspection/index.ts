@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { declareFiles } from '../../files/read.js';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import { decodeJwt } from '../../kubernetes/model/jwt.js';
 import { abstain } from '../../sdk/answers.js';
@@ -60,7 +61,8 @@ export const builtin: Builtin = {
       )
       .transform((settings) => ({
         roles: ['authenticate'],
-        tokenRecipient: { url: settings.endpoint, prefixes: [] },
+        files: declareFiles([settings.clientSecretFile, settings.ca]),
+        logins: { recipient: { url: settings.endpoint, prefixes: [] } },
         start: (host: BuiltinHost) => start(settings, host),
       })),
 };

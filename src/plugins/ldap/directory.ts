@@ -36,14 +36,16 @@ export class Directory {
     const { ca, rootCA, rootCAData, clientCert, clientKey, bindPW, bindPWFile } = settings;
     const directory = new Directory(settings, host);
     if (rootCAData) parseCertificates(rootCAData, 'rootCAData');
-    await watchTls(host.reloader, { ca: ca ?? rootCA, cert: clientCert, key: clientKey }, ({ pem }) => {
+    await watchTls(host, { ca: ca ?? rootCA, cert: clientCert, key: clientKey }, ({ pem }) => {
       directory.server = { ...directory.server, tls: { ca: rootCAData, ...pem } };
       directory.disconnect();
       // Cached logins may have come from a server that is no longer trusted.
       host.state.announce(revisionOf(pem.ca ?? ''));
     });
     if (bindPW)
-      host.reloader.setWarnings('bindPW', ['bindPW keeps a password in the configuration; move it to bindPWFile']);
+      host.board
+        .createNotice('bindPW')
+        .setWarnings(['bindPW keeps a password in the configuration; move it to bindPWFile']);
     if (bindPWFile) await directory.credentials.watch(bindPWFile);
     else directory.credentials.set(bindPW ?? '');
     return directory;

@@ -1,3 +1,4 @@
+import { declareFiles } from '../../files/read.js';
 import { abstain, reject } from '../../sdk/answers.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
 import { toEnrichAnswer, toLoginAnswer, type Login } from '../login-support/answers.js';
@@ -66,7 +67,8 @@ export const builtin: Builtin = {
   schema: (baseDir) =>
     settingsSchema(baseDir).transform((settings) => ({
       roles: ['authenticate', 'enrich'],
-      passesUnknownUsers: settings.allowUnknownUsers,
+      files: declareFiles([settings.ca, settings.rootCA, settings.clientCert, settings.clientKey, settings.bindPWFile]),
+      logins: { passesUnknownUsers: settings.allowUnknownUsers },
       start: (host: BuiltinHost) => start(settings, host),
     })),
 };

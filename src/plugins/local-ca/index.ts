@@ -1,3 +1,4 @@
+import { declareFiles } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';
 import { watchTls } from '../../net/tls-files.js';
@@ -21,11 +22,12 @@ interface CaSettings {
 
 async function start({ maxDuration, ...paths }: CaSettings, host: BuiltinHost): Promise<Handlers> {
   let authority: AuthorityFiles;
-  await watchTls(host.reloader, paths, ({ pem: { cert = '', key = '' } }) => {
+  const notice = host.board.createNotice(paths.cert);
+  await watchTls(host, paths, ({ pem: { cert = '', key = '' } }) => {
     const files = { pem: { cert, key }, paths };
     const problem = authorityOf(files).findProblem(Date.now());
     authority = files;
-    host.reloader.setWarnings('authority', problem ? [`${paths.cert}: ${problem}`] : []);
+    notice.setWarnings(problem ? [`${paths.cert}: ${problem}`] : []);
     host.state.announce(revisionOf(cert));
   });
   return {
@@ -51,5 +53,9 @@ export const builtin: Builtin = {
       maxDuration: durationMs
         .refine((ms) => ms >= MIN_DURATION_MS, 'must be at least 10m')
         .default(DEFAULT_MAX_DURATION_MS),
-    }).transform((settings) => ({ roles: ['sign'], start: (host: BuiltinHost) => start(settings, host) })),
+    }).transform((settings) => ({
+      roles: ['sign'],
+      files: declareFiles([settings.cert, settings.key]),
+      start: (host: BuiltinHost) => start(settings, host),
+    })),
 };

@@ -27,7 +27,7 @@ export class ApiClient {
     const client = new ApiClient();
     host.signal.addEventListener('abort', () => client.http.close());
     if (!ca) return client;
-    await watchTls(host.reloader, { ca }, ({ pem }) => {
+    await watchTls(host, { ca }, ({ pem }) => {
       client.http.close();
       client.http = new HttpClient({ tls: pem });
       // Cached logins may have come from a server that is no longer trusted.

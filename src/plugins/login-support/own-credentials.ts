@@ -1,3 +1,4 @@
+import { watchFiles } from '../../files/watch.js';
 import { messageOf } from '../../support/errors.js';
 import { backoffMs } from '../../support/retry.js';
 import { cleanText } from '../../support/text.js';
@@ -44,8 +45,8 @@ export class OwnCredentials {
   }
 
   watch(file: string): Promise<void> {
-    const load = (warn: (message: string) => void): Promise<string> => readSecret(file, warn);
-    return this.host.reloader.watch({ kind: 'secret', paths: [file], load, apply: (secret) => this.set(secret) });
+    const read = (warn: (message: string) => void): Promise<string> => readSecret(file, warn);
+    return watchFiles(this.host, { kind: 'secret', paths: [file], read, apply: (secret) => this.set(secret) });
   }
 
   set(secret: string): void {

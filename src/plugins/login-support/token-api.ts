@@ -1,3 +1,4 @@
+import { declareFiles } from '../../files/read.js';
 import { abstain } from '../../sdk/answers.js';
 import type { ConfiguredBuiltin } from '../builtin.js';
 import { hasPrefix } from '../token-forms.js';
@@ -20,7 +21,8 @@ export function tokenApiBuiltin(
 ): ConfiguredBuiltin {
   return {
     roles: ['authenticate'],
-    tokenRecipient: { url: settings.apiUrl, prefixes },
+    files: declareFiles([settings.ca]),
+    logins: { recipient: { url: settings.apiUrl, prefixes } },
     async start(host) {
       const client = await ApiClient.start(settings, host);
       const gate = new BackendGate<Login>(JUNK_ALLOWANCE);

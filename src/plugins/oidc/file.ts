@@ -1,9 +1,12 @@
 /** Reads an AuthenticationConfiguration under kube-apiserver's load-time rules, with its field paths in errors. */
 import { revisionOf } from '../../files/revision.js';
-import { YamlFile } from '../../files/yaml-file.js';
+import { refusalOf } from '../../files/yaml-file.js';
+import { parseCertificates } from '../../net/tls-files.js';
 import { messageOf } from '../../support/errors.js';
-import type { Expression } from './cel.js';
-import { CostlyParts } from './costly-parts.js';
+import type { Pace } from '../../support/pacer.js';
+import { createLoadPacer, type NamedText } from '../../workers/parse.js';
+import { loadSettings } from '../../workers/settings-file.js';
+import { compile, type Expression } from './cel.js';
 import { fileSchema, type AuthenticatorEntry } from './file-schema.js';
 import { ALGORITHMS, urlProblem, type IssuerSettings, type Mapping, type OidcSettings, type Rule } from './settings.js';
 
@@ -14,12 +17,12 @@ const MAX_DOMAIN_LENGTH = 253;
 class Field {
   constructor(
     private readonly report: (path: PropertyKey[], message: string) => void,
-    readonly parts: CostlyParts,
+    readonly pace: Pace,
     private readonly path: PropertyKey[] = [],
   ) {}
 
   at(...steps: PropertyKey[]): Field {
-    return new Field(this.report, this.parts, [...this.path, ...steps]);
+    return new Field(this.report, this.pace, [...this.path, ...steps]);
   }
 
   refuse(message: string | undefined | false): undefined {
@@ -31,10 +34,11 @@ class Field {
     seen.add(value);
   }
 
-  compile(...[source, ...rest]: Parameters<CostlyParts['compile']>): Expression | undefined {
+  async compile(...[source, ...rest]: Parameters<typeof compile>): Promise<Expression | undefined> {
     if (source === '') return this.refuse('is required; add it');
+    await this.pace();
     try {
-      return this.parts.compile(source, ...rest);
+      return compile(source, ...rest);
     } catch (error) {
       return this.refuse(messageOf(error));
     }
@@ -65,16 +69,16 @@ function checkIssuer(issuer: AuthenticatorEntry['issuer'], field: Field, seen: S
     field.at('egressSelectorType').refuse('must be controlplane or cluster');
   }
   try {
-    if (issuer.certificateAuthority) field.parts.checkCertificates(issuer.certificateAuthority);
+    if (issuer.certificateAuthority) parseCertificates(issuer.certificateAuthority, 'the value');
   } catch (error) {
     field.at('certificateAuthority').refuse(messageOf(error));
   }
 }
 
-function readMapping(
+async function readMapping(
   { claim, expression, prefix }: AuthenticatorEntry['claimMappings']['username'],
   field: Field,
-): Mapping | undefined {
+): Promise<Mapping | undefined> {
   if (claim && expression) return field.refuse('has both claim and expression; keep one');
   if (claim) {
     field.at('prefix').refuse(typeof prefix !== 'string' && 'is required with claim; for none, write prefix: ""');
@@ -82,7 +86,7 @@ function readMapping(
   }
   if (!expression) return undefined;
   field.at('prefix').refuse(typeof prefix === 'string' && 'cannot go with expression; put it in the expression');
-  const compiled = field.at('expression').compile(expression, 'claims', 'mapping');
+  const compiled = await field.at('expression').compile(expression, 'claims', 'mapping');
   return compiled && { expression: compiled };
 }
 
@@ -95,35 +99,40 @@ function extraKeyProblem(key: string): string | undefined {
     : undefined;
 }
 
-function readExtra(entries: AuthenticatorEntry['claimMappings']['extra'], field: Field): IssuerSettings['extra'] {
+async function readExtra(
+  entries: AuthenticatorEntry['claimMappings']['extra'],
+  field: Field,
+): Promise<IssuerSettings['extra']> {
   const seen = new Set<string>();
-  return entries.flatMap(({ key, valueExpression }, index) => {
+  const extra = [];
+  for (const [index, { key, valueExpression }] of entries.entries()) {
     field.at(index, 'key').refuse(extraKeyProblem(key));
     field.at(index, 'key').unique(key, seen);
-    const expression = field.at(index, 'valueExpression').compile(valueExpression, 'claims', 'mapping');
-    return expression ? [{ key, expression }] : [];
-  });
+    const expression = await field.at(index, 'valueExpression').compile(valueExpression, 'claims', 'mapping');
+    if (expression) extra.push({ key, expression });
+  }
+  return extra;
 }
 
-function readRule(
+async function readRule(
   { expression: source, message }: AuthenticatorEntry['userValidationRules'][number],
   variable: 'claims' | 'user',
   field: Field,
   seen: Set<string>,
-): Rule[] {
+): Promise<Rule[]> {
   field.at('expression').unique(source, seen);
-  const expression = field.at('expression').compile(source, variable, 'rule');
+  const expression = await field.at('expression').compile(source, variable, 'rule');
   return expression ? [{ expression, message }] : [];
 }
 
-function readClaimRules(
+async function readClaimRules(
   entries: AuthenticatorEntry['claimValidationRules'],
   rules: Field,
-): Pick<IssuerSettings, 'requiredClaims' | 'claimRules'> {
+): Promise<Pick<IssuerSettings, 'requiredClaims' | 'claimRules'>> {
   const [claims, expressions] = [new Set<string>(), new Set<string>()];
   const requiredClaims = new Map<string, string>();
   const claimRules: Rule[] = [];
-  entries.forEach((rule, index) => {
+  for (const [index, rule] of entries.entries()) {
     const field = rules.at(index);
     if (Boolean(rule.claim) === Boolean(rule.expression)) {
       field.refuse('needs either claim or expression');
@@ -133,10 +142,17 @@ function readClaimRules(
       requiredClaims.set(rule.claim, rule.requiredValue);
     } else {
       field.at('requiredValue').refuse(rule.requiredValue !== '' && 'goes only with claim; remove it');
-      claimRules.push(...readRule(rule, 'claims', field, expressions));
+      claimRules.push(...(await readRule(rule, 'claims', field, expressions)));
     }
-  });
+  }
   return { requiredClaims, claimRules };
+}
+
+async function readUserRules(entries: AuthenticatorEntry['userValidationRules'], field: Field): Promise<Rule[]> {
+  const seen = new Set<string>();
+  const rules: Rule[] = [];
+  for (const [index, rule] of entries.entries()) rules.push(...(await readRule(rule, 'user', field.at(index), seen)));
+  return rules;
 }
 
 function usesUnverifiedEmail({ username, extra, claimRules }: IssuerSettings): boolean {
@@ -144,15 +160,15 @@ function usesUnverifiedEmail({ username, extra, claimRules }: IssuerSettings): b
   return ![username, ...extra, ...claimRules].some(({ expression }) => expression.selected.has('email_verified'));
 }
 
-function readEntry(entry: AuthenticatorEntry, field: Field, seen: Seen): IssuerSettings[] {
+async function readEntry(entry: AuthenticatorEntry, field: Field, seen: Seen): Promise<IssuerSettings[]> {
   const { issuer, claimMappings } = entry;
+  await field.pace();
   checkIssuer(issuer, field.at('issuer'), seen);
   const mappings = field.at('claimMappings');
   if (!claimMappings.username.claim && !claimMappings.username.expression) {
     mappings.at('username').refuse('needs claim or expression');
   }
-  const username = readMapping(claimMappings.username, mappings.at('username'));
-  const userExpressions = new Set<string>();
+  const username = await readMapping(claimMappings.username, mappings.at('username'));
   const rest = {
     source: {
       url: issuer.url,
@@ -161,13 +177,11 @@ function readEntry(entry: AuthenticatorEntry, field: Field, seen: Seen): IssuerS
     },
     audiences: issuer.audiences,
     algorithms: ALGORITHMS,
-    groups: readMapping(claimMappings.groups, mappings.at('groups')),
-    uid: readMapping({ ...claimMappings.uid, prefix: claimMappings.uid.claim ? '' : null }, mappings.at('uid')),
-    extra: readExtra(claimMappings.extra, mappings.at('extra')),
-    ...readClaimRules(entry.claimValidationRules, field.at('claimValidationRules')),
-    userRules: entry.userValidationRules.flatMap((rule, index) =>
-      readRule(rule, 'user', field.at('userValidationRules', index), userExpressions),
-    ),
+    groups: await readMapping(claimMappings.groups, mappings.at('groups')),
+    uid: await readMapping({ ...claimMappings.uid, prefix: claimMappings.uid.claim ? '' : null }, mappings.at('uid')),
+    extra: await readExtra(claimMappings.extra, mappings.at('extra')),
+    ...(await readClaimRules(entry.claimValidationRules, field.at('claimValidationRules'))),
+    userRules: await readUserRules(entry.userValidationRules, field.at('userValidationRules')),
   };
   if (!username) return [];
   if (usesUnverifiedEmail({ username, ...rest })) {
@@ -178,27 +192,30 @@ function readEntry(entry: AuthenticatorEntry, field: Field, seen: Seen): IssuerS
   return [{ username, ...rest }];
 }
 
-export function readIssuers(yaml: YamlFile, warn: (message: string) => void, parts: CostlyParts): IssuerSettings[] {
-  const schema = fileSchema.transform(({ jwt, anonymous }, context) => {
-    const root = new Field((path, message) => context.addIssue({ code: 'custom', path, message }), parts);
-    if (anonymous) {
-      const hasStrayConditions = !anonymous.enabled && anonymous.conditions.length > 0;
-      root.at('anonymous', 'conditions').refuse(hasStrayConditions && 'needs enabled: true');
-      warn(yaml.describe(['anonymous'], "has no effect here; keep it in kube-apiserver's own configuration"));
+/** It holds up no review: a large file is parsed in a worker, and its expressions are compiled between reviews. */
+export async function loadFile(file: NamedText, signal?: AbortSignal): Promise<OidcSettings & { warnings: string[] }> {
+  const yaml = await loadSettings(file, signal);
+  const { jwt, anonymous } = yaml.parse(fileSchema);
+  const problems: string[] = [];
+  const warnings: string[] = [];
+  const root = new Field(
+    (path, message) => problems.push(yaml.describe(path, message)),
+    createLoadPacer(file.name, signal),
+  );
+  if (anonymous) {
+    const hasStrayConditions = !anonymous.enabled && anonymous.conditions.length > 0;
+    root.at('anonymous', 'conditions').refuse(hasStrayConditions && 'needs enabled: true');
+    warnings.push(yaml.describe(['anonymous'], "has no effect here; keep it in kube-apiserver's own configuration"));
+  }
+  const seen: Seen = { urls: new Set(), discoveryUrls: new Set() };
+  const issuers: IssuerSettings[] = [];
+  for (const [index, entry] of jwt.entries()) {
+    if (entry.issuer.egressSelectorType) {
+      const path = ['jwt', index, 'issuer', 'egressSelectorType'];
+      warnings.push(yaml.describe(path, 'has no effect here; to reach the issuer through a proxy, set HTTPS_PROXY'));
     }
-    const seen: Seen = { urls: new Set(), discoveryUrls: new Set() };
-    return jwt.flatMap((entry, index) => {
-      if (entry.issuer.egressSelectorType) {
-        const path = ['jwt', index, 'issuer', 'egressSelectorType'];
-        warn(yaml.describe(path, 'has no effect here; to reach the issuer through a proxy, set HTTPS_PROXY'));
-      }
-      return readEntry(entry, root.at('jwt', index), seen);
-    });
-  });
-  return yaml.parse(schema);
-}
-
-/** All in one step, on this thread. The running plugin uses `loadFile`. */
-export function parseFile(name: string, text: string, warn: (message: string) => void): OidcSettings {
-  return { issuers: readIssuers(new YamlFile(name, text), warn, new CostlyParts()), revision: revisionOf(text) };
+    issuers.push(...(await readEntry(entry, root.at('jwt', index), seen)));
+  }
+  if (problems.length > 0) throw refusalOf(problems);
+  return { issuers, revision: revisionOf(file.text), warnings };
 }

@@ -1,6 +1,5 @@
 /** kube-apiserver's older --oidc-* flags. */
 import * as z from 'zod';
-import { readText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import { parseCertificates } from '../../net/tls-files.js';
@@ -66,9 +65,10 @@ export function flagsSchema(baseDir: string): z.ZodType<Flags> {
   });
 }
 
-export async function loadFlags({ caFile, issuer }: Flags, maxFileBytes: number): Promise<OidcSettings> {
-  const ca = caFile && (await readText(caFile, maxFileBytes));
-  if (caFile) parseCertificates(ca ?? '', caFile);
+/** `caText` is the content of the CA's file, if the flags name one. */
+export function settingsOfFlags({ caFile, issuer }: Flags, caText: string): OidcSettings {
+  if (caFile) parseCertificates(caText, caFile);
+  const ca = caFile && caText;
   return {
     issuers: [{ ...issuer, source: { ...issuer.source, ca } }],
     revision: revisionOf(JSON.stringify([issuer, [...issuer.requiredClaims], ca])),

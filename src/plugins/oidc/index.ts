@@ -1,50 +1,55 @@
 import * as z from 'zod';
-import { readText } from '../../files/read.js';
+import { declareFiles, readText } from '../../files/read.js';
+import { skipUnchanged } from '../../files/revision.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';
+import { watchFiles } from '../../files/watch.js';
 import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers } from '../builtin.js';
 import { Authenticator } from './authenticator.js';
-import { flagsSchema, loadFlags, type Flags } from './flags.js';
+import { loadFile } from './file.js';
+import { flagsSchema, settingsOfFlags, type Flags } from './flags.js';
 import { kubeloginCommand } from './kubelogin.js';
-import { loadFile } from './load-file.js';
 import type { OidcSettings } from './settings.js';
 
 const DEFAULT_KEY_REFRESH_MS = 60_000;
 const MIN_KEY_REFRESH_MS = 1000;
 const MAX_KEY_REFRESH_MS = 24 * 3_600_000;
 
+/** Either `file` or `flags`. */
 interface Source {
   paths: string[];
-  load(
-    host: Pick<BuiltinHost, 'maxFileBytes' | 'signal'>,
-    warn: (warning: string) => void,
-    doneReading: () => Promise<void>,
-  ): Promise<OidcSettings>;
+  read(maxFileBytes: number): Promise<string>;
+  parse(text: string, signal?: AbortSignal): Promise<OidcSettings & { warnings?: string[] }>;
 }
 
 function fromFile(file: string): Source {
   return {
     paths: [file],
-    async load(host, warn, doneReading) {
-      const text = await readText(file, host.maxFileBytes);
-      await doneReading();
-      const loaded = await loadFile({ name: file, text }, host.signal);
-      for (const warning of loaded.warnings) warn(warning);
-      return loaded;
-    },
+    read: (maxFileBytes) => readText(file, maxFileBytes),
+    parse: (text, signal) => loadFile({ name: file, text }, signal),
   };
 }
 
 function fromFlags(flags: Flags): Source {
-  return { paths: flags.caFile ? [flags.caFile] : [], load: (host) => loadFlags(flags, host.maxFileBytes) };
+  const { caFile } = flags;
+  return {
+    paths: caFile ? [caFile] : [],
+    read: async (maxFileBytes) => (caFile ? readText(caFile, maxFileBytes) : ''),
+    parse: (ca) => Promise.resolve(settingsOfFlags(flags, ca)),
+  };
 }
 
 async function start(source: Source, keyRefreshMs: number, host: BuiltinHost): Promise<Handlers> {
   const authenticator = new Authenticator(host, keyRefreshMs);
-  await host.reloader.watch({
+  const parse = skipUnchanged((text) => source.parse(text, host.signal));
+  await watchFiles(host, {
     kind: 'oidc',
     paths: source.paths,
-    load: (warn, doneReading) => source.load(host, warn, doneReading),
-    apply: (settings) => authenticator.apply(settings),
+    read: () => source.read(host.maxFileBytes),
+    async apply(text, warn) {
+      const settings = await parse(text);
+      settings.warnings?.forEach(warn);
+      authenticator.apply(settings);
+    },
   });
   return { cacheable: true, authenticate: (request, context) => authenticator.authenticate(request, context) };
 }
@@ -60,17 +65,16 @@ export const builtin: Builtin = {
     }).transform(({ file, flags, keyRefresh }, context): ConfiguredBuiltin => {
       const source = file ?? flags;
       if (source && !(file && flags)) {
-        const readSettings = (maxFileBytes: number): ReturnType<typeof source.load> =>
-          source.load(
-            { maxFileBytes, signal: new AbortController().signal },
-            () => undefined,
-            () => Promise.resolve(),
-          );
+        const load = async (maxFileBytes: number): Promise<OidcSettings> =>
+          source.parse(await source.read(maxFileBytes));
         return {
           roles: ['authenticate'],
+          files: declareFiles(source.paths),
+          logins: {
+            describeClient: async (choices, maxFileBytes) => kubeloginCommand(await load(maxFileBytes), choices),
+            countIssuers: async (maxFileBytes) => (await load(maxFileBytes)).issuers.length,
+          },
           start: (host) => start(source, keyRefresh, host),
-          describeClient: async (choices, maxFileBytes) => kubeloginCommand(await readSettings(maxFileBytes), choices),
-          countIssuers: async (maxFileBytes) => (await readSettings(maxFileBytes)).issuers.length,
         };
       }
       context.addIssue('needs either file or flags, and not both');

@@ -1,14 +1,24 @@
-import { abstain, allow, authenticated, deny, noOpinion, type AnswerOptions } from '../../sdk/answers.js';
-import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
-import type { Role } from '../../wire/calls.js';
-import { readOptionalText, readText } from '../../files/read.js';
-import { revisionOf } from '../../files/revision.js';
+import { declareFiles, readOptionalText, readText } from '../../files/read.js';
+import { revisionOf, skipUnchanged } from '../../files/revision.js';
 import { pathIn, strictObject } from '../../files/schema.js';
+import { watchFiles } from '../../files/watch.js';
+import {
+  abstain,
+  allow,
+  authenticated,
+  deny,
+  noOpinion,
+  type AnswerOptions,
+  type Identity,
+} from '../../sdk/answers.js';
 import type { AuthenticateAnswer } from '../../sdk/plugin.js';
+import type { Role } from '../../wire/calls.js';
+import { parseText } from '../../workers/parse.js';
+import type { Builtin, BuiltinHost, Handlers, RuleSummary } from '../builtin.js';
 import { serveIssuedTokens } from './issued-tokens.js';
-import { loadRules, loadTokens, summarizeRules, type LoadedRules, type LoadedTokens } from './load.js';
-import { findIdentity } from './tokens.js';
-import { Moment } from './rule-set.js';
+import { rulesJob } from './rule-file.js';
+import { Moment, RuleSet } from './rule-set.js';
+import { findIdentity, tokensJob, type TokenTable } from './tokens.js';
 
 /** A verdict holds until the next revision. In process, finding it in the cache would cost more than deciding again. */
 function caching({ inProcess }: BuiltinHost): AnswerOptions {
@@ -21,53 +31,67 @@ type Announce = (part: 'tokens' | 'issuedTokens' | 'rules', revision: string) =>
 type TokenSource = (token: string) => AuthenticateAnswer | undefined;
 
 async function serveTokens(file: string, host: BuiltinHost, announce: Announce): Promise<TokenSource> {
-  let current: LoadedTokens;
-  await host.reloader.watch({
+  const parse = skipUnchanged(async (text, revision) => {
+    const table = new Map<string, Identity>();
+    const warnings: string[] = [];
+    const take = (item: [string, Identity] | string): unknown =>
+      Array.isArray(item) ? table.set(...item) : warnings.push(item);
+    await parseText(tokensJob, { name: file, text }, take, host.signal);
+    return { revision, table, warnings };
+  });
+  let current: TokenTable;
+  await watchFiles(host, {
     kind: 'tokens',
     paths: [file],
-    async load(warn, doneReading) {
-      const text = await readOptionalText(file, host.maxFileBytes);
+    read: () => readOptionalText(file, host.maxFileBytes),
+    async apply(text, warn) {
       if (text === undefined) warn(`${file}: no such file, so no token is valid`);
-      await doneReading();
-      const loaded = await loadTokens({ name: file, text: text ?? '' }, host.signal);
-      for (const warning of loaded.warnings) warn(warning);
-      return loaded;
-    },
-    apply(loaded) {
-      current = loaded;
-      announce('tokens', loaded.revision);
+      const { revision, table, warnings } = await parse(text ?? '');
+      warnings.forEach(warn);
+      current = table;
+      announce('tokens', revision);
     },
   });
   const cached = caching(host);
   return (token) => {
-    const identity = findIdentity(current.table, token);
+    const identity = findIdentity(current, token);
     return identity && authenticated(identity, cached);
   };
 }
 
 async function serveRules(file: string, host: BuiltinHost, announce: Announce): Promise<Handlers['authorize']> {
-  let current: LoadedRules;
-  await host.reloader.watch({
+  const parse = skipUnchanged(async (text, revision) => {
+    const rules = new RuleSet();
+    await parseText(rulesJob, { name: file, text }, (rule) => rules.add(rule), host.signal);
+    return { revision, rules };
+  });
+  let current: RuleSet;
+  await watchFiles(host, {
     kind: 'rules',
     paths: [file],
-    async load(_, doneReading) {
-      const text = await readText(file, host.maxFileBytes);
-      await doneReading();
-      return loadRules({ name: file, text }, host.signal);
-    },
-    apply(loaded) {
-      current = loaded;
-      announce('rules', loaded.revision);
+    read: () => readText(file, host.maxFileBytes),
+    async apply(text) {
+      const { revision, rules } = await parse(text);
+      current = rules;
+      announce('rules', revision);
     },
   });
   const { cacheForMs = 0 } = caching(host);
   return (request) => {
     const moment = new Moment(host.clock);
-    const rule = current.rules.decide(request, moment);
+    const rule = current.decide(request, moment);
     const cached = { cacheForMs: Math.min(cacheForMs, moment.stableForMs) };
     if (!rule) return noOpinion('', cached);
     return rule.effect === 'deny' ? deny(rule.reason, cached) : allow(rule.reason, cached);
   };
+}
+
+async function listRules(file: string, maxFileBytes: number): Promise<RuleSummary[]> {
+  const summaries: RuleSummary[] = [];
+  await parseText(rulesJob, { name: file, text: await readText(file, maxFileBytes) }, (rule) =>
+    summaries.push({ ...rule, place: `${file}:${rule.line}`, isConditional: false, readsSelectors: false }),
+  );
+  return summaries;
 }
 
 interface Files {
@@ -112,12 +136,16 @@ export const builtin: Builtin = {
         if (rules) roles.push('authorize');
         return {
           roles,
-          issuedTokens,
-          isSelfContained: true,
-          tokenFile: tokens ?? issuedTokens,
+          files: [
+            ...declareFiles([tokens], 'tokens'),
+            ...declareFiles([issuedTokens], 'issued tokens'),
+            ...declareFiles([rules]),
+          ],
+          rules: {
+            areComplete: true,
+            list: async (maxFileBytes: number) => (rules ? listRules(rules, maxFileBytes) : []),
+          },
           start: (host: BuiltinHost) => start({ tokens, issuedTokens, rules }, host),
-          listRules: async (maxFileBytes: number) =>
-            rules ? summarizeRules({ name: rules, text: await readText(rules, maxFileBytes) }) : [],
         };
       }),
 };

@@ -5,6 +5,7 @@ import { toDotPath } from 'zod/v4/core';
 import { readOptionalText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { nonEmpty, strictObject } from '../../files/schema.js';
+import { watchFiles } from '../../files/watch.js';
 import { authenticated, reject } from '../../sdk/answers.js';
 import type { AuthenticateAnswer } from '../../sdk/plugin.js';
 import { UserError } from '../../support/errors.js';
@@ -64,10 +65,10 @@ export async function serveIssuedTokens(
   announce: (revision: string) => void,
 ): Promise<(token: string) => AuthenticateAnswer | undefined> {
   let byHash = new Map<string, IssuedToken>();
-  await host.reloader.watch({
+  await watchFiles(host, {
     kind: 'tokens',
     paths: [file],
-    load: () => readIssuedTokens(file),
+    read: () => readIssuedTokens(file),
     apply(tokens) {
       byHash = new Map(tokens.map((token) => [token.sha256, token]));
       announce(revisionOf(renderIssuedTokens(tokens)));

@@ -1,8 +1,8 @@
 import { hash } from 'node:crypto';
 import { CsvError, parse } from 'csv-parse/sync';
-import { Warnings } from '../../files/warnings.js';
 import type { Identity } from '../../sdk/answers.js';
 import { UserError } from '../../support/errors.js';
+import { Warnings } from '../../support/status-board.js';
 import type { NamedText, ParseJob } from '../../workers/parse.js';
 
 /** Identities by the hash of their token, so that the time of a look-up says nothing about any token's characters. */

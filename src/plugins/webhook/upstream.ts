@@ -12,10 +12,10 @@ const MAX_CONNECTIONS = 256;
 /** Posts JSON to the webhook. Any HTTP status is a reply; no reply is a PluginError. */
 export type Post = (body: { kind: string; [field: string]: unknown }, context: CallContext) => Promise<HttpReply>;
 
-export async function connectUpstream(file: string, { reloader, signal }: BuiltinHost): Promise<Post> {
+export async function connectUpstream(file: string, { board, signal }: BuiltinHost): Promise<Post> {
   const server = await KubeconfigClient.connect({
     kubeconfig: file,
-    reloader,
+    board,
     signal,
     maxConnections: MAX_CONNECTIONS,
     check({ tls }) {

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { claimsInput, compile } from '../../../src/plugins/oidc/cel.js';
-import { parseFile } from '../../../src/plugins/oidc/file.js';
+import { loadFile } from '../../../src/plugins/oidc/file.js';
 import { UserError } from '../../../src/support/errors.js';
 import { packageFile } from '../../../src/support/package-files.js';
 import { authenticationConfig, startProvider } from '../../support/oidc-provider.js';
@@ -13,22 +13,21 @@ let provider;
 beforeAll(async () => {
   provider = await startProvider();
 });
-const parse = (config, warnings = []) => parseFile('authn.yaml', stringify(config), (text) => warnings.push(text));
+const parse = (config) => loadFile({ name: 'authn.yaml', text: stringify(config) });
 const evaluate = (source, claims = {}) =>
   compile(source, 'claims', 'mapping').evaluate(claimsInput(new Map(Object.entries(claims))));
 
 describe('the file', () => {
-  test('has its errors collected, each with a line and a path', () => {
+  test('has its errors collected, each with a line and a path', async () => {
     const entry = provider.entry({ issuer: { audiences: [] }, claimMappings: { groups: { claim: 'g' } } });
-    expect(() => parse(authenticationConfig(entry))).toThrow(
+    await expect(parse(authenticationConfig(entry))).rejects.toThrow(
       /^authn.yaml:\d+: jwt\[0\].issuer.audiences: .*\nauthn.yaml:\d+: jwt\[0\].claimMappings.groups.prefix: /,
     );
   });
 
-  test('warns of fields that only kube-apiserver can honour', () => {
-    const warnings = [];
+  test('warns of fields that only kube-apiserver can honour', async () => {
     const config = authenticationConfig(provider.entry({ issuer: { egressSelectorType: 'cluster' } }));
-    parse({ ...config, anonymous: { enabled: false } }, warnings);
+    const { warnings } = await parse({ ...config, anonymous: { enabled: false } });
     expect(warnings).toEqual([
       expect.stringContaining('anonymous: has no effect'),
       expect.stringContaining('HTTPS_PROXY'),
@@ -50,10 +49,10 @@ describe('the file', () => {
       (v) => provider.entry({ claimMappings: { uid: { expression: v } } }),
       (v) => v,
     ];
-    fc.assert(
-      fc.property(fc.constantFrom(...places), fc.oneof(fc.string(), fc.jsonValue()), (place, value) => {
+    return fc.assert(
+      fc.asyncProperty(fc.constantFrom(...places), fc.oneof(fc.string(), fc.jsonValue()), async (place, value) => {
         try {
-          expect(parse(authenticationConfig(place(value))).issuers).toHaveLength(1);
+          expect((await parse(authenticationConfig(place(value)))).issuers).toHaveLength(1);
         } catch (error) {
           expect(error).toBeInstanceOf(UserError);
         }
@@ -61,15 +60,16 @@ describe('the file', () => {
     );
   });
 
-  test('loads as the guide shows it for each provider', () => {
+  test('loads as the guide shows it for each provider', async () => {
     const blocks = readFileSync(packageFile('docs/operators/logins/oidc.md'), 'utf8').matchAll(
       /```yaml\n((?:apiVersion|- issuer)[^`]*)```/g,
     );
     const head = 'apiVersion: apiserver.config.k8s.io/v1\nkind: AuthenticationConfiguration\njwt:\n';
-    const issuers = [...blocks].flatMap(
-      ([, text]) => parseFile('guide', text.startsWith('-') ? head + text : text, expect.fail).issuers,
+    const files = await Promise.all(
+      [...blocks].map(([, text]) => loadFile({ name: 'guide', text: text.startsWith('-') ? head + text : text })),
     );
-    expect(issuers).toHaveLength(6);
+    expect(files.flatMap(({ warnings }) => warnings)).toEqual([]);
+    expect(files.flatMap(({ issuers }) => issuers)).toHaveLength(6);
   });
 });
 

@@ -1,0 +1,144 @@
+/** Keeps state in step with files. It polls, because file events miss replaced folders, swapped links and network mounts. */
+import { stat } from 'node:fs/promises';
+import { codeOf, messageOf } from '../support/errors.js';
+import { backoffMs, pause } from '../support/retry.js';
+import { reloads, type Notice, type StatusBoard } from '../support/status-board.js';
+
+const POLL_MS = 100;
+const MAX_POLL_MS = 2000;
+const QUIET_MS = 200;
+/** A load that failed is tried again, since the cause may be in a file that these ones name. */
+const RETRY = { initialDelayMs: 1000, maxDelayMs: 1000, restRatio: 50 };
+const OVERDUE_SECONDS = 5;
+
+/** Where a watch shows its problems, and what ends it. */
+export interface WatchOwner {
+  board: StatusBoard;
+  signal: AbortSignal;
+}
+
+export type Warn = (warning: string) => void;
+
+export interface WatchOptions<Content> {
+  /** A fixed word for the metric, such as "rules". */
+  kind: string;
+  /** The files that `read` reads, or a function that lists them. They need not exist. */
+  paths: readonly string[] | (() => Promise<readonly string[]>);
+  /** Changes nothing. If a file is saved meanwhile, the content is discarded, since it may be half-written. */
+  read(warn: Warn): Promise<Content>;
+  /** Parses the content and puts it in force, or throws to keep the last good state. Warnings show once it returns. */
+  apply(content: Content, warn: Warn): void | Promise<void>;
+}
+
+/** Changes when any of the files does. It follows links, so the kubelet's swap of a mount shows. */
+async function fingerprint(paths: WatchOptions<unknown>['paths']): Promise<string> {
+  const list = typeof paths === 'function' ? await paths().catch((error: unknown) => [messageOf(error)]) : paths;
+  const marks = list.map((path) =>
+    stat(path).then(
+      (info) => `${path}\t${info.ino} ${info.size} ${info.mtimeMs} ${info.ctimeMs}`,
+      (error: unknown) => `${path}\t${String(codeOf(error))}`,
+    ),
+  );
+  return (await Promise.all(marks)).join('\n');
+}
+
+function describeOverdue(source: string, before: string, after: string): string {
+  const [old, now] = [new Set(before.split('\n')), new Set(after.split('\n'))];
+  const changed = [...now].find((mark) => !old.has(mark)) ?? [...old].find((mark) => !now.has(mark));
+  const cause = 'it is still loading, or the files keep changing';
+  return `${changed?.split('\t')[0] || source}: a change is not in force after ${OVERDUE_SECONDS} s; ${cause}`;
+}
+
+let reloadRequests = 0;
+
+/** Makes every watch in this process read its files again, whether or not they look changed. */
+export function requestReload(): void {
+  reloadRequests++;
+}
+
+class Watch<Content> {
+  private readonly source: string;
+  private readonly notice: Notice;
+  private readonly overdue: Notice;
+  private overdueTimer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly owner: WatchOwner,
+    private readonly options: WatchOptions<Content>,
+  ) {
+    this.source = typeof options.paths === 'function' ? options.kind : options.paths.join(', ');
+    this.notice = owner.board.createNotice(this.source);
+    this.overdue = owner.board.createNotice(this.source);
+  }
+
+  /** False if `isStill` says that the files have changed, and so nothing was applied. */
+  async load(isStill: () => Promise<boolean>): Promise<boolean> {
+    const warnings: string[] = [];
+    const warn: Warn = (warning) => warnings.push(warning);
+    if (!(await isStill())) return false;
+    const content = await this.options.read(warn);
+    if (!(await isStill())) return false;
+    await this.options.apply(content, warn);
+    this.notice.setWarnings(warnings);
+    return true;
+  }
+
+  /** `loaded` is the fingerprint of the files that were last tried. */
+  async follow(loaded: string): Promise<void> {
+    const { signal } = this.owner;
+    const { kind, paths } = this.options;
+    let served = reloadRequests;
+    let waitMs = POLL_MS;
+    let retryAt = Infinity;
+    for (await pause(waitMs, signal); !signal.aborted; await pause(waitMs, signal)) {
+      const polledAt = performance.now();
+      const seen = await fingerprint(paths);
+      // A folder of thousands of files is polled less often.
+      waitMs = Math.min(MAX_POLL_MS, Math.max(POLL_MS, seen.length / 100, performance.now() - polledAt));
+      if (seen === loaded) this.clearOverdue();
+      else this.expectInForce(loaded, seen);
+      const isNew = seen !== loaded || served !== reloadRequests;
+      if (!isNew && performance.now() < retryAt) continue;
+
+      await pause(QUIET_MS, signal);
+      const request = reloadRequests;
+      const startedAt = performance.now();
+      try {
+        if (!(await this.load(async () => (await fingerprint(paths)) === seen && !signal.aborted))) continue;
+        retryAt = Infinity;
+        this.notice.reportReload(kind);
+      } catch (error) {
+        if (signal.aborted) continue;
+        retryAt = performance.now() + backoffMs(RETRY, 1, performance.now() - startedAt);
+        if (isNew || this.notice.problem !== messageOf(error)) this.notice.reportReload(kind, messageOf(error));
+      }
+      this.clearOverdue();
+      loaded = seen;
+      served = request;
+    }
+    this.clearOverdue();
+  }
+
+  private expectInForce(before: string, after: string): void {
+    this.overdueTimer ??= setTimeout(() => {
+      const problem = describeOverdue(this.source, before, after);
+      this.owner.board.log.warn(problem);
+      this.overdue.setProblem(problem);
+    }, OVERDUE_SECONDS * 1000).unref();
+  }
+
+  private clearOverdue(): void {
+    clearTimeout(this.overdueTimer);
+    this.overdueTimer = undefined;
+    this.overdue.setProblem(undefined);
+  }
+}
+
+/** Loads now, throwing if that fails, and again whenever the files have changed and then stayed still. */
+export async function watchFiles<Content>(owner: WatchOwner, options: WatchOptions<Content>): Promise<void> {
+  const watch = new Watch(owner, options);
+  const loaded = await fingerprint(options.paths);
+  await watch.load(() => Promise.resolve(true));
+  reloads.with({ source: options.kind, result: 'failure' });
+  void watch.follow(loaded);
+}
