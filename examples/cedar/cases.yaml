@@ -120,7 +120,7 @@ cases:
     user: ann
     resource: { verb: 'impersonate:arbitrary-node', apiGroup: authentication.k8s.io, resource: nodes, name: a }
     expect: deny
-    reason: no-constrained-impersonation
+    reason: no-impersonating
   - name: minting a token
     user: ann
     resource: { verb: create, resource: serviceaccounts, subresource: token, namespace: apps, name: deployer }

@@ -1,7 +1,7 @@
 rules:
   - effect: deny
     groups: [developers]
-    verbs: ['*']
+    actions: [read, write]
     apiGroups: ['']
     resources: [secrets]
     namespaces: [production]

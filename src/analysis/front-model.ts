@@ -3,7 +3,8 @@ import { dirname } from 'node:path';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import { matchConditions, readExemptions } from '../kubernetes/model/exemptions.js';
 import { compileConditions, type MatchConditions } from '../kubernetes/model/match-conditions.js';
-import { fitsAny, reaches } from '../kubernetes/model/request-set.js';
+import { fitsAny } from '../kubernetes/model/request-set.js';
+import { reachesTarget } from '../kubernetes/model/target-set.js';
 import {
   apiserverFileBeside,
   readApiserverFile,
@@ -67,7 +68,7 @@ export class FrontModel {
     if (request.user?.groups.includes(MASTERS)) return MASTERS;
     if (this.conditions.exempts(request)) return 'exempt';
     const narrowedTo = this.apiserverFile?.narrowedTo;
-    return narrowedTo && !fitsAny(narrowedTo, request, reaches) ? 'narrowed out' : undefined;
+    return narrowedTo && !fitsAny(narrowedTo, request, reachesTarget) ? 'narrowed out' : undefined;
   }
 
   /** What the chain is told of a request. */

@@ -1,12 +1,12 @@
 import * as z from 'zod';
-import { isLocal, parseAddress, parseTcpAddress, socketAddress } from '../net/address.js';
-import { messageOf } from '../support/errors.js';
 import { DEFAULT_FILE_BYTES } from '../files/read.js';
-import { LOG_LEVELS } from '../support/log.js';
 import { durationMs, nonEmpty, pathIn, sizeBytes, strictObject } from '../files/schema.js';
-import { DEFAULT_REASON_BYTES } from '../support/text.js';
+import { isLocal, parseAddress, parseTcpAddress, socketAddress } from '../net/address.js';
 import { BUILTIN_NAMES } from '../plugins/catalog.js';
-import { requestSetKeys } from '../plugins/request-set-schema.js';
+import { checkActions, requestSetKeys } from '../plugins/request-set-schema.js';
+import { messageOf } from '../support/errors.js';
+import { LOG_LEVELS } from '../support/log.js';
+import { DEFAULT_REASON_BYTES } from '../support/text.js';
 
 const MIB = 1024 * 1024;
 const MAX_PLUGINS = 256;
@@ -86,10 +86,12 @@ const authenticationEntry = strictObject({
   allowReserved,
 });
 
-const requestSet = strictObject(requestSetKeys).refine(
-  (set) => Object.keys(set).length > 0,
-  'has no key, and so would match everything; add one, or remove the match',
-);
+const requestSet = strictObject(requestSetKeys)
+  .superRefine(checkActions)
+  .refine(
+    (set) => Object.keys(set).length > 0,
+    'has no key, and so would match everything; add one, or remove the match',
+  );
 
 const authorizationEntry = strictObject({
   ...entryKeys,

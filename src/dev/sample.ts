@@ -20,7 +20,7 @@ const RULES = `rules:
   - { effect: allow, groups: [developers], verbs: [get, list], apiGroups: [""], resources: ["*"] }
   - effect: deny
     groups: [developers]
-    verbs: ["*"]
+    actions: [read, write]
     apiGroups: [""]
     resources: [secrets]
     reason: developers may not touch secrets

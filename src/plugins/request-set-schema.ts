@@ -1,5 +1,7 @@
 import * as z from 'zod';
-import { nonEmpty } from '../files/schema.js';
+import { nonEmpty, strictObject } from '../files/schema.js';
+import { ACTIONS } from '../kubernetes/model/actions.js';
+import type { RequestSet } from '../kubernetes/model/request-set.js';
 
 // Each refinement refuses a spelling that RBAC never matches, and that would make a deny silently miss.
 const list = (item: z.ZodString): z.ZodArray<z.ZodString> => z.array(item).min(1, 'must list at least one value');
@@ -19,10 +21,23 @@ const apiGroup = word.refine(
 );
 const url = z.string().regex(/^(\*|\/[^*]*\*?)$/, 'must start with "/", and may have "*" only at the end');
 
-/** The keys that a `static` rule and an entry's `match` have in common. */
-export const requestSetKeys = {
+const people = {
   users: exact('for everyone who is logged in, write groups: [system:authenticated]'),
   groups: exact('for everyone who is logged in, write system:authenticated'),
+};
+
+/** The keys that a `static` rule and an entry's `match` have in common. */
+export const requestSetKeys = {
+  ...people,
+  except: strictObject(people)
+    .refine(({ users, groups }) => users ?? groups, 'names nobody; add users or groups, or remove it')
+    .optional()
+    .describe('People whom this leaves out'),
+  actions: z
+    .array(z.enum(ACTIONS, `is no action; write ${ACTIONS.join(', ')}, or list RBAC's verbs under "verbs"`))
+    .min(1, 'must list at least one value')
+    .optional()
+    .describe('In place of verbs: every request that could do this'),
   verbs: list(word.min(1)).optional(),
   apiGroups: list(apiGroup).optional(),
   resources: list(word.min(1)).optional(),
@@ -33,3 +48,10 @@ export const requestSetKeys = {
 };
 
 export const resourceNames = exact('leave the key out to mean all');
+
+/** For `superRefine`. */
+export function checkActions({ actions, verbs, nonResourceURLs }: RequestSet, context: z.RefinementCtx): void {
+  if (actions && verbs) context.addIssue('has both actions and verbs; keep one, or write one entry for each');
+  if (actions && nonResourceURLs)
+    context.addIssue('has actions, which are about resources; for nonResourceURLs write verbs');
+}

@@ -63,7 +63,7 @@ const RULES = `# Rules of the static plugin. A deny beats every allow, RBAC's to
 # rules:
 #   - effect: deny
 #     groups: [contractors]
-#     verbs: ["*"]
+#     actions: [read, write]
 #     apiGroups: [""]
 #     resources: [secrets]
 #     reason: contractors may not touch secrets

@@ -8,6 +8,7 @@ import type { Simulation } from '../simulation.js';
 import { isExempt } from './rule-lint.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
+const AUTHENTICATION = 'authentication.k8s.io';
 const CERTIFICATES = 'certificates.k8s.io';
 /** Tried beside the names that a subject's own rules list. */
 const ANY_NAME = 'someone';
@@ -24,8 +25,25 @@ interface Route {
 }
 
 const ROUTES: Route[] = [
-  { name: 'impersonation', scope: 'cluster', rights: [['impersonate', '', 'users']], isWebhookOnly: true },
-  { name: 'impersonation', scope: 'any', rights: [['impersonate', '', 'serviceaccounts']], isWebhookOnly: true },
+  {
+    name: 'impersonation',
+    scope: 'cluster',
+    rights: [
+      ['impersonate', '', 'users'],
+      ['impersonate:user-info', AUTHENTICATION, 'users'],
+      ['impersonate:arbitrary-node', AUTHENTICATION, 'nodes'],
+    ],
+    isWebhookOnly: true,
+  },
+  {
+    name: 'impersonation',
+    scope: 'any',
+    rights: [
+      ['impersonate', '', 'serviceaccounts'],
+      ['impersonate:serviceaccount', AUTHENTICATION, 'serviceaccounts'],
+    ],
+    isWebhookOnly: true,
+  },
   {
     name: 'a token of an exempt identity',
     scope: 'unbound',

@@ -1,4 +1,5 @@
 /** Rules that load, and that cannot do what they say. */
+import { isAboutObjects, isReview } from '../../kubernetes/model/actions.js';
 import { findKnownResource } from '../../kubernetes/model/known-resources.js';
 import { describeSubject, subjectOfUsername, userOf, type Subject } from '../../kubernetes/model/rbac.js';
 import { covers, reaches } from '../../kubernetes/model/request-set.js';
@@ -32,10 +33,11 @@ export function isExempt(front: FrontModel, subject: Subject): boolean {
   return bypass === 'system:masters' || bypass === 'exempt';
 }
 
-function* misspellings({ apiGroups, resources = [], namespaces, verbs = [] }: RuleSummary): Generator<string> {
+function* misspellings({ apiGroups, resources = [], namespaces, verbs = [], actions }: RuleSummary): Generator<string> {
+  if (actions && !actions.some(isAboutObjects)) return;
   for (const verb of resources.length > 0 ? verbs : []) {
     if (FALSE_VERBS.includes(verb))
-      yield `no request for a resource has the verb "${verb}"; use get, list, watch, create, update, patch or delete`;
+      yield `no request for a resource has the verb "${verb}"; use get, list, watch, create, update, patch or delete, or in a static deny write actions`;
   }
   for (const [name = ''] of resources.map((written) => written.split('/'))) {
     const inGroups =
@@ -46,7 +48,11 @@ function* misspellings({ apiGroups, resources = [], namespaces, verbs = [] }: Ru
     if (known.resource !== name) yield `no resource is named "${name}"; write "${known.resource}"`;
     else if (inGroups && !inGroups.some(Boolean) && !apiGroups?.some((group) => group.includes('.'))) {
       yield `${name} is in the API group "${known.apiGroup}", which the rule does not name`;
-    } else if (namespaces && !known.namespaced && name !== 'namespaces' && resources.length === 1) {
+    } else if (resources.length > 1) {
+      continue;
+    } else if (actions && isReview(known)) {
+      yield `${name} are never read or written; deny the verb create`;
+    } else if (namespaces && !known.namespaced && (name !== 'namespaces' || actions?.includes('write') === false)) {
       yield `${name} have no namespace, so the rule's namespaces never apply`;
     }
   }

@@ -1,4 +1,5 @@
 /** kube-apiserver's rules for `kubectl --as`. */
+import type { ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import { isDnsSubdomain } from './selectors.js';
 import { resourceAttributes, type Attributes } from './target.js';
@@ -33,4 +34,26 @@ export function impersonationChecks({ username, uid, groups, extra }: UserInfo):
     ),
     ...(uid ? [{ ...authentication, resource: 'uids', name: uid }] : []),
   ].map((given) => ({ resource: resourceAttributes({ verb: 'impersonate', ...given }) }));
+}
+
+/** From Kubernetes 1.36 the apiserver tries these before the old verb, and a deny of one only moves it on to the next. */
+export const CONSTRAINED_VERBS = ['user-info', 'serviceaccount', 'arbitrary-node', 'associated-node'].map(
+  (mode) => `impersonate:${mode}`,
+);
+
+/** For a constrained check of an identity, the checks that the old verb would make of it. Otherwise none. */
+export function asOldImpersonation({ resource: asked }: Attributes): Attributes[] {
+  if (!asked?.verb.startsWith('impersonate:')) return [];
+  const old = (changes: Partial<ResourceAttributes>): Attributes => ({
+    resource: { ...asked, verb: 'impersonate', ...changes },
+  });
+  if (asked.resource === 'nodes') {
+    // A caller that acts as its own node does not say which that is.
+    const name = asked.name === '*' || asked.name === '' ? '*' : `system:node:${asked.name}`;
+    return [
+      old({ apiGroup: '', resource: 'users', name }),
+      old({ apiGroup: '', resource: 'groups', name: 'system:nodes' }),
+    ];
+  }
+  return [old(['users', 'groups', 'serviceaccounts'].includes(asked.resource) ? { apiGroup: '' } : {})];
 }

@@ -1,24 +1,32 @@
 /** What kubectl learns from discovery, for Kubernetes' own resources. "!" marks those without a namespace; short names follow ":". */
 const BY_GROUP: Record<string, string> = {
-  '': 'configmaps:cm endpoints:ep events:ev limitranges:limits !namespaces:ns !nodes:no persistentvolumeclaims:pvc !persistentvolumes:pv pods:po podtemplates replicationcontrollers:rc resourcequotas:quota secrets serviceaccounts:sa services:svc !users !groups',
+  '': 'bindings !componentstatuses:cs configmaps:cm endpoints:ep events:ev limitranges:limits !namespaces:ns !nodes:no persistentvolumeclaims:pvc !persistentvolumes:pv pods:po podtemplates replicationcontrollers:rc resourcequotas:quota secrets serviceaccounts:sa services:svc !users !groups',
   apps: 'controllerrevisions daemonsets:ds deployments:deploy replicasets:rs statefulsets:sts',
   autoscaling: 'horizontalpodautoscalers:hpa',
   batch: 'cronjobs:cj jobs',
   policy: 'poddisruptionbudgets:pdb',
   'admissionregistration.k8s.io':
-    '!mutatingwebhookconfigurations !validatingadmissionpolicies !validatingadmissionpolicybindings !validatingwebhookconfigurations',
+    '!mutatingadmissionpolicies !mutatingadmissionpolicybindings !mutatingwebhookconfigurations !validatingadmissionpolicies !validatingadmissionpolicybindings !validatingwebhookconfigurations',
   'apiextensions.k8s.io': '!customresourcedefinitions:crd:crds',
   'apiregistration.k8s.io': '!apiservices',
   'authentication.k8s.io': '!selfsubjectreviews !tokenreviews',
-  'authorization.k8s.io': '!selfsubjectaccessreviews !subjectaccessreviews',
-  'certificates.k8s.io': '!certificatesigningrequests:csr',
-  'coordination.k8s.io': 'leases',
+  'authorization.k8s.io':
+    'localsubjectaccessreviews !selfsubjectaccessreviews !selfsubjectrulesreviews !subjectaccessreviews',
+  'certificates.k8s.io': '!certificatesigningrequests:csr !clustertrustbundles podcertificaterequests',
+  'coordination.k8s.io': 'leasecandidates leases',
   'discovery.k8s.io': 'endpointslices',
-  'networking.k8s.io': '!ingressclasses ingresses:ing networkpolicies:netpol',
+  'events.k8s.io': 'events:ev',
+  'flowcontrol.apiserver.k8s.io': '!flowschemas !prioritylevelconfigurations',
+  'internal.apiserver.k8s.io': '!storageversions',
+  'metrics.k8s.io': '!nodes pods',
+  'networking.k8s.io': '!ingressclasses ingresses:ing !ipaddresses:ip networkpolicies:netpol !servicecidrs',
   'node.k8s.io': '!runtimeclasses',
   'rbac.authorization.k8s.io': '!clusterrolebindings !clusterroles rolebindings roles',
+  'resource.k8s.io': '!deviceclasses !devicetaintrules resourceclaims resourceclaimtemplates !resourceslices',
   'scheduling.k8s.io': '!priorityclasses:pc',
-  'storage.k8s.io': '!csidrivers !csinodes !storageclasses:sc !volumeattachments',
+  'storage.k8s.io':
+    '!csidrivers !csinodes csistoragecapacities !storageclasses:sc !volumeattachments !volumeattributesclasses:vac',
+  'storagemigration.k8s.io': '!storageversionmigrations',
 };
 
 export interface KnownResource {
@@ -30,7 +38,7 @@ export interface KnownResource {
 const KNOWN = Object.entries(BY_GROUP).flatMap(([apiGroup, list]) =>
   list.split(' ').map((item) => {
     const [resource = '', ...shortNames] = item.replace('!', '').split(':');
-    const singular = resource.replace(/ies$/, 'y').replace(/(?<=ss)es$|s$/, '');
+    const singular = resource.replace(/ies$/, 'y').replace(/(?<=ss|us)es$|s$/, '');
     return { apiGroup, resource, namespaced: !item.startsWith('!'), names: [resource, singular, ...shortNames] };
   }),
 );
@@ -38,4 +46,13 @@ const KNOWN = Object.entries(BY_GROUP).flatMap(([apiGroup, list]) =>
 /** Looks up a plural, singular or short name, in one group or in any. */
 export function findKnownResource(name: string, apiGroup: string | undefined): KnownResource | undefined {
   return KNOWN.find((known) => known.names.includes(name) && (apiGroup ?? known.apiGroup) === known.apiGroup);
+}
+
+const CLUSTER_SCOPED = new Set(
+  KNOWN.filter(({ namespaced }) => !namespaced).map(({ apiGroup, resource }) => `${apiGroup}/${resource}`),
+);
+
+/** Whether it is one of Kubernetes' own resources, and one whose objects are in no namespace. */
+export function lacksNamespace({ apiGroup, resource }: Pick<KnownResource, 'apiGroup' | 'resource'>): boolean {
+  return CLUSTER_SCOPED.has(`${apiGroup}/${resource}`);
 }

@@ -2,8 +2,11 @@
 import * as z from 'zod';
 import { UserError } from '../../support/errors.js';
 import { parseJson } from '../../support/json.js';
-import { COLLECTION_VERBS, reaches, type RequestSet } from './request-set.js';
+import { CONSTRAINED_VERBS } from './impersonation.js';
+import { partsOf, reaches, type RequestSet } from './request-set.js';
 import { containment } from './set-samples.js';
+import { COLLECTION_VERBS, reachesTarget } from './target-set.js';
+import { resourceAttributes } from './target.js';
 
 /** The apiserver's CEL parser refuses a longer expression, and the apiserver then keeps its old file or does not start. */
 export const MAX_CONDITION_CHARACTERS = 100_000;
@@ -21,20 +24,58 @@ const NAMES_RESOURCES = '(has(m.apiGroups) || has(m.resources) || has(m.namespac
 const admits = (key: string, value: string): string =>
   `(!has(m.${key}) || ${value} == "*" || m.${key}.exists(v, v == "*" || v == ${value}))`;
 
-/** `reaches` of request-set.ts, in CEL. The sets stand before it as JSON, so that they can be read back. */
-const TEST = `.exists(m, ${[
-  '(!has(m.users) && !has(m.groups) || has(m.users) && request.user in m.users || has(m.groups) && m.groups.exists(g, g in request.groups))',
-  `(has(${R}) ? ${[
-    `(${NAMES_RESOURCES} || !has(m.nonResourceURLs))`,
-    admits('verbs', `${R}.verb`),
-    admits('apiGroups', `${R}.group`),
-    `(!has(m.resources) || ${R}.resource == "*" || m.resources.exists(v, v == "*" || (${R}.subresource == "" ? v == ${R}.resource : v in [${R}.resource + "/" + ${R}.subresource, "*/" + ${R}.subresource])))`,
-    `(!has(m.namespaces) || ${R}.namespace == "*" || ${R}.namespace in m.namespaces || ${R}.namespace == "" && ${R}.verb in ${JSON.stringify(COLLECTION_VERBS)})`,
-  ].join(' && ')} : ${[
-    admits('verbs', `${N}.verb`),
-    `(has(m.nonResourceURLs) ? ${N}.path.endsWith("*") || m.nonResourceURLs.exists(u, u.endsWith("*") ? ${N}.path.startsWith(u.substring(0, size(u) - 1)) : ${N}.path == u) : !${NAMES_RESOURCES})`,
-  ].join(' && ')})`,
-].join(' && ')})`;
+const SUBRESOURCES_OF = ` || has(m.subresourcesOf) && ${R}.resource in m.subresourcesOf`;
+
+/** `reachesTarget` in CEL. The sets stand before it as JSON, so that they can be read back. */
+const renderTest = (furtherResources: string): string =>
+  `.exists(m, ${[
+    '(!has(m.users) && !has(m.groups) || has(m.users) && request.user in m.users || has(m.groups) && m.groups.exists(g, g in request.groups))',
+    `(has(${R}) ? ${[
+      `(${NAMES_RESOURCES} || !has(m.nonResourceURLs))`,
+      admits('verbs', `${R}.verb`),
+      admits('apiGroups', `${R}.group`),
+      `(!has(m.resources) || ${R}.resource == "*"${furtherResources} || m.resources.exists(v, v == "*" || (${R}.subresource == "" ? v == ${R}.resource : v in [${R}.resource + "/" + ${R}.subresource, "*/" + ${R}.subresource])))`,
+      `(!has(m.namespaces) || ${R}.namespace == "*" || ${R}.namespace in m.namespaces || ${R}.namespace == "" && ${R}.verb in ${JSON.stringify(COLLECTION_VERBS)})`,
+    ].join(' && ')} : ${[
+      admits('verbs', `${N}.verb`),
+      `(has(m.nonResourceURLs) ? ${N}.path.endsWith("*") || m.nonResourceURLs.exists(u, u.endsWith("*") ? ${N}.path.startsWith(u.substring(0, size(u) - 1)) : ${N}.path == u) : !${NAMES_RESOURCES})`,
+    ].join(' && ')})`,
+  ].join(' && ')})`;
+
+/** The clause for `subresourcesOf` is written only where a set needs it. */
+const PLAIN_TEST = renderTest('');
+const FULL_TEST = renderTest(SUBRESOURCES_OF);
+
+const OLD_IDENTITY_CHECKS = [
+  ...['users', 'groups', 'serviceaccounts'].map((resource) => ({ apiGroup: '', resource })),
+  ...['users', 'groups', 'serviceaccounts', 'nodes', 'uids'].map((resource) => ({
+    apiGroup: 'authentication.k8s.io',
+    resource,
+  })),
+  { apiGroup: 'authentication.k8s.io', resource: 'userextras', subresource: '*' },
+].map((what) => ({ resource: resourceAttributes({ verb: 'impersonate', namespace: '*', name: '*', ...what }) }));
+
+/** Sets that the condition can state, and that hold what the match's sets reach. They have no actions or exceptions. */
+function widen(match: readonly RequestSet[]): RequestSet[] {
+  return match.flatMap((set) => {
+    const { users, groups } = set;
+    const sets: RequestSet[] = partsOf(set).map(
+      ({ verbs, apiGroups, resources, nonResourceURLs, namespaces, subresourcesOf }) => ({
+        users,
+        groups,
+        verbs,
+        apiGroups,
+        resources,
+        nonResourceURLs,
+        namespaces,
+        subresourcesOf,
+      }),
+    );
+    // Every constrained impersonation checks an identity, so its impersonate-on checks need not reach the bridge.
+    const constrained = { users, groups, verbs: CONSTRAINED_VERBS, apiGroups: ['authentication.k8s.io'] };
+    return OLD_IDENTITY_CHECKS.some((check) => reaches(set, check)) ? [...sets, constrained] : sets;
+  });
+}
 
 const setsSchema = z.array(z.record(z.string(), z.array(z.string())));
 
@@ -47,8 +88,10 @@ export function narrowCondition(entries: readonly MatchingEntry[]): string {
       : 'there is no entry';
     throw new UserError(`cannot narrow to the authorization section: ${why}; add a match, or pass --no-narrow`);
   }
-  const sets = new Set(entries.flatMap(({ match = [] }) => match.map((set) => JSON.stringify(set))));
-  const condition = `[${[...sets].join(',')}]${TEST}`;
+  const widened = entries.flatMap(({ match = [] }) => widen(match));
+  const sets = new Set(widened.map((set) => JSON.stringify(set)));
+  const test = widened.some(({ subresourcesOf }) => subresourcesOf) ? FULL_TEST : PLAIN_TEST;
+  const condition = `[${[...sets].join(',')}]${test}`;
   const { length } = [...condition];
   if (length <= MAX_CONDITION_CHARACTERS) return condition;
   throw new UserError(
@@ -58,9 +101,8 @@ export function narrowCondition(entries: readonly MatchingEntry[]): string {
 
 /** The sets that a condition of `narrowCondition` lets through. Undefined for any other expression. */
 export function readNarrowCondition(expression: string): RequestSet[] | undefined {
-  return expression.endsWith(TEST)
-    ? setsSchema.safeParse(parseJson(expression.slice(0, -TEST.length))).data
-    : undefined;
+  const test = [PLAIN_TEST, FULL_TEST].find((known) => expression.endsWith(known));
+  return test ? setsSchema.safeParse(parseJson(expression.slice(0, -test.length))).data : undefined;
 }
 
 /** A problem for each enforcing entry that matches requests which the apiserver would keep from it. */
@@ -72,7 +114,7 @@ export function findNarrowedOut(
   return entries
     .filter(
       ({ mode, match = [{}] }) =>
-        mode === 'enforce' && match.some((set) => containment(set, narrowedTo, reaches) !== 'all'),
+        mode === 'enforce' && widen(match).some((set) => containment(set, narrowedTo, reachesTarget) !== 'all'),
     )
     .map(
       ({ plugin }) =>

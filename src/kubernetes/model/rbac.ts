@@ -2,8 +2,8 @@ import type { AuthorizeRequest } from '../../../gen/kubeauth/plugin/v1/authorize
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import { parseServiceAccount, withImplicitGroups } from './impersonation.js';
 import type { Binding, LabelSelector, PolicyRule, RbacRole } from './rbac-objects.js';
-import { covers } from './request-set.js';
 import { OTHER } from './set-samples.js';
+import { coversTarget } from './target-set.js';
 import type { Attributes } from './target.js';
 
 export interface Subject {
@@ -67,8 +67,8 @@ function allows(rule: PolicyRule, attributes: Attributes): boolean {
   const { verbs, apiGroups, resources, resourceNames, nonResourceURLs } = rule;
   // RBAC takes any number of stars at the end of a URL as one.
   if (!attributes.resource)
-    return covers({ verbs, nonResourceURLs: nonResourceURLs.map((url) => url.replace(/\*+$/, '*')) }, attributes);
-  return covers(
+    return coversTarget({ verbs, nonResourceURLs: nonResourceURLs.map((url) => url.replace(/\*+$/, '*')) }, attributes);
+  return coversTarget(
     { verbs, apiGroups, resources, resourceNames: resourceNames.length > 0 ? resourceNames : undefined },
     attributes,
   );

@@ -1,114 +1,87 @@
-/** A set of requests in RBAC's words, as a `static` rule or an entry's `match` writes one. */
-import type {
-  AuthorizeRequest,
-  NonResourceAttributes,
-  ResourceAttributes,
-} from '../../../gen/kubeauth/plugin/v1/authorizer.js';
+/** A set of requests, as a `static` rule or an entry's `match` writes one: who asks, and for what. */
+import type { AuthorizeRequest, ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
-import { matchesPattern } from '../../support/text.js';
+import { partsOfAction, type Action, type ActionPart } from './actions.js';
+import { asOldImpersonation } from './impersonation.js';
+import { coversTarget, reachesTarget, type List, type TargetSet } from './target-set.js';
 import type { Attributes } from './target.js';
 
-type List = readonly string[] | undefined;
-
-/** A key that is absent does not restrict. Either `users` or `groups` may fit. */
-export interface RequestSet {
+/** Either list may fit. */
+export interface People {
   users?: List;
   groups?: List;
-  verbs?: List;
-  apiGroups?: List;
-  resources?: List;
-  namespaces?: List;
-  resourceNames?: List;
-  nonResourceURLs?: List;
 }
 
-export const COLLECTION_VERBS = ['list', 'watch', 'deletecollection', '*'];
+/** With neither `users` nor `groups`, it is for everyone. */
+export interface RequestSet extends People, TargetSet {
+  except?: People | undefined;
+  /** In place of `verbs`. */
+  actions?: readonly Action[] | undefined;
+}
 
+type Person = Pick<UserInfo, 'username' | 'groups'>;
+
+const partsBySet = new WeakMap<RequestSet, readonly ActionPart[]>();
 const groupSets = new WeakMap<readonly string[], Set<string>>();
 
-function admits(values: List, value: string): boolean {
-  return values === undefined || values.includes(value) || values.includes('*');
+/** The set's targets, with its actions looked up in their table. */
+export function partsOf(set: RequestSet): readonly ActionPart[] {
+  if (!set.actions) return [set];
+  const parts = partsBySet.get(set) ?? set.actions.flatMap((action) => partsOfAction(action, set));
+  partsBySet.set(set, parts);
+  return parts;
 }
 
-/** It joins no strings, which would copy a long name for every rule. */
-function admitsResource({ resources }: RequestSet, { resource, subresource }: ResourceAttributes): boolean {
-  if (subresource === '' || !resources) return admits(resources, resource);
-  return resources.some((listed) => {
-    const slash = listed.length - subresource.length - 1;
-    if (listed[slash] !== '/' || !listed.endsWith(subresource)) return listed === '*';
-    const parent = listed.slice(0, slash);
-    return parent === '*' || parent === resource;
-  });
-}
-
-function namesResources(set: RequestSet): boolean {
-  return (set.apiGroups ?? set.resources ?? set.namespaces ?? set.resourceNames) !== undefined;
-}
-
-/** A set that names neither resources nor URLs has both. */
-export function hasResources(set: RequestSet): boolean {
-  return namesResources(set) || !set.nonResourceURLs;
-}
-
-export function hasUrls(set: RequestSet): boolean {
-  return set.nonResourceURLs !== undefined || !namesResources(set);
-}
-
-function coversResource(set: RequestSet, request: ResourceAttributes): boolean {
-  return (
-    admits(set.verbs, request.verb) &&
-    admits(set.apiGroups, request.apiGroup) &&
-    admitsResource(set, request) &&
-    (!set.namespaces || set.namespaces.includes(request.namespace)) &&
-    (!set.resourceNames || set.resourceNames.includes(request.name))
-  );
-}
-
-function reachesResource(set: RequestSet, request: ResourceAttributes): boolean {
-  const { verb, apiGroup, resource, namespace, name } = request;
-  const spansObjects = COLLECTION_VERBS.includes(verb);
-  const spansNamespaces = namespace === '*' || (namespace === '' && spansObjects);
-  const spansNames = name === '*' || (name === '' && (spansObjects || verb === 'create'));
-  return (
-    (verb === '*' || admits(set.verbs, verb)) &&
-    (apiGroup === '*' || admits(set.apiGroups, apiGroup)) &&
-    (resource === '*' || admitsResource(set, request)) &&
-    (!set.namespaces || spansNamespaces || set.namespaces.includes(namespace)) &&
-    (!set.resourceNames || spansNames || set.resourceNames.includes(name))
-  );
-}
-
-function coversUrl(set: RequestSet, { verb, path }: NonResourceAttributes): boolean {
-  return admits(set.verbs, verb) && (set.nonResourceURLs?.some((url) => matchesPattern(url, path)) ?? true);
-}
-
-function reachesUrl(set: RequestSet, { verb, path }: NonResourceAttributes): boolean {
-  const overlaps = (url: string): boolean => matchesPattern(url, path) || matchesPattern(path, url);
-  return (verb === '*' || admits(set.verbs, verb)) && (set.nonResourceURLs?.some(overlaps) ?? true);
+function isLeftOut({ leavesOut }: ActionPart, { resource }: Attributes): boolean {
+  return resource !== undefined && leavesOut?.(resource) === true;
 }
 
 /** Whether all that the request could touch is within the set, whoever asks. An allow needs this. */
-export function covers(set: RequestSet, { resource, nonResource }: Attributes): boolean {
-  if (resource) return hasResources(set) && coversResource(set, resource);
-  return nonResource !== undefined && hasUrls(set) && coversUrl(set, nonResource);
+export function covers(set: RequestSet, request: Attributes): boolean {
+  if (!set.actions) return coversTarget(set, request);
+  return partsOf(set).some((part) => !part.isWider && coversTarget(part, request) && !isLeftOut(part, request));
+}
+
+function reachesAsAsked(set: RequestSet, request: Attributes): boolean {
+  if (!set.actions) return reachesTarget(set, request);
+  return partsOf(set).some((part) => reachesTarget(part, request) && !isLeftOut(part, request));
 }
 
 /** Whether any of what the request could touch is within the set, whoever asks. That is enough for a deny. */
-export function reaches(set: RequestSet, { resource, nonResource }: Attributes): boolean {
-  if (resource) return hasResources(set) && reachesResource(set, resource);
-  return nonResource !== undefined && hasUrls(set) && reachesUrl(set, nonResource);
+export function reaches(set: RequestSet, request: Attributes): boolean {
+  if (reachesAsAsked(set, request)) return true;
+  const { resource, nonResource } = request;
+  if (!/^impersonate(-on)?:/.test((resource ?? nonResource)?.verb ?? '')) return false;
+  // A set that stops the old verb stops the constrained ones too.
+  const withOldVerb = {
+    resource: resource && { ...resource, verb: 'impersonate' },
+    nonResource: nonResource && { ...nonResource, verb: 'impersonate' },
+  };
+  return [withOldVerb, ...asOldImpersonation(request)].some((form) => reachesAsAsked(set, form));
 }
 
-export function namesUser(
-  { users, groups }: RequestSet,
-  user: Pick<UserInfo, 'username' | 'groups'> | undefined,
-): boolean {
-  if (!users && !groups) return true;
-  if (!user) return false;
+/** Whether a set can reach this request though it lists other namespaces or names. An index must then try every deny. */
+export function isReachedFromElsewhere({ verb, resource, subresource }: ResourceAttributes): boolean {
+  if (resource === 'namespaces') return !['get', 'list', 'watch'].includes(verb);
+  return subresource === 'proxy' || resource === '*' || verb === '*' || verb.startsWith('impersonate');
+}
+
+function isAmong({ users, groups }: People, user: Person): boolean {
   if (users?.includes(user.username)) return true;
+  if (!groups) return false;
   // A user can have thousands of groups, and so can a set.
-  const named = groups && (groupSets.get(groups) ?? groupSets.set(groups, new Set(groups)).get(groups));
-  return named !== undefined && user.groups.some((group) => named.has(group));
+  const named = groupSets.get(groups) ?? new Set(groups);
+  groupSets.set(groups, named);
+  return user.groups.some((group) => named.has(group));
+}
+
+export function exceptsUser({ except }: RequestSet, user: Person): boolean {
+  return except !== undefined && isAmong(except, user);
+}
+
+export function namesUser(set: RequestSet, user: Person | undefined): boolean {
+  const isForEveryone = !set.users && !set.groups;
+  return user ? (isForEveryone || isAmong(set, user)) && !exceptsUser(set, user) : isForEveryone;
 }
 
 /** Whether the request fits any of the sets, by `covers` or by `reaches`. */

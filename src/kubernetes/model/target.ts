@@ -17,6 +17,8 @@ const VERBS = new Map([
   ['PATCH', 'patch'],
   ['DELETE', 'delete'],
 ]);
+/** Past this, empty parameters included, Go discards the whole query, and the apiserver would list without its selectors. */
+const MAX_QUERY_PARAMETERS = 10_000;
 const NAMESPACE_SUBRESOURCES = ['status', 'finalize'];
 const STREAMING_SUBRESOURCES = ['exec', 'attach', 'portforward'];
 
@@ -34,6 +36,13 @@ export function resourceAttributes(given: Partial<ResourceAttributes>): Resource
   };
 }
 
+/** The `proxy` subresource of a pod, service or node takes NAME, NAME:PORT or SCHEME:NAME:PORT. A named port gives none. */
+export function parseProxyName(text: string): { name: string; port: number | undefined } {
+  const parts = text.split(':');
+  const [name = '', port = ''] = parts.slice(-2);
+  return { name, port: /^\+?\d+$/.test(port) ? Number(port) : undefined };
+}
+
 function decode(text: string): string {
   try {
     return text.includes('%') ? decodeURIComponent(text) : text;
@@ -45,8 +54,11 @@ function decode(text: string): string {
 /** The first value of each key. */
 function parseQuery(query: string): Map<string, string> {
   if (query.includes(';')) throw new UserError('the query has a ";"; write it as %3B');
+  const pairs = query.replaceAll('+', ' ').split('&', MAX_QUERY_PARAMETERS + 1);
+  if (pairs.length > MAX_QUERY_PARAMETERS)
+    throw new UserError(`the query has over ${MAX_QUERY_PARAMETERS} parameters; send fewer`);
   const values = new Map<string, string>();
-  for (const pair of query.replaceAll('+', ' ').split('&')) {
+  for (const pair of pairs) {
     const mark = pair.indexOf('=');
     const [key, value] = mark < 0 ? [decode(pair), ''] : [decode(pair.slice(0, mark)), decode(pair.slice(mark + 1))];
     if (!values.has(key)) values.set(key, value);

@@ -1,3 +1,5 @@
+import { asOldImpersonation } from '../../kubernetes/model/impersonation.js';
+import { parseProxyName, type Attributes } from '../../kubernetes/model/target.js';
 import { allow, deny, noOpinion } from '../../sdk/answers.js';
 import type { AuthorizeAnswer, AuthorizeRequest, CallContext } from '../../sdk/plugin.js';
 import type { Policy } from './compile.js';
@@ -12,6 +14,31 @@ function reasonOf({ effect, name, reason }: Policy): string {
   return reason ? `${reason} (policy ${name})` : `${effect === 'forbid' ? 'forbidden' : 'permitted'} by policy ${name}`;
 }
 
+/** Another spelling of a request. A forbid that stops it stops the request, or the forbid could be got round. */
+interface Spelling {
+  attributes: Attributes;
+  counts?: (forbid: Policy) => boolean;
+}
+
+function otherSpellingsOf(request: AuthorizeRequest): Spelling[] {
+  const { resource } = request;
+  if (resource?.subresource === 'proxy' && resource.name.includes(':')) {
+    const attributes = { resource: { ...resource, name: parseProxyName(resource.name).name } };
+    // A policy that quotes the name with its port, as in an `unless`, has judged that very name already.
+    return [{ attributes, counts: ({ text }) => !text.includes(JSON.stringify(resource.name)) }];
+  }
+  return asOldImpersonation(request).map((attributes) => ({ attributes }));
+}
+
+/** An allow of this check skips those by name. After a deny the apiserver makes them, so nobody is refused for it. */
+function asksForEveryValue({ resource }: Attributes): boolean {
+  return (
+    resource?.verb === 'impersonate:user-info' &&
+    resource.name === '*' &&
+    ['groups', 'userextras'].includes(resource.resource)
+  );
+}
+
 /** The first tier with a matching policy decides. */
 export async function decide(
   tiers: readonly Tier[],
@@ -21,16 +48,28 @@ export async function decide(
 ): Promise<AuthorizeAnswer> {
   const access = toCedarRequest(request);
   if (!access) return noOpinion('', CACHED);
-  if (isAmbiguous(access)) {
+  const now = clock();
+  const spellings = otherSpellingsOf(request).flatMap(({ attributes, counts }) => {
+    const other = toCedarRequest({ ...request, ...attributes });
+    return other ? [{ evaluation: new Evaluation(other, queues, call, now), counts }] : [];
+  });
+  const evaluation = new Evaluation(access, queues, call, now);
+  const all = [{ evaluation, counts: undefined }, ...spellings];
+  if (all.some((each) => isAmbiguous(each.evaluation.access))) {
     return deny('policies cannot tell you from the user to impersonate, whose name is your UID', CACHED);
   }
   // So that an open permit never admits system:anonymous.
   const takesPermits = access.principal.uid.type !== USER || !request.user.username.startsWith('system:');
-  const evaluation = new Evaluation(access, queues, call, clock());
-  const caching = (): typeof CACHED | undefined => (evaluation.dependsOnTime ? undefined : CACHED);
+  const caching = (): typeof CACHED | undefined =>
+    all.some((each) => each.evaluation.dependsOnTime) ? undefined : CACHED;
   for (const policies of tiers.map(({ current }) => current)) {
-    const forbid = await policies.findForbid(evaluation);
-    if (forbid) return deny(reasonOf(forbid), caching());
+    for (const each of all) {
+      const forbid = await policies.findForbid(each.evaluation, each.counts);
+      if (forbid) return deny(reasonOf(forbid), caching());
+    }
+    if (policies.mayForbidImpersonation && asksForEveryValue(request)) {
+      return deny('a forbid may name one of them, so each has to be checked', caching());
+    }
     const permit = takesPermits && (await policies.findPermit(evaluation, onPermitError));
     if (permit) return allow(reasonOf(permit), caching());
   }

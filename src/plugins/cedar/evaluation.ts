@@ -22,8 +22,8 @@ export interface Bundle {
 }
 
 export interface Outcome {
-  /** The first policy that matched. */
-  match: Policy | undefined;
+  /** The policies that matched, in the order of their files. */
+  matches: Policy[];
   errors: { name: string | undefined; message: string }[];
 }
 
@@ -35,7 +35,10 @@ export class Queues {
 
 function outcomeOf(policies: readonly Policy[], { reason, errors }: Diagnostics): Outcome {
   return {
-    match: policies[reason.reduce((first, id) => Math.min(first, Number(id)), Infinity)],
+    matches: reason
+      .map(Number)
+      .sort((a, b) => a - b)
+      .flatMap((id) => policies[id] ?? []),
     errors: errors.map(({ policyId, error }) => ({ name: policies[Number(policyId)]?.name, message: error.message })),
   };
 }

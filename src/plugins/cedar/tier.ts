@@ -1,4 +1,5 @@
 import { revisionOf } from '../../files/revision.js';
+import { admits } from '../../kubernetes/model/target-set.js';
 import { createPacer, type Pace } from '../../support/pacer.js';
 import { PluginError } from '../../wire/status.js';
 import { createLoadPacer } from '../../workers/parse.js';
@@ -17,13 +18,18 @@ export class PolicyVersion {
   readonly indexes = { forbid: new PolicyIndex<Bundle>(), permit: new PolicyIndex<Bundle>() };
   /** By their keys. */
   readonly sets = new Map<string, ParsedSet>();
+  /** Whether some forbid could stop impersonation. */
+  mayForbidImpersonation = false;
 
   /** A forbid that matches. It throws a PluginError if any forbid cannot be evaluated. */
-  async findForbid(evaluation: Evaluation): Promise<Policy | undefined> {
+  async findForbid(
+    evaluation: Evaluation,
+    counts: (policy: Policy) => boolean = () => true,
+  ): Promise<Policy | undefined> {
     let found: Policy | undefined;
-    await evaluation.evaluate(this.indexes.forbid.find(evaluation.access), ({ match, errors: [error] }) => {
+    await evaluation.evaluate(this.indexes.forbid.find(evaluation.access), ({ matches, errors: [error] }) => {
       if (error) throw new PluginError('INTERNAL', `the forbid ${error.name} could not be evaluated: ${error.message}`);
-      found ??= match;
+      found ??= matches.find(counts);
       return false;
     });
     return found;
@@ -32,7 +38,7 @@ export class PolicyVersion {
   /** A permit that matches. As in Cedar, one that errors does not. */
   async findPermit(evaluation: Evaluation, onError: (message: string) => void): Promise<Policy | undefined> {
     let found: Policy | undefined;
-    await evaluation.evaluate(this.indexes.permit.find(evaluation.access), ({ match, errors }) => {
+    await evaluation.evaluate(this.indexes.permit.find(evaluation.access), ({ matches: [match], errors }) => {
       for (const { name, message } of errors) onError(`the permit ${name} could not be evaluated: ${message}`);
       found = match;
       return match !== undefined;
@@ -69,6 +75,7 @@ export class Tier {
         // The first also starts the library. A request can afford to parse one short policy itself.
         if (next.sets.size === 1 || set.size > SHORT_SET_CHARACTERS) set.prepare();
         const [{ effect, constraints }] = policies;
+        next.mayForbidImpersonation ||= effect === 'forbid' && admits(constraints.get('action'), 'impersonate');
         next.indexes[effect].add(constraints, { policies, mentions: mentionsOf(policies), set });
       }
       this.signal.throwIfAborted();

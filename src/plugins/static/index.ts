@@ -17,7 +17,7 @@ import { parseText } from '../../workers/parse.js';
 import type { Builtin, BuiltinHost, Handlers, RuleSummary } from '../builtin.js';
 import { serveIssuedTokens } from './issued-tokens.js';
 import { rulesJob } from './rule-file.js';
-import { Moment, RuleSet } from './rule-set.js';
+import { Moment, reasonOf, RuleSet } from './rule-set.js';
 import { findIdentity, tokensJob, type TokenTable } from './tokens.js';
 
 /** A verdict holds until the next revision. In process, finding it in the cache would cost more than deciding again. */
@@ -82,7 +82,7 @@ async function serveRules(file: string, host: BuiltinHost, announce: Announce): 
     const rule = current.decide(request, moment);
     const cached = { cacheForMs: Math.min(cacheForMs, moment.stableForMs) };
     if (!rule) return noOpinion('', cached);
-    return rule.effect === 'deny' ? deny(rule.reason, cached) : allow(rule.reason, cached);
+    return rule.effect === 'deny' ? deny(reasonOf(rule, request), cached) : allow(rule.reason, cached);
   };
 }
 

@@ -3,24 +3,33 @@ import * as z from 'zod';
 import { strictObject, timeMs } from '../../files/schema.js';
 import { mayHaveAliases } from '../../files/yaml-document.js';
 import { YamlFile } from '../../files/yaml-file.js';
+import { isAboutObjects } from '../../kubernetes/model/actions.js';
 import { UserError } from '../../support/errors.js';
 import type { NamedText, ParseJob } from '../../workers/parse.js';
-import { requestSetKeys, resourceNames } from '../request-set-schema.js';
+import { checkActions, requestSetKeys, resourceNames } from '../request-set-schema.js';
 
 const ruleSchema = strictObject({
   effect: z.enum(['allow', 'deny']),
   ...requestSetKeys,
-  verbs: requestSetKeys.verbs.unwrap(),
   resourceNames,
   notBefore: timeMs.optional(),
   expires: timeMs.optional(),
   reason: z.string().optional(),
 }).superRefine((rule, context) => {
+  checkActions(rule, context);
+  if (rule.actions && rule.effect === 'allow') {
+    context.addIssue(
+      'has actions, which are for denies; an allow must list its verbs, so that it grants no more than you mean',
+    );
+  }
+  if (!rule.actions && !rule.verbs)
+    context.addIssue(`needs verbs${rule.effect === 'deny' ? ' or actions' : ''}; add them`);
   if (!rule.users && !rule.groups) context.addIssue('names nobody; add users or groups');
   if ((rule.notBefore ?? -Infinity) >= (rule.expires ?? Infinity))
     context.addIssue('expires before it starts; swap notBefore and expires');
   if (!rule.nonResourceURLs) {
-    if (!rule.apiGroups || !rule.resources)
+    const needsResources = !rule.actions || rule.actions.some(isAboutObjects);
+    if (needsResources && (!rule.apiGroups || !rule.resources))
       context.addIssue('needs apiGroups ("" is the core group) with resources, or nonResourceURLs');
   } else if (rule.apiGroups ?? rule.resources ?? rule.namespaces ?? rule.resourceNames) {
     context.addIssue('mixes nonResourceURLs with keys for resources; write two rules');

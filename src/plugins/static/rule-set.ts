@@ -1,9 +1,11 @@
-import { covers, reaches } from '../../kubernetes/model/request-set.js';
+import { covers, exceptsUser, reaches } from '../../kubernetes/model/request-set.js';
+import type { Attributes } from '../../kubernetes/model/target.js';
 import type { AuthorizeRequest } from '../../sdk/plugin.js';
 import type { Rule } from './rule-file.js';
 import { SubjectIndex, type RuleList } from './subject-index.js';
 
 const FEW_GROUPS = 8;
+const CHANGING_VERBS = ['update', 'patch', 'delete', 'deletecollection'];
 
 /** The moment of one decision. The clock is read only if a rule with a time limit applies. */
 export class Moment {
@@ -21,6 +23,14 @@ export class Moment {
   }
 }
 
+/** Nobody expects a rule about reading to stop an edit, so that refusal says why it does. */
+export function reasonOf(rule: Rule, request: Attributes): string {
+  const verb = request.resource?.verb ?? '';
+  if (!rule.actions?.includes('read') || !CHANGING_VERBS.includes(verb)) return rule.reason;
+  if (reaches({ ...rule, actions: rule.actions.filter((action) => action !== 'read') }, request)) return rule.reason;
+  return `${rule.reason} (a deny of read also stops ${verb}, since its reply can hold the object)`;
+}
+
 export class RuleSet {
   private readonly byUser = new SubjectIndex('users');
   private readonly byGroup = new SubjectIndex('groups');
@@ -33,7 +43,9 @@ export class RuleSet {
       effect: parsed.effect === 'deny' ? 'deny' : 'allow',
       users: parsed.users,
       groups: parsed.groups,
-      verbs: this.shared(parsed.verbs),
+      except: parsed.except,
+      actions: parsed.actions,
+      verbs: parsed.verbs && this.shared(parsed.verbs),
       apiGroups: parsed.apiGroups && this.shared(parsed.apiGroups),
       resources: parsed.resources && this.shared(parsed.resources),
       nonResourceURLs: parsed.nonResourceURLs,
@@ -61,7 +73,8 @@ export class RuleSet {
       for (const rule of rules) {
         if ((allow && rule.effect === 'allow') || tried?.has(rule)) continue;
         if (rule.groups && rule.groups.length > 1) tried?.add(rule);
-        if (!(rule.effect === 'deny' ? reaches : covers)(rule, request) || !moment.isInForce(rule)) continue;
+        if (!(rule.effect === 'deny' ? reaches : covers)(rule, request)) continue;
+        if (exceptsUser(rule, user) || !moment.isInForce(rule)) continue;
         if (rule.effect === 'deny') return rule;
         allow = rule;
       }
@@ -70,7 +83,7 @@ export class RuleSet {
   }
 
   private shared(list: string[]): string[] {
-    const key = list.join();
+    const key = JSON.stringify(list);
     if (!this.lists.has(key)) this.lists.set(key, list);
     return this.lists.get(key) ?? list;
   }

@@ -1,4 +1,5 @@
 import type { ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
+import { isReachedFromElsewhere } from '../../kubernetes/model/request-set.js';
 import type { Rule } from './rule-file.js';
 
 const MANY_RULES = 8;
@@ -73,6 +74,8 @@ export class SubjectIndex {
     if (!rules) return;
     const index = rules.length < MANY_RULES ? undefined : this.within.get(subject);
     if (!index || !resource) return void found.push(rules);
+    // Each deny is in one of these two lists.
+    if (isReachedFromElsewhere(resource)) found.push(...index.byNamespace.narrow('*'));
     const [inNamespace, anyNamespace] = index.byNamespace.narrow(resource.namespace);
     const [named, anyName] = index.byName.narrow(resource.name);
     if (named.length + anyName.length < inNamespace.length + anyNamespace.length) found.push(named, anyName);
