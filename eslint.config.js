@@ -32,11 +32,34 @@ const DIRECTIONS = {
   // Only these files know both fronts. Everything else reaches a front through them.
   fronts: [...FRONT, 'fronts/webhook', 'fronts/proxy'],
   signing: [...CORE, 'engine', 'kubernetes/client', 'type client', 'type config'],
-  runtime: [...CORE, 'client', 'config', 'engine', 'fronts', 'fronts/admin', 'fronts/http', 'plugins', 'signing', 'telemetry'],
+  runtime: [
+    ...CORE,
+    'client',
+    'config',
+    'engine',
+    'fronts',
+    'fronts/admin',
+    'fronts/http',
+    'plugins',
+    'signing',
+    'telemetry',
+  ],
   setup: [...CORE, 'config', 'engine', 'plugins'],
-  analysis: [...CORE, 'client', 'config', 'engine', 'fronts', 'plugins', 'runtime'],
+  analysis: [...CORE, 'client', 'config', 'engine', 'fronts', 'plugins', 'runtime', 'setup'],
   dev: [...CORE, 'runtime', 'setup'],
-  cli: [...CORE, 'analysis', 'config', 'conformance', 'dev', 'fronts/admin', 'plugins', 'runtime', 'sdk', 'setup'],
+  cli: [
+    ...CORE,
+    'analysis',
+    'config',
+    'conformance',
+    'dev',
+    'fronts',
+    'fronts/admin',
+    'plugins',
+    'runtime',
+    'sdk',
+    'setup',
+  ],
 };
 
 const USE_NET =

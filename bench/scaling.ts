@@ -2,8 +2,7 @@
 import { join } from 'node:path';
 import { loadConfig } from '../src/config/load.js';
 import type { Engine } from '../src/engine/engine.js';
-import { accessReview } from '../src/fronts/webhook/access-review.js';
-import { tokenReview } from '../src/fronts/webhook/token-review.js';
+import { accessReview, tokenReview } from '../src/fronts/webhook/reviews.js';
 import { createContext } from '../src/review/context.js';
 import { buildEngine } from '../src/runtime/build-engine.js';
 import { PluginPool } from '../src/runtime/plugin-pool.js';

@@ -1,28 +1,19 @@
-import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
-import { loadConfig, type Config } from '../config/load.js';
+import { type Config, loadConfig } from '../config/load.js';
 import type { Decision } from '../engine/decision.js';
 import type { Engine } from '../engine/engine.js';
+import { loadFronts } from '../fronts/catalog.js';
+import type { FrontModel, FrontName, FrontOptions } from '../fronts/front.js';
+import type { Answer, ClusterRequest, Question } from '../kubernetes/model/cluster-request.js';
 import type { Rbac } from '../kubernetes/model/rbac.js';
-import { withImpliedChecks } from '../kubernetes/model/target.js';
 import { createContext } from '../review/context.js';
-import type { Result } from '../review/results.js';
+import type { AccessResult } from '../review/results.js';
 import { buildEngine } from '../runtime/build-engine.js';
 import { PluginPool } from '../runtime/plugin-pool.js';
 import { UserError } from '../support/errors.js';
 import { createLog } from '../support/log.js';
 import { waitUntil } from '../support/retry.js';
-import { FrontModel, MASTERS, type FrontOptions } from './front-model.js';
 
 const READY_WAIT_MS = 10_000;
-
-/** What becomes of a request in the end. */
-export interface Outcome {
-  /** With RBAC's objects, a "no opinion" that they allow is "allow", so one that remains is a refusal. */
-  result: Result;
-  /** A plugin's name, "RBAC", "system:masters", or empty if nobody decided. */
-  by: string;
-  reason: string;
-}
 
 /** The time that built-ins see. It notes being read, since a verdict that depends on it holds for that moment alone. */
 export class Clock {
@@ -50,80 +41,85 @@ function authorizationOf(config: Config): Config {
   return { ...config, plugins, authentication: undefined, authorization, signing: [] };
 }
 
-/** Goes on from the chain's result as the cluster would. */
-export function afterChain(
-  front: FrontModel,
-  rbac: Rbac | undefined,
-  request: AuthorizeRequest,
-  said: Outcome,
-): Outcome {
-  if (said.result !== 'no_opinion' && (said.result !== 'allow' || front.name === 'webhook')) return said;
-  if (request.user?.groups.includes(MASTERS))
-    return { result: 'allow', by: MASTERS, reason: `the apiserver allows ${MASTERS} everything` };
-  const binding = rbac?.findBinding(request);
-  if (binding) return { result: 'allow', by: 'RBAC', reason: `RBAC allows it by ${binding}` };
-  return { result: 'no_opinion', by: '', reason: rbac ? 'no plugin decides, and RBAC does not allow it' : '' };
+/** What the chain says to a question. */
+export interface Said {
+  result: AccessResult;
+  plugin: string;
+  reason: string;
+  cause?: string | undefined;
 }
 
-/** Like `afterChain`, for what the chain would say if it were asked, which it may never be. */
-export function concludeFrom(
+/** What becomes of a request behind a front. By default the chain is asked all that the front would ask. */
+export async function judgeRequest(
   front: FrontModel,
   rbac: Rbac | undefined,
-  request: AuthorizeRequest,
-  said: Outcome,
-): Outcome {
-  // The conditions are slow to evaluate, and matter only if the chain had something to say.
-  const isHeard = said.result === 'no_opinion' || !front.findBypass(request);
-  return afterChain(front, rbac, request, isHeard ? said : { result: 'no_opinion', by: '', reason: '' });
+  request: ClusterRequest,
+  askChain: (question: Question) => Promise<Said>,
+  questions: readonly Question[][] = front.questionsFor(request),
+): Promise<Answer> {
+  const hear = async (question: Question): Promise<Answer> => {
+    const { result, plugin, reason, cause } = await askChain(front.asSent(question));
+    const isUnasked = cause === 'not_configured' && !front.needsChain;
+    // A bypass is slow to work out, and matters only if the chain had something to say.
+    const isHeard = result === 'no_opinion' || !(isUnasked || front.findBypass(question));
+    return isHeard ? { question, result, by: plugin, reason } : { question, result: 'no_opinion', by: '', reason: '' };
+  };
+  const rounds: Answer[][] = [];
+  for (const round of questions) rounds.push(await Promise.all(round.map(hear)));
+  return front.addUp(request, rounds, rbac);
 }
 
-/** A configuration's engine inside a model of its front and of RBAC, with no listener. */
+/** A configuration's engine inside a model of its fronts and of RBAC, with no listener. Its owner closes the engine. */
 export class Simulation {
+  /** The one that requests go through, unless a log says otherwise. */
+  readonly front: FrontModel;
+
   constructor(
     readonly engine: Engine,
-    readonly front: FrontModel,
+    readonly fronts: readonly [FrontModel, ...FrontModel[]],
     readonly rbac: Rbac | undefined,
     readonly clock: Clock,
-  ) {}
+  ) {
+    this.front = fronts[0];
+  }
 
-  /** Throws a UserError unless every enforcing authorizer can answer. The caller closes the engine. */
+  /** Throws a UserError unless every enforcing authorizer can answer. */
   static async start(options: FrontOptions, rbac: Rbac | undefined, clock: Clock = new Clock()): Promise<Simulation> {
     const config = await loadConfig(options.config);
-    if (!config.authorization && !config.proxy)
+    const fronts = await loadFronts((section) => config[section] !== undefined, options);
+    if (!config.authorization && fronts.every(({ needsChain }) => needsChain)) {
       throw new UserError(`${options.config}: has no authorization section; add one`);
-    const front = await FrontModel.load(config, options);
+    }
     const engine = await buildEngine(
       authorizationOf(config),
       new PluginPool(createLog('silent'), { clock: clock.read }),
     );
-    const faults = [
-      ...(await waitForPlugins(engine)).map((plugin) => `a plugin is not ready: ${plugin}`),
-      ...engine.plugins.problems,
-    ];
-    if (faults.length === 0) return new Simulation(engine, front, rbac, clock);
+    const waiting = await waitForPlugins(engine);
+    const faults = [...waiting.map((plugin) => `a plugin is not ready: ${plugin}`), ...engine.plugins.problems];
+    if (faults.length === 0) return new Simulation(engine, fronts, rbac, clock);
     engine.close();
     throw new UserError(faults.join('\n'));
   }
 
-  /** The proxy asks about more than the request itself, and any deny binds. */
-  async askChain(request: AuthorizeRequest): Promise<Decision | undefined> {
-    const { engine, front } = this;
-    if (front.name === 'proxy' && !engine.config.authorization) return undefined;
-    let decision: Decision | undefined;
-    for (const attributes of front.name === 'proxy' ? withImpliedChecks(request, false) : [request]) {
-      const question = front.asSent({ ...request, resource: attributes.resource });
-      decision = await engine.authorize(question, createContext({ purpose: 'offline', id: request.requestId }));
-      if (decision.verdict.result === 'deny' || decision.verdict.result === 'failure') break;
-    }
-    return decision;
+  /** `observe` gets the chain's decision on each question that the request causes. */
+  decide(request: ClusterRequest, observe?: (decision: Decision) => void): Promise<Answer> {
+    return judgeRequest(this.front, this.rbac, request, (question) => this.askChain(question, observe));
   }
 
-  conclude(request: AuthorizeRequest, decision: Decision | undefined): Outcome {
-    const { result = 'no_opinion', plugin = '', reason = '' } = decision?.verdict ?? {};
-    return concludeFrom(this.front, this.rbac, request, { result, by: plugin, reason });
+  /** For a line of the decision log. The front that wrote it logged each further question too, so it asks none again. */
+  decideLogged(question: Question, loggedBy: FrontName): Promise<Answer> {
+    const front = this.fronts.find(({ name }) => name === loggedBy);
+    return front
+      ? judgeRequest(front, this.rbac, question, (asked) => this.askChain(asked), [[question]])
+      : this.decide(question);
   }
 
-  async decide(request: AuthorizeRequest): Promise<Outcome> {
-    return this.conclude(request, await this.askChain(request));
+  private async askChain(question: Question, observe?: (decision: Decision) => void): Promise<Said> {
+    const decision = await this.engine.authorize(
+      question,
+      createContext({ purpose: 'offline', id: question.requestId }),
+    );
+    observe?.(decision);
+    return decision.verdict;
   }
 }

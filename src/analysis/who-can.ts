@@ -1,13 +1,13 @@
-import { describeAttributes, hintOnSubresource, toAttributes, type TargetOptions } from '../kubernetes/model/can-i.js';
-import { findAmong, keyOf, Rbac, subjectOfUsername, userOf, type Subject } from '../kubernetes/model/rbac.js';
+import type { FrontOptions } from '../fronts/front.js';
+import { describeAttributes, hintOnSubresource, type TargetOptions, toAttributes } from '../kubernetes/model/can-i.js';
+import { MASTERS, type Outcome } from '../kubernetes/model/cluster-request.js';
+import { findAmong, keyOf, Rbac, type Subject, subjectOfUsername, userOf } from '../kubernetes/model/rbac.js';
 import { reaches } from '../kubernetes/model/request-set.js';
 import type { Attributes } from '../kubernetes/model/target.js';
-import { formatTable } from '../support/table.js';
 import { readChainRules } from './chain-rules.js';
-import { MASTERS, type FrontOptions } from './front-model.js';
 import { FALSE_VERBS } from './lint/rule-lint.js';
 import { loadRbac } from './rbac-file.js';
-import { Simulation, type Outcome } from './simulation.js';
+import { Simulation } from './simulation.js';
 
 export interface WhoCanOptions extends FrontOptions, TargetOptions {
   rbac: string;
@@ -35,7 +35,7 @@ async function findCandidates(
     ...rbac.subjects.filter((subject) => findAmong(rbac.grantsOf(subject), attributes)),
   ];
   for (const { entry, rules, isComplete } of await readChainRules(engine.config)) {
-    const mayAllow = front.name === 'webhook' && entry.may.includes('allow');
+    const mayAllow = front.canGrant && entry.may.includes('allow');
     if (!isComplete && mayAllow)
       notes.add(
         `the rules of plugin "${entry.plugin}" cannot be read from here, so whom else it allows cannot be listed`,
@@ -66,9 +66,13 @@ export async function whoCan(verb: string, target: string, options: WhoCanOption
   const subjects: WhoCanReport['subjects'] = [];
   try {
     for (const subject of await findCandidates(simulation, rbac, attributes, notes)) {
-      const outcome = await simulation.decide({ requestId: 'who-can', user: userOf(subject), ...attributes });
+      const { result, by, reason } = await simulation.decide({
+        requestId: 'who-can',
+        user: userOf(subject),
+        ...attributes,
+      });
       // The candidates from rules are a wide guess. Nothing lets in one for whom nobody decides.
-      if (outcome.result !== 'no_opinion') subjects.push({ ...subject, ...outcome });
+      if (result !== 'no_opinion') subjects.push({ ...subject, result, by, reason });
     }
   } finally {
     simulation.engine.close();
@@ -89,19 +93,6 @@ export async function whoCan(verb: string, target: string, options: WhoCanOption
   return {
     question: describeAttributes(attributes),
     subjects,
-    notes: [...notes, ...(simulation.front.conditions?.unjudged ?? [])],
+    notes: [...notes, ...simulation.front.unjudged],
   };
-}
-
-export function formatWhoCan({ question, subjects, notes }: WhoCanReport): string {
-  const rows = subjects.map(({ kind, name, namespace, result, by, reason }) => [
-    kind,
-    namespace,
-    name,
-    result,
-    by,
-    reason,
-  ]);
-  const table = formatTable([['KIND', 'NAMESPACE', 'NAME', 'RESULT', 'BY', 'REASON'], ...rows]);
-  return [`Who can ${question}?`, table, notes.map((note) => `note: ${note}`).join('\n')].join('\n\n');
 }

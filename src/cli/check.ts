@@ -1,4 +1,4 @@
-import { InvalidArgumentError, type Command } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import type { CheckOptions } from '../analysis/lint/check.js';
 import { addFrontOptions, atOption, configOption, outputOption, printReport, rbacOption } from './options.js';
 
@@ -26,7 +26,7 @@ export function addCheck(program: Command): void {
     .action(async (flags: CheckOptions & { output: string }) => {
       const [{ check }, { formatCheckReport }] = await Promise.all([
         import('../analysis/lint/check.js'),
-        import('./check-report.js'),
+        import('./analysis-reports.js'),
       ]);
       const report = await check(flags);
       printReport(flags.output, report, formatCheckReport);

@@ -31,7 +31,8 @@ export function addDiff(program: Command): void {
   addFrontOptions(command)
     .addOption(outputOption())
     .action(async (flags: DiffOptions & { output: string }) => {
-      const { diff, formatDiff } = await import('../analysis/replay/diff.js');
+      const { diff } = await import('../analysis/replay/diff.js');
+      const { formatDiff } = await import('./analysis-reports.js');
       const onProgress = process.stderr.isTTY ? createProgress() : undefined;
       const report = await diff({ ...flags, onProgress }).finally(() => onProgress && process.stderr.write(CLEAR_LINE));
       printReport(flags.output, report, formatDiff);

@@ -1,16 +1,17 @@
 /** The asking side of `explain`. */
 import { text } from 'node:stream/consumers';
-import { fromBinary } from '@bufbuild/protobuf';
-import type { ExplainResponse } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
+import { create, fromBinary } from '@bufbuild/protobuf';
+import { ExplainResponseSchema, type ExplainResponse } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
 import { AuthorizeRequestSchema } from '../../gen/es/kubeauth/plugin/v1/authorizer_pb.js';
 import { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
-import { FrontModel, type FrontOptions } from '../analysis/front-model.js';
 import { loadRbac } from '../analysis/rbac-file.js';
-import { concludeFrom } from '../analysis/simulation.js';
+import { judgeRequest } from '../analysis/simulation.js';
 import { peekYaml } from '../files/peek-yaml.js';
 import { readText } from '../files/read.js';
 import { callAdmin } from '../fronts/admin/client.js';
+import { FRONTS, loadFronts } from '../fronts/catalog.js';
+import type { FrontModel, FrontOptions } from '../fronts/front.js';
 import {
   describeAttributes,
   hintOnSubresource,
@@ -18,8 +19,8 @@ import {
   toAuthorizeRequest,
   type CanIOptions,
 } from '../kubernetes/model/can-i.js';
+import type { Question } from '../kubernetes/model/cluster-request.js';
 import { withImplicitGroups } from '../kubernetes/model/impersonation.js';
-import { withImpliedChecks } from '../kubernetes/model/target.js';
 import { RESULTS } from '../review/results.js';
 import { explanationToJson, formatExplanation } from './admin-reports.js';
 
@@ -31,7 +32,7 @@ export interface ExplainOptions extends FrontOptions, Partial<CanIOptions> {
   rbac?: string;
 }
 
-interface Question {
+interface Target {
   verb: string;
   resource: string;
 }
@@ -55,52 +56,32 @@ function print({ output }: ExplainOptions, { text, json }: Explained): string {
 async function loadFront(options: ExplainOptions): Promise<FrontModel> {
   const config = await readText(options.config);
   const has = (section: string): boolean => peekYaml(config, [section, 'tls', 'cert']) !== undefined;
-  return FrontModel.load({ server: has('server') || !has('proxy'), proxy: has('proxy') }, options);
+  const isLegible = FRONTS.some(({ section }) => has(section));
+  const [front] = await loadFronts((section) => !isLegible || has(section), options);
+  return front;
 }
 
-/** The proxy asks about more than the request itself. The first of those questions that is refused is the one to show. */
-async function askBridge(
-  options: ExplainOptions,
-  front: FrontModel,
-  own: AuthorizeRequest,
-): Promise<[AuthorizeRequest, ExplainResponse]> {
-  const ask = (request: AuthorizeRequest): Promise<ExplainResponse> => {
-    const value = fromBinary(AuthorizeRequestSchema, AuthorizeRequest.encode(front.asSent(request)).finish());
-    return callAdmin(options, (admin) => admin.explain({ question: { case: 'authorize', value } }));
-  };
-  const isRefused = ({ verdict }: ExplainResponse): boolean =>
-    verdict?.result === 'deny' || verdict?.result === 'failure';
-  const answer = await ask(own);
-  for (const { resource } of front.name === 'proxy' && !isRefused(answer)
-    ? withImpliedChecks(own, false).slice(1)
-    : []) {
-    const implied = await ask({ ...own, resource });
-    if (isRefused(implied)) return [{ ...own, resource }, implied];
-  }
-  return [own, answer];
-}
-
-async function explainRequest(options: ExplainOptions, own: AuthorizeRequest): Promise<Explained> {
+async function explainRequest(options: ExplainOptions, own: Question): Promise<Explained> {
   const rbac = options.rbac === undefined ? undefined : await loadRbac(options.rbac);
   const front = await loadFront(options);
-  const [request, answer] = await askBridge(options, front, own);
-  const { verdict } = answer;
-  const isUnasked = front.name === 'proxy' && verdict?.cause === 'not_configured';
-  const result = isUnasked ? 'no_opinion' : (RESULTS.authorize.find((name) => name === verdict?.result) ?? 'failure');
-  const outcome = concludeFrom(front, rbac, request, {
-    result,
-    by: verdict?.plugin ?? '',
-    reason: verdict?.reason ?? '',
+  // The questions of one request differ in their verb alone.
+  const responses = new Map<string | undefined, ExplainResponse>();
+  const { question: request, ...outcome } = await judgeRequest(front, rbac, own, async (question) => {
+    const value = fromBinary(AuthorizeRequestSchema, AuthorizeRequest.encode(question).finish());
+    const response = await callAdmin(options, (admin) => admin.explain({ question: { case: 'authorize', value } }));
+    responses.set(question.resource?.verb, response);
+    const { result, plugin = '', reason = '', cause } = response.verdict ?? {};
+    return { result: RESULTS.authorize.find((name) => name === result) ?? 'failure', plugin, reason, cause };
   });
+  const answer = responses.get(request.resource?.verb) ?? create(ExplainResponseSchema);
+  const { verdict } = answer;
   const bypass = front.findBypass(request);
   const hint = hintOnSubresource(request);
   const notes = [
     hint && `Hint: ${hint}`,
     bypass && `The apiserver never asks this: ${BYPASSES[bypass]}.`,
-    ...[...(bypass ? [] : (front.conditions?.unjudged ?? []))].map(
-      (reason) => `The apiserver may never ask this: ${reason}`,
-    ),
-    front.name === 'proxy' && result === 'allow' && 'Behind the proxy an allow grants nothing: RBAC decides.',
+    ...[...(bypass ? [] : front.unjudged)].map((reason) => `The apiserver may never ask this: ${reason}`),
+    !front.canGrant && verdict?.result === 'allow' && `Behind the ${front.name} an allow grants nothing: RBAC decides.`,
   ].filter((note) => typeof note === 'string');
   const question = `May ${JSON.stringify(request.user?.username)} in groups ${JSON.stringify(request.user?.groups)} ${describeAttributes(request)}?`;
   const end =
@@ -115,7 +96,7 @@ async function explainRequest(options: ExplainOptions, own: AuthorizeRequest): P
 
 export async function explainAccess(
   options: ExplainOptions & CanIOptions,
-  { verb, resource }: Question,
+  { verb, resource }: Target,
 ): Promise<string> {
   return print(options, await explainRequest(options, toAuthorizeRequest(verb, resource, options)));
 }
@@ -124,7 +105,7 @@ export async function explainAccess(
 export async function explainToken(
   options: ExplainOptions,
   file: string,
-  question: Question | undefined,
+  question: Target | undefined,
 ): Promise<string> {
   const attributes = question && toAttributes(question.verb, question.resource, options);
   const token = (await (file === '-' ? text(process.stdin) : readText(file))).trim();

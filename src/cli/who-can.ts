@@ -22,7 +22,8 @@ export function addWhoCan(program: Command): void {
   addFrontOptions(addTargetOptions(command))
     .addOption(outputOption())
     .action(async (verb: string, resource: string, flags: WhoCanOptions & { output: string }) => {
-      const { whoCan, formatWhoCan } = await import('../analysis/who-can.js');
+      const { whoCan } = await import('../analysis/who-can.js');
+      const { formatWhoCan } = await import('./analysis-reports.js');
       printReport(flags.output, await whoCan(verb, resource, flags), formatWhoCan);
     });
 }

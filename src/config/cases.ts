@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import { readText } from '../files/read.js';
 import { nonEmpty, strictObject } from '../files/schema.js';
 import { YamlFile } from '../files/yaml-file.js';
@@ -56,7 +57,7 @@ export interface Case {
   /** file:line */
   place: string;
   expect: string;
-  question: { authenticate: AuthenticateRequest } | { authorize: AuthorizeRequest };
+  question: { authenticate: AuthenticateRequest } | { authorize: AuthorizeRequest & { user: UserInfo } };
   /** How the answer differs from what the case expects, if it does. */
   findMismatch(observed: Observed): string | undefined;
 }

@@ -2,8 +2,9 @@ import type { ClientRequest, OutgoingHttpHeaders } from 'node:http';
 import { watchFiles } from '../files/watch.js';
 import type { StatusBoard } from '../support/status-board.js';
 import { ConnectionPool, type RequestHead } from './connection-pool.js';
+import { exchange, type ExchangeOptions, failureAt, type HttpReply } from './exchange.js';
 import { ExecCredentials } from './exec-credential.js';
-import { readKubeconfig, type Kubeconfig } from './kubeconfig.js';
+import { type Kubeconfig, readKubeconfig } from './kubeconfig.js';
 import type { TlsPem } from './tls-files.js';
 import { withdrawsTrust } from './trust.js';
 
@@ -117,6 +118,17 @@ export class KubeconfigClient {
     });
     if (credential) request.once('response', ({ statusCode }) => statusCode === 401 && exec?.discard(credential));
     return request;
+  }
+
+  /** Sends JSON with the kubeconfig's own credentials, and reads the whole reply. Any status is a reply. */
+  postJson(
+    target: string,
+    json: object,
+    options: ExchangeOptions & { headers?: OutgoingHttpHeaders },
+  ): Promise<HttpReply> {
+    const headers = { 'content-type': 'application/json', accept: 'application/json', ...options.headers };
+    const open = (): Promise<ClientRequest> => this.request({ method: 'POST', target, headers });
+    return exchange(open, { ...options, body: JSON.stringify(json) }).catch(failureAt(this.url));
   }
 
   /** Fails every open request, and ends upgraded connections. */

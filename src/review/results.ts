@@ -10,6 +10,7 @@ export const RESULTS = {
 export type ReviewRole = keyof typeof RESULTS;
 export const REVIEW_ROLES: readonly ReviewRole[] = ['authenticate', 'authorize'];
 
+export type AccessResult = (typeof RESULTS.authorize)[number];
 export type Result = (typeof RESULTS)[ReviewRole][number];
 
 /** Each role's section in bridge.yaml. Metrics and the decision log show the same word as `kind`. */

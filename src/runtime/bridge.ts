@@ -3,18 +3,17 @@ import type { Config } from '../config/load.js';
 import { createReviewBudgets } from '../engine/budget.js';
 import type { Engine } from '../engine/engine.js';
 import { createAdminServer } from '../fronts/admin/server.js';
-import type { ProxyFront } from '../fronts/proxy/front.js';
-import { ConditionsWatch } from '../fronts/webhook/conditions-watch.js';
-import { WebhookFront } from '../fronts/webhook/front.js';
+import { FRONTS } from '../fronts/catalog.js';
+import type { RunningFront } from '../fronts/front.js';
 import { formatAddress } from '../net/address.js';
 import { listen } from '../net/listen.js';
 import type { Log } from '../support/log.js';
 import { StatusBoard } from '../support/status-board.js';
 import { DecisionLog } from '../telemetry/decision-log.js';
 import { DecisionRecorder } from '../telemetry/decision-recorder.js';
+import { setGauges } from '../telemetry/gauges.js';
 import { startTracing } from '../telemetry/tracing.js';
 import type { Tracer } from '../wire/trace.js';
-import { setGauges } from './gauges.js';
 import { LiveConfig, type LiveConfigOptions } from './live-config.js';
 import { policyHashOf } from './policy-hash.js';
 import { createProbeServer } from './probes.js';
@@ -26,17 +25,16 @@ const DRAIN_MS = 20_000;
 /** The running bridge: its listeners, and the configuration that they serve. */
 export class Bridge {
   stopping = false;
-  readonly addresses: { server?: string; proxy?: string; probes?: string } = {};
+  readonly addresses: Record<string, string> = {};
   private readonly lifetime = new AbortController();
   private readonly board: StatusBoard;
   readonly decisionLog: DecisionLog;
   private readonly live: LiveConfig;
   private readonly signing: Signing;
   private readonly sideServers: Server[] = [];
-  private webhook: WebhookFront | undefined;
-  private proxy: ProxyFront | undefined;
+  /** By their sections of the configuration. */
+  private readonly frontsBySection = new Map<string, RunningFront>();
   private tracer: Tracer | undefined;
-  private readonly conditions: ConditionsWatch;
   private hasStarted = false;
 
   private constructor(
@@ -46,7 +44,6 @@ export class Bridge {
     const { signal } = this.lifetime;
     this.board = new StatusBoard(log);
     this.signing = new Signing(log, this.board);
-    this.conditions = new ConditionsWatch({ board: this.board, signal });
     this.decisionLog = new DecisionLog(log, this.board.createNotice('decision log'));
     const recorder = new DecisionRecorder(log, this.decisionLog);
     this.live = new LiveConfig({
@@ -80,16 +77,15 @@ export class Bridge {
   }
 
   get ready(): boolean {
-    return !this.stopping && this.engine.plugins.notReady(({ required }) => required).length === 0 && this.canLogIn;
+    return (
+      !this.stopping &&
+      this.engine.plugins.notReady(({ required }) => required).length === 0 &&
+      this.fronts.every(({ isReady }) => isReady)
+    );
   }
 
-  /** A proxy whose authenticators may all be skipped, and are all down, would take traffic that another could serve. */
-  private get canLogIn(): boolean {
-    const { config, plugins } = this.engine;
-    const entries = config.authentication?.filter(({ mode }) => mode === 'enforce') ?? [];
-    return (
-      !this.proxy || entries.length === 0 || entries.some(({ plugin }) => plugins.get(plugin)?.client.status().ready)
-    );
+  private get fronts(): RunningFront[] {
+    return [...this.frontsBySection.values()];
   }
 
   /** Every file or resource whose latest content is not in force. */
@@ -98,11 +94,15 @@ export class Bridge {
   }
 
   get warnings(): string[] {
-    return [...this.board.warnings, ...this.engine.plugins.warnings, ...(this.webhook?.server.callers.warnings ?? [])];
+    return [
+      ...this.board.warnings,
+      ...this.engine.plugins.warnings,
+      ...this.fronts.flatMap(({ contact }) => contact?.warnings ?? []),
+    ];
   }
 
   get faults(): string[] {
-    return [...this.decisionLog.faults, ...(this.webhook?.server.callers.faults ?? [])];
+    return [...this.decisionLog.faults, ...this.fronts.flatMap(({ contact }) => contact?.faults ?? [])];
   }
 
   get policyHash(): string {
@@ -110,7 +110,7 @@ export class Bridge {
   }
 
   get lastReview(): { at: number; certificate: string } | undefined {
-    const last = this.webhook?.server.callers.lastReview;
+    const last = this.fronts.find(({ contact }) => contact)?.contact?.lastReview;
     return last && { at: last.at, certificate: last.certificate.toString() };
   }
 
@@ -120,10 +120,8 @@ export class Bridge {
       engine: this.engine,
       problems: this.problems.length,
       policyHash: this.policyHash,
-      webhook: this.webhook && { expiry: this.webhook.expiry, lastReview: this.webhook.server.callers.lastReview },
-      proxy: this.proxy && { ...this.proxy.server.usage, expiry: this.proxy.expiry },
-      bodyBytes: (role) => this.webhook?.server.bodyBytes(role) ?? 0,
     });
+    for (const front of this.fronts) front.setGauges();
   }
 
   /** Turns not ready, finishes what is in flight, and flushes telemetry. */
@@ -131,48 +129,44 @@ export class Bridge {
     if (this.stopping) return;
     this.stopping = true;
     this.signing.stop();
-    await Promise.all([this.webhook?.server.close(DRAIN_MS), this.proxy?.close(DRAIN_MS)]);
+    await Promise.all(this.fronts.map((front) => front.close(DRAIN_MS)));
     this.lifetime.abort();
     for (const server of this.sideServers) server.close().closeAllConnections();
     await Promise.all([this.decisionLog.close(), this.tracer?.close()]);
   }
 
   private async prepare(config: Config): ReturnType<LiveConfigOptions['prepare']> {
-    // The port is taken before the plugins load, so that during a restart the apiserver waits and is not refused.
-    if (!this.hasStarted && config.server) {
-      this.webhook = new WebhookFront(config.server, { engine: () => this.engine, log: this.log, tracer: this.tracer });
-      await this.webhook.bind();
-    }
+    if (!this.hasStarted) await this.startFronts(config);
     const decisionLog = await this.decisionLog.prepare(config.decisionLog);
     return {
       commit: (engine) => {
         this.log.level = config.log.level;
         decisionLog.commit();
-        this.conditions.follow(config.authorization);
+        for (const front of this.fronts) front.follow(config);
         if (!this.stopping) this.signing.follow(engine, this.tracer);
       },
       discard: () => decisionLog.discard(),
     };
   }
 
-  private async listen({ proxy, probes, admin }: Config): Promise<void> {
-    if (this.webhook) {
-      await this.webhook.open({ board: this.board, signal: this.lifetime.signal }, () => this.ready || this.stopping);
-      this.addresses.server = this.webhook.address;
-      await this.conditions.start(this.file);
+  private async startFronts(config: Config): Promise<void> {
+    const host = {
+      configFile: this.file,
+      engine: () => this.engine,
+      hasSettled: () => this.ready || this.stopping,
+      log: this.log,
+      tracer: this.tracer,
+      board: this.board,
+      signal: this.lifetime.signal,
+    };
+    for (const front of FRONTS) {
+      const running = await front.start(config, host);
+      if (running) this.frontsBySection.set(front.section, running);
     }
-    if (proxy) {
-      const { startProxy } = await import('../fronts/proxy/front.js');
-      const { log, tracer, board } = this;
-      this.proxy = await startProxy(proxy, {
-        engine: () => this.engine,
-        log,
-        tracer,
-        board,
-        signal: this.lifetime.signal,
-      });
-      this.addresses.proxy = this.proxy.address;
-    }
+  }
+
+  private async listen({ probes, admin }: Config): Promise<void> {
+    for (const [section, front] of this.frontsBySection) this.addresses[section] = await front.open();
     if (probes) {
       const probeServer = createProbeServer(this);
       this.sideServers.push(probeServer);

@@ -1,5 +1,6 @@
-import { createServer, type Server } from 'node:http';
+import type { Server } from 'node:http';
 import type { Engine } from '../engine/engine.js';
+import { createPlainServer } from '../fronts/http/server.js';
 
 export interface ProbeSource {
   readonly stopping: boolean;
@@ -9,7 +10,6 @@ export interface ProbeSource {
   measure(): void;
 }
 
-const REQUEST_TIMEOUT_MS = 10_000;
 const MAX_CONNECTIONS = 256;
 
 function readiness(source: ProbeSource): [number, string] {
@@ -31,18 +31,11 @@ async function answer(path: string | undefined, source: ProbeSource): Promise<[n
 }
 
 export function createProbeServer(source: ProbeSource): Server {
-  const timeouts = {
-    headersTimeout: REQUEST_TIMEOUT_MS,
-    requestTimeout: REQUEST_TIMEOUT_MS,
-    connectionsCheckingInterval: REQUEST_TIMEOUT_MS,
-  };
-  const server = createServer(timeouts, (request, response) => {
+  return createPlainServer(MAX_CONNECTIONS, (request, response) => {
     answer(request.url?.split('?')[0], source).then(
       ([status, body]) =>
         response.writeHead(status, { 'content-type': 'text/plain; version=0.0.4; charset=utf-8' }).end(body),
       () => response.writeHead(500).end(),
     );
   });
-  server.maxConnections = MAX_CONNECTIONS;
-  return server;
 }

@@ -6,7 +6,7 @@ import { YamlFile } from '../files/yaml-file.js';
 import { hostOf, portOf } from '../net/address.js';
 import { parseDurationMs } from '../support/duration.js';
 import { FIRST_WITH_CACHE_SWITCHES, FIRST_WITH_V1 } from './apiserver-config.js';
-import type { ApiserverFile } from './apiserver-file.js';
+import { APISERVER_FILE, readApiserverFile } from './apiserver-file.js';
 
 export const SETTINGS_FILE = 'init-settings.json';
 
@@ -54,10 +54,8 @@ const podSchema = z.object({
 });
 
 /** Works the settings out from the files that `init` derived from them. The version is the oldest that reads those files. */
-export async function recoverSettings(
-  dir: string,
-  { apiVersion, webhook, exempt }: ApiserverFile,
-): Promise<InitSettings> {
+export async function recoverSettings(dir: string): Promise<InitSettings> {
+  const { apiVersion, webhook, exempt } = await readApiserverFile(join(dir, APISERVER_FILE));
   const read = async <T>(name: string, schema: z.ZodType<T>): Promise<T> =>
     new YamlFile(join(dir, name), await readText(join(dir, name))).parse(schema);
   const server = new URL((await read('authn-webhook.kubeconfig', kubeconfigSchema)).clusters[0].cluster.server);

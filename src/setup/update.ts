@@ -6,7 +6,7 @@ import { narrowCondition } from '../kubernetes/model/narrowing.js';
 import { UserError } from '../support/errors.js';
 import { APISERVER_FILE, readOptionalApiserverFile } from './apiserver-file.js';
 import { apiserverFlags, derivedFiles } from './init.js';
-import { readSettings, recoverSettings, type InitSettings } from './settings.js';
+import { type InitSettings, readSettings, recoverSettings } from './settings.js';
 import { writeFiles } from './write-files.js';
 
 /** The flags that were given. Exemptions are added to those that the folder has. */
@@ -21,7 +21,7 @@ export interface Updated {
 /** Writes the derived files again. It never touches bridge.yaml, tokens, rules or keys. */
 export async function update(dir: string, { exempt: added, ...changes }: Changes): Promise<Updated> {
   const kept = await readOptionalApiserverFile(join(dir, APISERVER_FILE));
-  const before = (await readSettings(dir)) ?? (kept && (await recoverSettings(dir, kept)));
+  const before = (await readSettings(dir)) ?? (kept && (await recoverSettings(dir)));
   if (!before) throw new UserError(`${dir} holds nothing that init wrote; run init there without --update`);
 
   // The apiserver's file is what is in force, so an exemption that someone added to it or took from it by hand stays so.

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
-import { readRbacFile } from '../../src/analysis/rbac-file.js';
+import { loadRbac } from '../../src/analysis/rbac-file.js';
 import { loadCases } from '../../src/config/cases.js';
 import { readKubeconfig } from '../../src/net/kubeconfig.js';
 import { loadTls } from '../../src/net/tls-files.js';
@@ -31,7 +31,7 @@ test.each(['\r\n', '\r'])('PEM files and kubeconfigs may end their lines with %j
   expect(await readKubeconfig(await save(kubeconfig), ignore)).toMatchObject({ authorization: 'Bearer abc' });
 });
 
-test.each([readKubeconfig, readRbacFile, loadCases])('%o names what pasting left', async (read) => {
+test.each([readKubeconfig, loadRbac, loadCases])('%o names what pasting left', async (read) => {
   await expect(read(await saved('```yaml\na: 1\nb: 2\n```\n'), ignore)).rejects.toThrow(/file:1: .*Markdown/);
   await expect(read(await saved('a:\u00a01\nb: 2\n'), ignore)).rejects.toThrow(/file:\d: .*no-break spaces/);
 });

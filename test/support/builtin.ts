@@ -31,7 +31,7 @@ export function authorizeRequest(identity, attributes) {
 }
 
 /** Runs a built-in in the test's own process, in a folder with these files. */
-export async function runBuiltin(name, config, { files = {}, dir = tempDir(), kubernetes = {}, offline = false } = {}) {
+export async function runBuiltin(name, config, { files = {}, dir = tempDir(), ...environment } = {}) {
   const write = (more) =>
     writeFiles(
       dir,
@@ -48,10 +48,11 @@ export async function runBuiltin(name, config, { files = {}, dir = tempDir(), ku
   const configured = await loadBuiltinConfig(name, `${dir}/plugin-config.yaml`);
   const running = await startBuiltin(name, configured, {
     log,
-    kubernetes,
+    kubernetes: {},
     maxFileBytes: DEFAULT_FILE_BYTES,
-    offline,
+    offline: false,
     inProcess: true,
+    ...environment,
   });
   onCleanup(() => running.stop());
   const { calls } = running;

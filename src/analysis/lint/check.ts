@@ -1,25 +1,22 @@
 import { existsSync } from 'node:fs';
 import { DeferredPlugin } from '../../client/deferred.js';
 import { loadCases } from '../../config/cases.js';
-import { loadConfig, type Config } from '../../config/load.js';
+import { type Config, loadConfig } from '../../config/load.js';
 import type { Engine } from '../../engine/engine.js';
-import { auditExemptions } from '../../fronts/webhook/exemption-audit.js';
-import { checkLink, checkTls, checkVersion } from '../../fronts/webhook/link-check.js';
+import { loadFronts } from '../../fronts/catalog.js';
+import type { FrontOptions } from '../../fronts/front.js';
 import { buildEngine } from '../../runtime/build-engine.js';
 import { PluginPool } from '../../runtime/plugin-pool.js';
-import { judgeConditions } from '../../setup/apiserver-file.js';
 import { Findings } from '../../support/findings.js';
 import { createLog } from '../../support/log.js';
 import { readChainRules } from '../chain-rules.js';
-import { FrontModel, type FrontOptions } from '../front-model.js';
 import { loadRbac } from '../rbac-file.js';
 import { Clock, Simulation, waitForPlugins } from '../simulation.js';
-import { checkProxyFiles, findAccount } from './check-deployment.js';
 import { lintEnrichment } from './enrichment-lint.js';
 import { findEscapes } from './escapes.js';
-import { checkFileAccess, type Account } from './file-access.js';
+import { type Account, checkFileAccess, findAccount } from './file-access.js';
 import { lintRules } from './rule-lint.js';
-import { runCases, type CaseResult } from './run-cases.js';
+import { type CaseResult, runCases } from './run-cases.js';
 import { findTokenLeaks } from './token-routing.js';
 
 export interface CheckOptions extends FrontOptions {
@@ -36,39 +33,6 @@ export interface CheckReport extends Pick<Findings, 'errors' | 'warnings' | 'unj
   /** Whether nothing was found to be wrong. What is under `unjudged` is among the warnings too. */
   ok: boolean;
   cases: CaseResult[];
-}
-
-async function checkFront(
-  config: Config,
-  front: FrontModel,
-  { offline }: CheckOptions,
-  findings: Findings,
-): Promise<void> {
-  const { authorization, proxy } = config;
-  const mayAllow = authorization?.filter(({ may }) => may.includes('allow')).map(({ plugin }) => plugin) ?? [];
-  if (proxy && mayAllow.length > 0) {
-    findings.warnings.push(
-      `behind the proxy an allow grants nothing, since RBAC decides, but it does end the chain; give ${mayAllow.join(', ')} "may: [deny]"`,
-    );
-  }
-  if (proxy && !authorization)
-    findings.warnings.push('there is no authorization section, so behind the proxy RBAC alone decides');
-
-  const { apiserverFile, conditions } = front;
-  if (!conditions) return;
-  if (!apiserverFile) {
-    if (authorization)
-      findings[offline ? 'leftOut' : 'warnings'].push('exemptions were not checked; pass --authorization-config');
-    return;
-  }
-  checkVersion(apiserverFile, front.kubernetesMinor, findings);
-  const { problems, warnings } = judgeConditions(apiserverFile, authorization);
-  const kubernetes = offline ? { ...config.kubernetes, kubeconfig: undefined } : config.kubernetes;
-  const audit = await auditExemptions({ ...config, kubernetes }, conditions, apiserverFile.webhook.failurePolicy).catch(
-    findings.collect,
-  );
-  findings.errors.push(...problems, ...(audit?.errors ?? []));
-  findings.warnings.push(...warnings, ...(audit?.warnings ?? []));
 }
 
 /** With `--offline`, a plugin that needs a key, a network or an endpoint is not started, and fails whatever it is asked. */
@@ -92,7 +56,7 @@ function startEngine(
 
 async function checkPolicy(
   config: Config,
-  front: FrontModel,
+  fronts: Simulation['fronts'],
   options: CheckOptions,
   findings: Findings,
 ): Promise<CaseResult[]> {
@@ -118,7 +82,7 @@ async function checkPolicy(
   clock.at = options.at;
   const engine = await startEngine(config, options, leftOut, clock);
   try {
-    const simulation = new Simulation(engine, front, rbac, clock);
+    const simulation = new Simulation(engine, fronts, rbac, clock);
     const waiting = cases || rbac ? await waitForPlugins(engine, leftOut) : [];
     findings.errors.push(...waiting.map((plugin) => `not ready, so its answers say little: ${plugin}`));
     const results = cases
@@ -142,7 +106,7 @@ async function checkPolicy(
     if (problems.length > 0) return results;
 
     const chain = await readChainRules(config);
-    findings.warnings.push(...lintRules(chain, front, options.at ?? Date.now()));
+    findings.warnings.push(...lintRules(chain, simulation.front, options.at ?? Date.now()));
     const absent = config.authorization?.find(({ plugin, mode }) => mode === 'enforce' && leftOut.has(plugin));
     if (rbac && absent)
       findings.unjudged.push(`who can get round a deny could not be judged without plugin "${absent.plugin}"`);
@@ -154,31 +118,24 @@ async function checkPolicy(
 }
 
 async function inspect(options: CheckOptions, findings: Findings): Promise<CaseResult[]> {
-  const { config: configFile, offline } = options;
-  // --at is for a policy's time limits. Certificates will have been renewed by then.
-  const now = Date.now();
+  const { config: configFile, offline = false } = options;
   const config = await loadConfig(configFile);
-  const { server, proxy } = config;
-  const front = await FrontModel.load(config, options);
-  await checkFront(config, front, options, findings);
+  const isConfigured = (section: 'server' | 'proxy'): boolean => config[section] !== undefined;
+  // `--front` chooses whose rule the policy is judged by. The files of every front are checked.
+  const fronts = await loadFronts(isConfigured, { ...options, front: undefined });
+  const chosen = options.front ? await loadFronts(isConfigured, options) : fronts;
+  for (const front of fronts) await front.check({ config, offline, findings });
   const enrichment = await lintEnrichment(config);
   findings.warnings.push(...findTokenLeaks(config), ...enrichment.warnings);
   findings[offline ? 'leftOut' : 'unjudged'].push(...enrichment.unjudged);
 
-  const pem =
-    server && !offline
-      ? await checkTls({ ...server.tls, ca: server.tls.clientCA }, now, findings).catch(findings.collect)
-      : undefined;
-  if (proxy && !offline) await checkProxyFiles(proxy, now, findings);
-  const cases = (await checkPolicy(config, front, options, findings).catch(findings.collect)) ?? [];
-  findings.unjudged.push(...(front.conditions?.unjudged ?? []));
+  const cases = (await checkPolicy(config, chosen, options, findings).catch(findings.collect)) ?? [];
+  findings.unjudged.push(...new Set([...fronts, ...chosen].flatMap(({ unjudged }) => [...unjudged])));
   if (offline) {
     findings.leftOut.push('certificates, keys, kubeconfigs and file access');
     return cases;
   }
-
-  if (server && pem) await checkLink({ configFile, server, pem, apiserverFile: front.apiserverFile, now }, findings);
-  const account = options.user ?? (await findAccount(configFile, config, front, findings));
+  const account = options.user ?? (await findAccount(configFile, fronts, findings));
   if (account) await checkFileAccess(account, configFile, config, findings);
   return cases;
 }

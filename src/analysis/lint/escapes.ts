@@ -15,13 +15,13 @@ const ANY_NAME = 'someone';
 
 interface Route {
   name: string;
+  /** Which of the front's words for what no deny binds follows the name. */
+  leadsTo?: 'identity' | 'place';
   /** Where it is tried: with no namespace, in any, or in those whose service accounts no deny binds. */
   scope: 'cluster' | 'any' | 'unbound';
   /** Any of these opens it: verbs, an API group, and resources. */
   rights: [verbs: string, apiGroup: string, resources: string][];
   names?: string[];
-  /** Behind the proxy, a deny for the caller of `--as` still binds. */
-  isWebhookOnly?: true;
 }
 
 const ROUTES: Route[] = [
@@ -33,7 +33,6 @@ const ROUTES: Route[] = [
       ['impersonate:user-info', AUTHENTICATION, 'users'],
       ['impersonate:arbitrary-node', AUTHENTICATION, 'nodes'],
     ],
-    isWebhookOnly: true,
   },
   {
     name: 'impersonation',
@@ -42,10 +41,10 @@ const ROUTES: Route[] = [
       ['impersonate', '', 'serviceaccounts'],
       ['impersonate:serviceaccount', AUTHENTICATION, 'serviceaccounts'],
     ],
-    isWebhookOnly: true,
   },
   {
-    name: 'a token of an exempt identity',
+    name: 'a token',
+    leadsTo: 'identity',
     scope: 'unbound',
     rights: [
       ['create', '', 'serviceaccounts/token'],
@@ -53,13 +52,15 @@ const ROUTES: Route[] = [
     ],
   },
   {
-    name: 'a certificate of an exempt identity',
+    name: 'a certificate',
+    leadsTo: 'identity',
     scope: 'cluster',
     rights: [['approve', CERTIFICATES, 'signers']],
     names: ['kubernetes.io/kube-apiserver-client', 'kubernetes.io/kube-apiserver-client-kubelet', 'kubernetes.io/*'],
   },
   {
-    name: 'a pod in an exempt namespace',
+    name: 'a pod in',
+    leadsTo: 'place',
     scope: 'unbound',
     rights: [
       ['create patch update', '', 'pods replicationcontrollers pods/ephemeralcontainers'],
@@ -68,7 +69,7 @@ const ROUTES: Route[] = [
       ['create patch update', 'batch', 'jobs cronjobs'],
     ],
   },
-  { name: 'a pod in an exempt namespace', scope: 'cluster', rights: [['create get', '', 'nodes/proxy']] },
+  { name: 'a pod in', leadsTo: 'place', scope: 'cluster', rights: [['create get', '', 'nodes/proxy']] },
   { name: 'bind', scope: 'any', rights: [['bind', RBAC, 'clusterroles roles']] },
   { name: 'escalate', scope: 'any', rights: [['escalate', RBAC, 'clusterroles roles']] },
 ];
@@ -96,14 +97,14 @@ async function findRoutes(simulation: Simulation, rbac: Rbac, subject: Subject):
   const { front } = simulation;
   const grants = rbac.grantsOf(subject);
   const listedNames = [...new Set(grants.flatMap(({ rules }) => rules.flatMap(({ resourceNames }) => resourceNames)))];
-  const any = [...new Set(['default', ...front.exemptNamespaces, ...grants.map(({ namespace }) => namespace)])].filter(
+  const unbound = front.unboundNamespaces === 'all' ? undefined : front.unboundNamespaces;
+  const any = [...new Set(['default', ...(unbound ?? []), ...grants.map(({ namespace }) => namespace)])].filter(
     Boolean,
   );
-  // A service account of any namespace can go round the proxy.
-  const namespaces = { cluster: [''], any, unbound: front.name === 'proxy' ? any : front.exemptNamespaces };
+  const namespaces = { cluster: [''], any, unbound: unbound ?? any };
   const routes = new Map<string, string>();
   for (const route of ROUTES) {
-    if (routes.has(route.name) || (route.isWebhookOnly && front.name === 'proxy')) continue;
+    if (routes.has(route.name) || (route.name === 'impersonation' && front.bindsImpersonators)) continue;
     for (const resource of probesOf(route, namespaces[route.scope], listedNames)) {
       const binding = findAmong(grants, { resource });
       if (
@@ -113,12 +114,7 @@ async function findRoutes(simulation: Simulation, rbac: Rbac, subject: Subject):
         continue;
       const { verb, subresource, namespace } = resource;
       const right = `${verb} ${resource.resource}${subresource && `/${subresource}`}${namespace && ` in ${namespace}`}`;
-      const name =
-        front.name === 'proxy'
-          ? route.name
-              .replace('an exempt namespace', 'the cluster')
-              .replace('of an exempt identity', 'that works at the apiserver')
-          : route.name;
+      const name = route.leadsTo ? `${route.name} ${front.unboundWords[route.leadsTo]}` : route.name;
       routes.set(route.name, `${name} (${right}, by ${binding})`);
       break;
     }

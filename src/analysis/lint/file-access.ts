@@ -2,6 +2,8 @@
 import { realpath, stat } from 'node:fs/promises';
 import { dirname, resolve, sep } from 'node:path';
 import { listFiles, type Config } from '../../config/load.js';
+import type { FrontModel } from '../../fronts/front.js';
+import { readSettings, recoverSettings } from '../../setup/settings.js';
 import type { Findings } from '../../support/findings.js';
 
 const [READ, WRITE, ENTER] = [4, 2, 1];
@@ -9,6 +11,24 @@ const [READ, WRITE, ENTER] = [4, 2, 1];
 export interface Account {
   uid: number;
   gid: number;
+}
+
+/** Whom the bridge runs as: the pod's user that `init` chose, or else whoever runs the check. */
+export async function findAccount(
+  configFile: string,
+  fronts: readonly FrontModel[],
+  findings: Findings,
+): Promise<Account | undefined> {
+  const dir = dirname(configFile);
+  const settings = (await readSettings(dir)) ?? (await recoverSettings(dir).catch(() => undefined));
+  const own = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
+  if (!fronts.some(({ readsFilesInPlace }) => readsFilesInPlace)) return settings ? undefined : own;
+  if (settings) return settings.uid === own.uid ? own : { uid: settings.uid, gid: settings.uid };
+  if (own.uid === 0)
+    findings.warnings.push(
+      'file access was judged for root; pass --user to judge it for the user that the bridge runs as',
+    );
+  return own;
 }
 
 async function may({ uid, gid }: Account, wanted: number, path: string): Promise<boolean> {

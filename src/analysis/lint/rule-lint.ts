@@ -1,4 +1,5 @@
 /** Rules that load, and that cannot do what they say. */
+import type { FrontModel } from '../../fronts/front.js';
 import { isAboutObjects, isReview } from '../../kubernetes/model/actions.js';
 import { findKnownResource } from '../../kubernetes/model/known-resources.js';
 import { describeSubject, subjectOfUsername, userOf, type Subject } from '../../kubernetes/model/rbac.js';
@@ -7,7 +8,6 @@ import { containment, OTHER } from '../../kubernetes/model/set-samples.js';
 import { resourceAttributes } from '../../kubernetes/model/target.js';
 import type { RuleSummary } from '../../plugins/builtin.js';
 import type { EntryRules } from '../chain-rules.js';
-import { FIRST_WITH_SELECTORS, type FrontModel } from '../front-model.js';
 
 const MAX_WARNINGS = 100;
 /** Words that people write for verbs, and that no request to the apiserver has. */
@@ -72,16 +72,7 @@ function* faultsOf(
     yield `can never fire for ${describeSubject(subject)}, whom the apiserver never puts to the bridge`;
   }
   for (const fault of misspellings(rule)) yield `can never fire: ${fault}`;
-  if (
-    rule.readsSelectors &&
-    front.name === 'webhook' &&
-    (!front.sendsSelectors || front.kubernetesMinor === undefined)
-  ) {
-    const version = front.sendsSelectors
-      ? 'init was given no --kubernetes-version'
-      : `init was given 1.${front.kubernetesMinor}`;
-    yield `reads selectors, which Kubernetes sends only from 1.${FIRST_WITH_SELECTORS}, and ${version}`;
-  }
+  if (rule.readsSelectors && front.selectorDoubt) yield `reads selectors, ${front.selectorDoubt}`;
   if (!entry.match) return;
   const fits = rule.effect === 'allow' ? covers : reaches;
   // With conditions, the summary is wider than the rule, so only a complete miss is certain.

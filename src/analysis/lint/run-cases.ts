@@ -1,5 +1,5 @@
 import type { Case, Observed } from '../../config/cases.js';
-import { enrichmentsOf, type Decision } from '../../engine/decision.js';
+import { type Decision, enrichmentsOf } from '../../engine/decision.js';
 import { createContext } from '../../review/context.js';
 import type { Findings } from '../../support/findings.js';
 import type { Simulation } from '../simulation.js';
@@ -14,25 +14,26 @@ export interface CaseResult {
   leftOut?: true;
 }
 
-/** What comes of the case behind the configured front, and the decision that shows which plugins it needed. */
+/** What comes of the case behind the configured front, and the decisions that show which plugins it needed. */
 async function observe(
   simulation: Simulation,
   { question, place }: Case,
   findings: Findings,
-): Promise<[Observed, Decision | undefined]> {
+): Promise<[Observed, Decision[]]> {
   if ('authenticate' in question) {
     const decision = await simulation.engine.authenticate(question.authenticate, createContext({ purpose: 'offline' }));
-    return [decision.verdict, decision];
+    return [decision.verdict, [decision]];
   }
-  const decision = await simulation.askChain(question.authorize);
+  const decisions: Decision[] = [];
+  const answer = await simulation.decide(question.authorize, (decision) => decisions.push(decision));
   const bypass = simulation.front.findBypass(question.authorize);
-  const result = decision?.verdict.result;
+  const result = decisions[0]?.verdict.result;
   if (bypass && (result === 'allow' || result === 'deny')) {
     findings.warnings.push(
       `${place}: the apiserver never asks this (${bypass}), so the bridge's ${result} never applies`,
     );
   }
-  return [simulation.conclude(question.authorize, decision), bypass ? undefined : decision];
+  return [answer, bypass ? [] : decisions];
 }
 
 export async function runCases(
@@ -44,9 +45,10 @@ export async function runCases(
   const results: CaseResult[] = [];
   for (const testCase of cases) {
     const { name, place } = testCase;
-    const [observed, decision] = await observe(simulation, testCase, findings);
+    const [observed, decisions] = await observe(simulation, testCase, findings);
     const role = 'authenticate' in testCase.question ? 'authenticate' : 'authorize';
-    const missing = decision?.steps
+    const missing = decisions
+      .flatMap(({ steps }) => steps)
       .flatMap((step) => (step.verdict ? [step, ...enrichmentsOf(step.verdict)] : []))
       .find(({ plugin }) => leftOut[role].has(plugin));
     const problem = missing ? `it needs plugin "${missing.plugin}"` : testCase.findMismatch(observed);

@@ -1,7 +1,9 @@
 /** Whether one recorded request would now end differently. */
 import type { AuthorizeRequest } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
+import { RULES } from '../../fronts/catalog.js';
+import type { Answer } from '../../kubernetes/model/cluster-request.js';
 import type { Result } from '../../review/results.js';
-import { afterChain, type Outcome, type Simulation } from '../simulation.js';
+import type { Simulation } from '../simulation.js';
 import type { Recorded } from './recorded.js';
 
 export interface Difference {
@@ -14,51 +16,20 @@ export interface Difference {
   dependsOnRbac: boolean;
 }
 
-type Judged = Outcome & { check: AuthorizeRequest };
-
-/** The first check that stops the request, or else the request's own outcome. */
-async function judge(
-  simulation: Simulation,
-  checks: readonly AuthorizeRequest[],
-  own: AuthorizeRequest,
-): Promise<Judged> {
-  // Behind the proxy, a deny for the caller of `--as` binds the request too.
-  const caller =
-    simulation.front.name === 'proxy' && checks[0]?.resource?.verb === 'impersonate' && checks[0] !== own
-      ? checks[0].user
-      : undefined;
-  const bound = caller && (await simulation.decide({ ...own, user: caller }));
-  if (bound?.result === 'deny') return { ...bound, check: { ...own, user: caller } };
-
-  const outcome = { ...(await simulation.decide(own)), check: own };
-  for (const check of checks.slice(0, -1)) {
-    const other = await simulation.decide(check);
-    const stops = other.result !== 'allow' && (other.result !== 'no_opinion' || simulation.rbac !== undefined);
-    // Impersonation is checked before the request, and an apply's create after it.
-    if (
-      stops &&
-      (check.resource?.verb === 'impersonate' || outcome.result === 'allow' || other.result !== 'no_opinion')
-    )
-      return { ...other, check };
-  }
-  return outcome;
+function judge(simulation: Simulation, { request, baseline }: Recorded): Promise<Answer> {
+  return baseline.log === 'decision' ? simulation.decideLogged(request, baseline.front) : simulation.decide(request);
 }
 
 /** The result on record, in the terms of `now`. Undefined if the two cannot be told apart. */
-function recordedResult(
-  { baseline }: Recorded,
-  own: AuthorizeRequest,
-  now: Judged,
-  { front, rbac }: Simulation,
-): Result | undefined {
+function recordedResult({ request, baseline }: Recorded, now: Answer, { front, rbac }: Simulation): Result | undefined {
   if (baseline.log === 'decision') {
-    const result = baseline.isProxied && baseline.result === 'allow' ? 'no_opinion' : baseline.result;
-    return afterChain(front, rbac, own, { result, by: '', reason: '' }).result;
+    const logged = { question: request, result: baseline.result, by: '', reason: '' };
+    return RULES[baseline.front].addUp(request, [[logged]], rbac).result;
   }
   const before = baseline.isAllowed ? 'allow' : 'deny';
   if (now.result !== 'no_opinion') return before;
   // An authorizer that we do not model, such as Node, may have decided, and still will.
-  if (front.findBypass(now.check) === 'exempt') return undefined;
+  if (front.findBypass(now.question) === 'exempt') return undefined;
   if (rbac) return baseline.isAllowed ? before : undefined;
   // The recorded reason shows whether RBAC had the last word, as it will now.
   const wasRbac = baseline.reason.startsWith('RBAC:') || (!baseline.isAllowed && baseline.reason === '');
@@ -71,14 +42,16 @@ export async function compare(
   simulation: Simulation,
   against: Simulation | undefined,
 ): Promise<Difference | undefined> {
-  const own = recorded.checks.at(-1);
-  if (!own) return undefined;
-  const now = await judge(simulation, recorded.checks, own);
-  const earlier = against && (await judge(against, recorded.checks, own));
-  const before = earlier ? earlier.result : recordedResult(recorded, own, now, simulation);
+  const now = await judge(simulation, recorded);
+  const earlier = against && (await judge(against, recorded));
+  const before = earlier ? earlier.result : recordedResult(recorded, now, simulation);
   if (before === undefined || before === now.result) return undefined;
   return {
-    check: now.check === own && earlier ? earlier.check : now.check,
+    // If nothing stops the request now, the check that did stop it is the one that changed.
+    check:
+      earlier && (now.result === 'allow' || (now.result === 'no_opinion' && earlier.result !== 'allow'))
+        ? earlier.question
+        : now.question,
     before,
     after: now.result,
     reason: now.reason || (now.by ? `${now.result} by plugin "${now.by}"` : 'no plugin decides'),

@@ -1,14 +1,11 @@
 import { loadConfig } from '../../config/load.js';
+import type { FrontOptions } from '../../fronts/front.js';
 import { UserError } from '../../support/errors.js';
-import { formatTable } from '../../support/table.js';
-import { cleanText, counted } from '../../support/text.js';
-import type { FrontOptions } from '../front-model.js';
+import { counted } from '../../support/text.js';
 import { loadRbac } from '../rbac-file.js';
 import { Simulation } from '../simulation.js';
 import { readLines } from './log-lines.js';
-import { Replay, type Change, type Unjudged } from './replay.js';
-
-const ROWS_PER_GROUP = 50;
+import { type Change, Replay, type Unjudged } from './replay.js';
 
 export interface DiffOptions extends FrontOptions {
   log: readonly string[];
@@ -41,7 +38,7 @@ const UNJUDGED: Record<Unjudged, string> = {
 };
 
 /** Those that let more through come first. */
-const GROUPS: { title: string; has(change: Change): boolean }[] = [
+export const GROUPS: { title: string; has(change: Change): boolean }[] = [
   { title: 'NEWLY ALLOWED', has: ({ after }) => after === 'allow' },
   {
     title: 'NO LONGER DENIED, so RBAC decides',
@@ -56,7 +53,7 @@ const GROUPS: { title: string; has(change: Change): boolean }[] = [
   { title: 'REFUSED AS BEFORE, on other grounds', has: () => true },
 ];
 
-function groupOf(change: Change): number {
+export function groupOf(change: Change): number {
   return GROUPS.findIndex((group) => group.has(change));
 }
 
@@ -72,16 +69,7 @@ async function notesOn(replay: Replay, { front, engine, rbac }: Simulation, opti
       'a decision log with "include: refusals" lacks the requests that were let through, so new denies of those do not show',
     );
   }
-  if (loggedResults.size > 0 && front.apiserverFile?.narrowedTo) {
-    notes.push('a decision log lacks the requests that --narrow kept from the bridge; an audit log has them');
-  }
-  if (front.conditions && !front.apiserverFile) {
-    notes.push(
-      'there is no authorization-config.yaml beside the configuration, so the exemptions are taken to be those that init writes',
-    );
-  }
-  if (front.name === 'proxy' && loggedResults.size === 0)
-    notes.push('every request is taken to come through the proxy, though pods and the control plane go round it');
+  notes.push(...front.describeGaps(loggedResults.size > 0 ? 'decision' : 'audit'));
   if ((await loadConfig(options.config)).authorization?.some(({ mode }) => mode === 'shadow')) {
     notes.push(
       'shadow entries change no result, so they were left out; remove "mode: shadow" in a copy to see what they would do',
@@ -90,7 +78,7 @@ async function notesOn(replay: Replay, { front, engine, rbac }: Simulation, opti
   if ([...replay.changes.values()].some(({ dependsOnRbac }) => dependsOnRbac)) {
     notes.push('whether a change to or from no_opinion reaches a user depends on RBAC; pass --rbac to find out');
   }
-  return [...notes, ...(front.conditions?.unjudged ?? []), ...(rbac?.warnings ?? [])];
+  return [...notes, ...front.unjudged, ...(rbac?.warnings ?? [])];
 }
 
 async function replayLogs(replay: Replay, { log, onProgress }: DiffOptions): Promise<void> {
@@ -132,48 +120,4 @@ export async function diff(options: DiffOptions): Promise<DiffReport> {
   const changes = [...replay.changes.values()].sort((a, b) => groupOf(a) - groupOf(b) || b.count - a.count);
   const changed = changes.reduce((sum, { count }) => sum + count, 0);
   return { requests: replay.requests, changed, changes, unjudged: Object.fromEntries(replay.unjudged), notes };
-}
-
-function toRow({
-  count,
-  user,
-  verb,
-  apiGroup,
-  resource,
-  subresource,
-  namespace,
-  path,
-  before,
-  after,
-  dependsOnRbac,
-  reason,
-}: Change): string[] {
-  const what = path ?? `${resource}${apiGroup && `.${apiGroup}`}${subresource && `/${subresource}`}`;
-  return [
-    `${count}`,
-    user,
-    verb,
-    what,
-    namespace,
-    `${before} -> ${after}${dependsOnRbac ? ' (depends on RBAC)' : ''}`,
-    reason,
-  ];
-}
-
-export function formatDiff({ requests, changed, changes, notes }: DiffReport): string {
-  const sections = GROUPS.flatMap(({ title }, index) => {
-    const own = changes.filter((change) => groupOf(change) === index);
-    if (own.length === 0) return [];
-    const table = formatTable([
-      ['COUNT', 'USER', 'VERB', 'RESOURCE', 'NAMESPACE', 'CHANGE', 'REASON'],
-      ...own.slice(0, ROWS_PER_GROUP).map(toRow),
-    ]);
-    const more =
-      own.length > ROWS_PER_GROUP
-        ? `\nand ${counted(own.length - ROWS_PER_GROUP, 'more row')}, which --output json lists`
-        : '';
-    return [`${title}\n${table}${more}`];
-  });
-  const summary = `${changed.toLocaleString('en-US')} of ${counted(requests, 'request')} would change.`;
-  return [...sections, [...notes.map((note) => `note: ${cleanText(note)}`), summary].join('\n')].join('\n\n');
 }

@@ -1,21 +1,21 @@
 /** From a line of our decision log or of a Kubernetes audit log to the questions that were asked. */
 import * as z from 'zod';
-import type { AuthorizeRequest } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
-import { AUTHENTICATED, impersonationChecks, withImplicitGroups } from '../../kubernetes/model/impersonation.js';
+import { frontOfDecision } from '../../fronts/catalog.js';
+import type { FrontModel, FrontName } from '../../fronts/front.js';
+import type { ClusterRequest } from '../../kubernetes/model/cluster-request.js';
+import { AUTHENTICATED, withImplicitGroups } from '../../kubernetes/model/impersonation.js';
 import { parseTarget, resourceAttributes, type Attributes } from '../../kubernetes/model/target.js';
-import { RESULTS } from '../../review/results.js';
+import { RESULTS, type AccessResult } from '../../review/results.js';
 import { toUserInfo } from '../../sdk/answers.js';
 
 export const DECISION = 'authorization.k8s.io/decision';
 export const REASON = 'authorization.k8s.io/reason';
 
 export interface Recorded {
-  /** All must pass for the request to go through. The last is the request itself. */
-  checks: AuthorizeRequest[];
+  request: ClusterRequest;
   baseline:
-    | { log: 'decision'; result: (typeof RESULTS.authorize)[number]; isProxied: boolean }
-    | { log: 'audit'; isAllowed: boolean; reason: string };
+    { log: 'decision'; result: AccessResult; front: FrontName } | { log: 'audit'; isAllowed: boolean; reason: string };
   /** What a replay of this line cannot vouch for. */
   gaps: Gap[];
 }
@@ -54,15 +54,15 @@ const decisionLine = z.object({
 export function readDecisionLine(json: unknown): Recorded | undefined {
   const line = decisionLine.safeParse(json).data;
   if (!line) return undefined;
-  const { request, result, auditId } = line;
+  const { request, result } = line;
   const attributes = 'path' in request ? { nonResource: request } : { resource: resourceAttributes(request) };
   const gaps: Gap[] = line.omittedExtras ? ['omittedExtras'] : [];
   if (attributes.resource?.apiVersion === '' && !line.uid && !line.extra && attributes.resource.verb !== 'impersonate')
     gaps.push('oldLine');
   const user = toUserInfo({ ...line, username: line.user });
   return {
-    checks: [{ requestId: 'diff', user, ...attributes }],
-    baseline: { log: 'decision', result, isProxied: auditId !== undefined },
+    request: { requestId: 'diff', user, ...attributes },
+    baseline: { log: 'decision', result, front: frontOfDecision(line) },
     gaps,
   };
 }
@@ -84,8 +84,6 @@ const METHODS = new Map([
   ['update', 'PUT'],
   ['deletecollection', 'DELETE'],
 ]);
-/** The service accounts of `init --proxy` and of the Helm chart. */
-const PROXY_ACCOUNT = /^system:serviceaccount:[^:]+:(.*-)?proxy$/;
 /** While it serves a write to these, the apiserver asks its authorizers more: `bind`, `escalate`, `approve`, `sign`, `attest`. */
 const ASKS_MORE =
   /^(cluster)?role(binding)?s\/$|^certificatesigningrequests\/.|^clustertrustbundles\/$|^validatingadmissionpolic/;
@@ -94,7 +92,9 @@ const ASKS_MORE =
 function asRequested(user: UserInfo): UserInfo {
   const bare = { ...user, groups: [] };
   const hasOnlyAdded = withImplicitGroups(bare).groups.join() === user.groups.join();
-  return hasOnlyAdded ? bare : { ...user, groups: user.groups.filter((group) => group !== AUTHENTICATED) };
+  const named = user.groups.filter((group) => group !== AUTHENTICATED);
+  // With no group at all, a service account's name would get the groups of a real one.
+  return hasOnlyAdded ? bare : { ...user, groups: named.length > 0 ? named : user.groups };
 }
 
 /** An event's `objectRef` is no guide: it lacks selectors, and takes a create's name from the body. */
@@ -104,29 +104,28 @@ function attributesOf(verb: string, requestURI: string): Attributes {
 }
 
 /** Undefined for an event that lacks a field. It throws a UserError for a URL that the proxy's parser refuses. */
-export function readAuditEvent(json: unknown, front: 'webhook' | 'proxy'): Recorded | undefined {
+export function readAuditEvent(json: unknown, front: FrontModel): Recorded | undefined {
   const event = auditEvent.safeParse(json).data;
   if (!event) return undefined;
   const { verb, impersonatedUser: target, annotations } = event;
   const attributes = attributesOf(verb, event.requestURI);
-  const ask = (user: UserInfo, asked: Attributes): AuthorizeRequest => ({ requestId: 'diff', user, ...asked });
-  const caller = target && !(front === 'proxy' && PROXY_ACCOUNT.test(event.user.username)) ? event.user : undefined;
-  const user = target ? withImplicitGroups(target) : event.user;
-  const checks = caller && target ? impersonationChecks(asRequested(target)).map((check) => ask(caller, check)) : [];
+  const isForwarded = target && front.isOwnAccount(event.user.username);
+  const who = isForwarded
+    ? { user: withImplicitGroups(target) }
+    : { user: event.user, actAs: target ? asRequested(target) : undefined };
 
   const { resource } = attributes;
   const code = event.responseStatus?.code;
   const isAllowed = annotations[DECISION] === 'allow';
   // A patch or an update that answered "created" was an apply or a PUT of a missing object, which is also asked as create.
-  if (resource && code === 201 && (verb === 'patch' || verb === 'update'))
-    checks.push(ask(user, { resource: { ...resource, verb: 'create' } }));
+  const creates = code === 201 && (verb === 'patch' || verb === 'update');
   const isWrite = verb === 'create' || verb === 'update' || verb === 'patch';
   const asksMore =
-    front === 'webhook' &&
+    front.hearsInnerChecks &&
     isWrite &&
     (ASKS_MORE.test(`${resource?.resource}/${resource?.subresource}`) || (isAllowed && code === 403));
   return {
-    checks: [...checks, ask(user, attributes)],
+    request: { requestId: 'diff', ...who, ...attributes, creates },
     baseline: { log: 'audit', isAllowed, reason: annotations[REASON] },
     gaps: asksMore ? ['inside'] : [],
   };

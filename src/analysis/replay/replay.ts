@@ -2,7 +2,7 @@ import { UserError } from '../../support/errors.js';
 import { parseJson } from '../../support/json.js';
 import type { Simulation } from '../simulation.js';
 import { compare, type Difference } from './compare.js';
-import { DECISION, readAuditEvent, readDecisionLine, REASON, type Gap, type Recorded } from './recorded.js';
+import { DECISION, type Gap, readAuditEvent, readDecisionLine, REASON, type Recorded } from './recorded.js';
 
 const MAX_REMEMBERED_CHARACTERS = 32 * 1024 * 1024;
 const MAX_OPEN_STREAMS = 200_000;
@@ -105,7 +105,7 @@ export class Replay {
     return this.judgeNew(
       key,
       event.requestReceivedTimestamp,
-      () => readAuditEvent(event, this.simulation.front.name),
+      () => readAuditEvent(event, this.simulation.front),
       place,
     );
   }

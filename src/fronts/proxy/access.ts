@@ -1,23 +1,19 @@
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import type { ProxySettings } from '../../config/schema.js';
+import type { Verdicts } from '../../engine/decision.js';
 import type { Engine } from '../../engine/engine.js';
-import {
-  AUTHENTICATED,
-  impersonationChecks,
-  parseServiceAccount,
-  withImplicitGroups,
-} from '../../kubernetes/model/impersonation.js';
-import type { Attributes } from '../../kubernetes/model/target.js';
+import type { Question } from '../../kubernetes/model/cluster-request.js';
+import { AUTHENTICATED, parseServiceAccount, withImplicitGroups } from '../../kubernetes/model/impersonation.js';
 import type { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import { createContext, type ReviewContext } from '../../review/context.js';
 import { reviewAccess, reviewToken } from './cluster-reviews.js';
 import { forbidden, Refusal, unauthorized, undecided } from './refusal.js';
+import { findRefusal, identityRounds } from './rule.js';
 
 /** With `--as`, this extra names the real caller in the audit log. */
 export const CALLER_EXTRA = 'kube-auth-bridge.io/caller';
 
 const MAX_IMPERSONATED_VALUES = 1024;
-const CHECKS_AT_ONCE = 16;
 /** For all the plugins of one question together, as the apiserver allows a webhook. */
 const QUESTION_TIMEOUT_MS = 30_000;
 
@@ -30,41 +26,25 @@ export interface AccessOptions {
 /** What the questions about one HTTP request have in common. */
 export type RequestScope = Pick<ReviewContext, 'id' | 'cancellation' | 'span'>;
 
-export interface Login {
+export interface Caller {
   /** With the groups that the apiserver will add. */
   user: UserInfo;
   /** What to impersonate. Undefined for a token that is passed through, which the apiserver authenticates itself. */
   impersonate: UserInfo | undefined;
 }
 
-export interface Denial {
-  username: string;
-  attributes: Attributes;
-  reason: string;
-}
+type Said = Verdicts['authorize'] & { question: Question };
 
-/** Runs `check` on the items, a few at a time, and returns the first finding. */
-async function findAmong<Item, Finding>(
-  items: readonly Item[],
-  check: (item: Item) => Promise<Finding | undefined>,
-): Promise<Finding | undefined> {
-  for (let at = 0; at < items.length; at += CHECKS_AT_ONCE) {
-    const findings = await Promise.all(items.slice(at, at + CHECKS_AT_ONCE).map(check));
-    const found = findings.find((finding) => finding !== undefined);
-    if (found) return found;
-  }
-  return undefined;
-}
-
-/** Decides who one HTTP request is from and whether it may go on. Whatever is not a yes is thrown as a Refusal. */
-export class Access {
+/** Decides who one HTTP request is from and whether it may go on, until it ends. Whatever is not a yes is thrown as a Refusal. */
+export class Gatekeeper {
   constructor(
     private readonly options: AccessOptions,
     private readonly scope: RequestScope,
   ) {}
 
-  async logIn(token: string): Promise<Login> {
-    const [engine, { audiences, tokenPassthrough }] = [this.options.engine(), this.options.settings()];
+  async logIn(token: string): Promise<Caller> {
+    const engine = this.options.engine();
+    const { audiences, tokenPassthrough } = this.options.settings();
     const request = { requestId: this.scope.id, token, audiences };
     const hasChain = engine.config.authentication !== undefined || !tokenPassthrough;
     const verdict = hasChain
@@ -84,49 +64,46 @@ export class Access {
   }
 
   /** Checks each value of `--as` for the caller, with the chain and then with RBAC, and returns whom to impersonate. */
-  async actAs(login: Login, target: UserInfo): Promise<UserInfo> {
-    const checks = impersonationChecks(target);
-    if (checks.length > MAX_IMPERSONATED_VALUES) {
+  async actAs(caller: Caller, target: UserInfo): Promise<UserInfo> {
+    const rounds = identityRounds({ requestId: this.scope.id, user: caller.user, actAs: target });
+    if (rounds.flat().length > MAX_IMPERSONATED_VALUES) {
       throw new Refusal(431, `the request impersonates over ${MAX_IMPERSONATED_VALUES} groups and extras`);
     }
     if (target.extra.has(CALLER_EXTRA)) throw new Refusal(403, `the extra ${CALLER_EXTRA} is the proxy's to set`);
-    await this.demand([login.user], checks);
+    await this.demand(rounds);
     // The apiserver makes these checks itself when it gets the caller's own token.
-    if (!login.impersonate) return target;
+    if (!caller.impersonate) return target;
 
-    const refusal = await findAmong(checks, async (check) => {
-      const { allowed, reason } = await reviewAccess(this.options.upstream, login.user, check);
-      return allowed ? undefined : forbidden(login.user.username, check, reason);
-    });
-    if (refusal) throw refusal;
-    return { ...target, extra: new Map([...target.extra, [CALLER_EXTRA, { values: [login.user.username] }]]) };
+    const askRbac = async (question: Question): Promise<Refusal | undefined> => {
+      const { allowed, reason = '' } = await reviewAccess(this.options.upstream, question);
+      return allowed ? undefined : forbidden(question, reason);
+    };
+    for (const round of rounds) {
+      const refusal = (await Promise.all(round.map(askRbac))).find(Boolean);
+      if (refusal) throw refusal;
+    }
+    return { ...target, extra: new Map([...target.extra, [CALLER_EXTRA, { values: [caller.user.username] }]]) };
   }
 
-  /** Throws unless the chain lets each of the users do each of these. An allow counts as no opinion: RBAC comes next. */
-  async demand(users: readonly UserInfo[], checks: readonly Attributes[]): Promise<void> {
-    const denial = await this.findDenial(users, checks);
-    if (denial) throw forbidden(denial.username, denial.attributes, denial.reason);
+  /** Throws unless the chain lets each of the rounds pass. */
+  async demand(rounds: readonly Question[][]): Promise<void> {
+    for (const round of rounds) {
+      const denial = await this.findDenial(round);
+      if (denial) throw forbidden(denial.question, denial.reason);
+    }
   }
 
-  async findDenial(users: readonly UserInfo[], checks: readonly Attributes[]): Promise<Denial | undefined> {
-    if (!this.options.engine().config.authorization) return undefined;
-    let failure: Refusal | undefined;
-    const questions = users.flatMap((user) => checks.map((attributes) => ({ user, attributes })));
-    const denial = await findAmong(questions, async ({ user, attributes }) => {
-      if (failure) return undefined;
-      const request = {
-        requestId: this.scope.id,
-        user,
-        resource: attributes.resource,
-        nonResource: attributes.nonResource,
-      };
-      const { verdict } = await this.options.engine().authorize(request, this.createContext('SubjectAccessReview'));
-      if (verdict.result === 'allow' || verdict.result === 'no_opinion') return undefined;
-      if (verdict.result === 'failure') return void (failure ??= undecided(verdict));
-      return { username: user.username, attributes, reason: verdict.reason || `denied by plugin "${verdict.plugin}"` };
-    });
-    if (failure && !denial) throw failure;
-    return denial;
+  /** Throws if the chain fails, and returns what it denies. */
+  async findDenial(round: readonly Question[]): Promise<{ question: Question; reason: string } | undefined> {
+    const engine = this.options.engine();
+    if (!engine.config.authorization) return undefined;
+    const ask = async (question: Question): Promise<Said> => {
+      const { verdict } = await engine.authorize(question, this.createContext('SubjectAccessReview'));
+      return { ...verdict, question };
+    };
+    const refusal = findRefusal(await Promise.all(round.map(ask)));
+    if (refusal?.result === 'failure') throw undecided(refusal);
+    return refusal && { question: refusal.question, reason: refusal.reason || `denied by plugin "${refusal.plugin}"` };
   }
 
   /** Each question is a review of its own, with a span under the request's. */

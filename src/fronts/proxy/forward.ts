@@ -5,7 +5,7 @@ import type { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import type { Cancellation } from '../../support/cancellation.js';
 import { messageOf } from '../../support/errors.js';
 import { cleanText } from '../../support/text.js';
-import type { Exchange } from './exchange.js';
+import type { Exchange } from '../http/exchange.js';
 import { endToEndHeaders } from './headers.js';
 import { Refusal } from './refusal.js';
 
@@ -29,11 +29,12 @@ export interface Forwarding {
 function framingOf({ exchange, heldBody }: Forwarding): OutgoingHttpHeaders {
   if (exchange.upgrade) return { connection: 'Upgrade', upgrade: exchange.upgrade.protocol, 'content-length': 0 };
   if (heldBody) return { 'content-length': heldBody.length };
-  if (!exchange.body) return {};
+  if (!exchange.hasBody) return {};
+  const { 'content-length': length, 'transfer-encoding': encoding } = exchange.headers;
   // Node sends the body of a DELETE or GET unframed unless told, and the apiserver would read it as a further request.
-  return exchange.bodyLength === undefined
+  return length === undefined || encoding !== undefined
     ? { 'transfer-encoding': 'chunked' }
-    : { 'content-length': exchange.bodyLength };
+    : { 'content-length': length };
 }
 
 /** The apiserver adds this header only after it has authenticated the request. */
@@ -59,7 +60,7 @@ function relay(reply: IncomingMessage, outgoing: ClientRequest, forwarding: Forw
   reply.on('close', () => {
     if (!reply.complete) exchange.abort();
     // The apiserver has answered without reading the whole body.
-    exchange.body?.unpipe(outgoing).resume();
+    if (exchange.hasBody) exchange.body.unpipe(outgoing).resume();
   });
   reply.on('error', () => undefined);
   // HTTP/2 has ended the stream already if the reply can have no body.
@@ -92,7 +93,7 @@ export async function forward(
   mayRetry: boolean = true,
 ): Promise<number> {
   const { exchange, heldBody, token, closed } = forwarding;
-  const { method, target, body } = exchange;
+  const { method, target, body, hasBody } = exchange;
   const unreachable = (error: unknown): Refusal => new Refusal(502, 'cannot reach the apiserver', messageOf(error));
   const headers = { ...forwarding.headers, ...framingOf(forwarding) };
   const outgoing = await upstream.request({ method, target, headers, token }).catch((error: unknown) => {
@@ -114,7 +115,7 @@ export async function forward(
     const fail = (error: unknown): void =>
       settle(() => {
         // The apiserver may close an idle connection just as it is reused. Only a plain read is safe to send again.
-        const isRepeatable = mayRetry && outgoing.reusedSocket && method === 'GET' && !body && !exchange.upgrade;
+        const isRepeatable = mayRetry && outgoing.reusedSocket && method === 'GET' && !hasBody && !exchange.upgrade;
         if (isRepeatable && !closed.cancelled) return forward(upstream, forwarding, false);
         throw unreachable(error);
       });
@@ -126,7 +127,7 @@ export async function forward(
     closed.onCancel(() => outgoing.destroy());
     if (closed.cancelled) return;
     // Only Buffers are written: with a string, Node would encode the headers' bytes a second time.
-    if (body && !heldBody) body.pipe(outgoing);
+    if (hasBody && !heldBody) body.pipe(outgoing);
     else outgoing.end(heldBody);
   });
 }

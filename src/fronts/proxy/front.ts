@@ -1,36 +1,19 @@
 import { setTimeout } from 'node:timers/promises';
+import type { Config } from '../../config/load.js';
 import type { ProxySettings } from '../../config/schema.js';
-import type { Engine } from '../../engine/engine.js';
-import { formatAddress } from '../../net/address.js';
+import type { WatchOwner } from '../../files/watch.js';
 import { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import type { Kubeconfig } from '../../net/kubeconfig.js';
 import { watchTls } from '../../net/tls-files.js';
 import { UserError } from '../../support/errors.js';
-import type { Log } from '../../support/log.js';
-import type { StatusBoard } from '../../support/status-board.js';
-import type { Tracer } from '../../wire/trace.js';
+import { gauges } from '../../telemetry/gauges.js';
+import type { FrontHost, RunningFront } from '../front.js';
 import { ProxyServer } from './server.js';
-
-export interface ProxyFrontOptions {
-  engine: () => Engine;
-  log: Log;
-  tracer: Tracer | undefined;
-  board: StatusBoard;
-  signal: AbortSignal;
-}
-
-export interface ProxyFront {
-  address: string;
-  /** When its certificate ends, in Unix seconds. */
-  expiry: number | undefined;
-  server: ProxyServer;
-  close(graceMs: number): Promise<void>;
-}
 
 /** Loads the proxy's way to the apiserver, without reaching it. */
 export function connectUpstream(
   { kubeconfig }: ProxySettings,
-  { board, signal }: Pick<ProxyFrontOptions, 'board' | 'signal'>,
+  { board, signal }: WatchOwner,
 ): Promise<KubeconfigClient> {
   const check = ({ impersonation, server }: Kubeconfig): void => {
     if (Object.keys(impersonation).length > 0) {
@@ -43,24 +26,48 @@ export function connectUpstream(
   return KubeconfigClient.connect({ kubeconfig, board, signal, check });
 }
 
-/** Starts the proxy. Its settings follow the engine in force, and stay as they last were if the section is removed. */
-export async function startProxy(first: ProxySettings, options: ProxyFrontOptions): Promise<ProxyFront> {
-  let latest = first;
-  const settings = (): ProxySettings => (latest = options.engine().config.proxy ?? latest);
-  const server = new ProxyServer({ ...options, settings, upstream: await connectUpstream(first, options) });
-  const front: ProxyFront = {
-    address: '',
-    expiry: undefined,
-    server,
-    async close(graceMs) {
-      await setTimeout(settings().shutdownDelay);
-      await server.close(graceMs);
-    },
-  };
-  await watchTls(options, first.tls, ({ pem, expiry }) => {
-    server.setTls(pem);
-    front.expiry = expiry.cert;
-  });
-  front.address = formatAddress(await server.listen(first.listen));
-  return front;
+/** Its settings follow the configuration in force, and stay as they last were if the section is removed. */
+export class ProxyFront implements RunningFront {
+  private server: ProxyServer | undefined;
+  /** When its certificate ends, in Unix seconds. */
+  private expiry: number | undefined;
+
+  constructor(
+    private settings: ProxySettings,
+    private readonly host: FrontHost,
+  ) {}
+
+  /** With its authenticators all skippable and all down, it would take traffic that another replica could serve. */
+  get isReady(): boolean {
+    const { config, plugins } = this.host.engine();
+    const entries = config.authentication?.filter(({ mode }) => mode === 'enforce') ?? [];
+    return entries.length === 0 || entries.some(({ plugin }) => plugins.get(plugin)?.client.status().ready);
+  }
+
+  async open(): Promise<string> {
+    const { host, settings } = this;
+    const upstream = await connectUpstream(settings, host);
+    const server = new ProxyServer({ ...host, settings: () => this.settings, upstream });
+    this.server = server;
+    await watchTls(host, settings.tls, ({ pem, expiry }) => {
+      server.http.setTls(pem);
+      this.expiry = expiry.cert;
+    });
+    return server.http.listen(settings.listen);
+  }
+
+  follow({ proxy = this.settings }: Config): void {
+    this.settings = proxy;
+  }
+
+  setGauges(): void {
+    gauges.proxyConnections.with({}).value = this.server?.usage.connections ?? 0;
+    gauges.proxyRequests.with({}).value = this.server?.usage.requests ?? 0;
+    gauges.expiry.with({ plugin: '', certificate: 'proxy' }).value = this.expiry ?? 0;
+  }
+
+  async close(graceMs: number): Promise<void> {
+    if (this.server?.http.listener.server.listening) await setTimeout(this.settings.shutdownDelay);
+    await this.server?.close(graceMs);
+  }
 }

@@ -1,19 +1,18 @@
 import { randomUUID } from 'node:crypto';
-import type { OutgoingHttpHeaders } from 'node:http';
-import { withImplicitGroups } from '../../kubernetes/model/impersonation.js';
-import { parseTarget, withImpliedChecks, type Attributes } from '../../kubernetes/model/target.js';
+import { parseTarget } from '../../kubernetes/model/target.js';
 import { Cancellation } from '../../support/cancellation.js';
-import { UserError } from '../../support/errors.js';
+import { framesOf, UserError } from '../../support/errors.js';
 import { defineCounter } from '../../support/metrics.js';
 import type { Span, Tracer } from '../../wire/trace.js';
-import { Access, type AccessOptions } from './access.js';
-import type { Exchange } from './exchange.js';
+import type { Exchange } from '../http/exchange.js';
+import { type AccessOptions, Gatekeeper } from './access.js';
 import { forward } from './forward.js';
-import { readClientHeaders, type ClientHeaders } from './headers.js';
+import { type ClientHeaders, readClientHeaders } from './headers.js';
 import { toIdentityHeaders } from './identity-headers.js';
 import type { LoginLimiter } from './login-limiter.js';
-import { keepChecking, type Grant } from './recheck.js';
+import { type Admission, keepChecking } from './recheck.js';
 import { Refusal, unauthorized } from './refusal.js';
+import { requestRound } from './rule.js';
 import { deniedSelfReview, isSelfReview, parseSelfReview, readWholeBody } from './self-review.js';
 import { plainAddress } from './sources.js';
 
@@ -34,9 +33,9 @@ export interface RequestOptions extends AccessOptions {
   warn: (fields: object, message: string) => void;
 }
 
-function screen({ method, upgrade, body }: Exchange): void {
+function screen({ method, upgrade, hasBody }: Exchange): void {
   if (method === 'CONNECT' || method === 'TRACE') throw new Refusal(405, `${method} is not supported`);
-  if (upgrade && (body || !TUNNEL_PROTOCOLS.test(upgrade.protocol))) {
+  if (upgrade && (hasBody || !TUNNEL_PROTOCOLS.test(upgrade.protocol))) {
     throw new Refusal(400, 'an upgrade must be to websocket or SPDY/3.1, and have no body');
   }
 }
@@ -65,9 +64,7 @@ export class ProxiedRequest {
     } catch (error) {
       if (error instanceof Refusal) return this.refuse(error);
       if (error instanceof UserError) return this.refuse(new Refusal(400, error.message));
-      // Only where it happened: the message of an unforeseen error could quote the token.
-      const stack = error instanceof Error ? error.stack?.match(/^ +at .*/gm)?.join('\n') : undefined;
-      this.refuse(new Refusal(503, 'internal error', stack ?? 'no stack'));
+      this.refuse(new Refusal(503, 'internal error', framesOf(error).join('\n') || 'no stack'));
     }
   }
 
@@ -87,37 +84,37 @@ export class ProxiedRequest {
   private async admitAndForward(): Promise<void> {
     const { exchange } = this;
     screen(exchange);
-    const { passed, token, actAs: asked } = readClientHeaders(exchange.rawHeaders);
+    const { passed, token, actAs } = readClientHeaders(exchange.rawHeaders);
     this.startSpan(passed);
     if (token === undefined) throw unauthorized();
-    const access = new Access(this.options, { id: this.id, cancellation: this.closed, span: this.span });
+    const gatekeeper = new Gatekeeper(this.options, { id: this.id, cancellation: this.closed, span: this.span });
     const limit = this.options.settings().limits.failedLoginsPerSource;
     const attempt = { source: this.source, token, limit, closed: this.closed };
-    const login = await this.options.logins.attempt(attempt, () => access.logIn(token));
+    const caller = await this.options.logins.attempt(attempt, () => gatekeeper.logIn(token));
 
     const attributes = parseTarget(exchange.method, exchange.target);
     const isApply = passed.get('content-type')?.some((type) => /apply-patch/i.test(type)) ?? false;
-    const checks = withImpliedChecks(attributes, isApply);
-    const impersonate = asked ? await access.actAs(login, asked) : login.impersonate;
+    const creates = isApply && attributes.resource?.verb === 'patch';
+    const impersonate = actAs ? await gatekeeper.actAs(caller, actAs) : caller.impersonate;
     const identity = impersonate ? toIdentityHeaders(impersonate) : [];
-    const actAs = asked && impersonate && { asked, user: withImplicitGroups(impersonate) };
-    const users = actAs ? [actAs.user, login.user] : [login.user];
-    await access.demand(users, checks);
+    const asker = { requestId: this.id, user: caller.user, actAs, actor: actAs && impersonate };
+    const request = { ...asker, ...attributes, creates };
+    await gatekeeper.demand([requestRound(request)]);
 
-    const heldBody = isSelfReview(attributes) && exchange.body ? await readWholeBody(exchange.body) : undefined;
+    const heldBody = isSelfReview(attributes) && exchange.hasBody ? await readWholeBody(exchange.body) : undefined;
     if (heldBody) {
       const review = parseSelfReview(heldBody);
-      const denial = await access.findDenial(users, withImpliedChecks(review.attributes, false));
+      const denial = await gatekeeper.findDenial(requestRound({ ...asker, ...review.attributes }));
       if (denial) return this.answer(201, deniedSelfReview(review, denial.reason));
     }
 
-    this.watchOver(access, { token, login, actAs, checks }, attributes);
+    this.watchOver(gatekeeper, { token, request });
     const status = await forward(this.options.upstream, {
       exchange,
       // The identity comes last, so that nothing of the client's can replace it.
       headers: Object.fromEntries([...passed, ...this.ownHeaders(), ...identity]),
       heldBody,
-      token: login.impersonate ? undefined : token,
+      token: caller.impersonate ? undefined : token,
       reachesBackend: attributes.resource?.subresource === 'proxy',
       closed: this.closed,
       warn: (problem) =>
@@ -136,26 +133,24 @@ export class ProxiedRequest {
     const { traceparent, tracestate } = this.span?.headers ?? {};
     const headers = {
       'audit-id': this.id,
-      'x-forwarded-for': plainAddress(this.exchange.remoteAddress),
+      'x-forwarded-for': plainAddress(this.exchange.peer.address),
       traceparent,
       tracestate,
     };
     return Object.entries(headers).flatMap(([name, value]): [string, string[]][] => (value ? [[name, [value]]] : []));
   }
 
-  private watchOver(access: Access, grant: Grant, { resource }: Attributes): void {
+  private watchOver(gatekeeper: Gatekeeper, admission: Admission): void {
+    const { user, resource } = admission.request;
     const isStream = resource?.verb === 'watch' || resource?.subresource === 'proxy' || resource?.subresource === 'log';
     this.isLongRunning = isStream || this.exchange.upgrade !== undefined;
-    keepChecking(grant, {
-      access,
+    keepChecking(admission, {
+      gatekeeper,
       settings: this.options.settings,
       closed: this.closed,
       end: (cause, problem) => {
         streamsEnded.with({ cause }).value++;
-        this.options.warn(
-          { requestId: this.id, user: grant.login.user.username, cause, problem },
-          'an open request was ended',
-        );
+        this.options.warn({ requestId: this.id, user: user.username, cause, problem }, 'an open request was ended');
         this.exchange.abort();
       },
     });
@@ -164,18 +159,11 @@ export class ProxiedRequest {
   private answer(status: number, body: string, failure?: string): void {
     this.record('proxy', status, failure);
     if (this.closed.cancelled) return;
-    const bytes = Buffer.from(body);
-    const headers: OutgoingHttpHeaders = {
-      'content-type': 'application/json',
-      'content-length': bytes.length,
-      'audit-id': this.id,
-    };
-    if (status === 429) headers['retry-after'] = '5';
+    const headers = { 'audit-id': this.id, ...(status === 429 && { 'retry-after': '5' }) };
     const timer = setTimeout(() => this.exchange.abort(), ANSWER_TIMEOUT_MS);
     this.closed.onCancel(() => clearTimeout(timer));
     try {
-      const sink = this.exchange.respond(status, headers);
-      if (!sink.writableEnded) sink.end(bytes);
+      this.exchange.send(status, body, headers);
     } catch {
       // The client has gone, or part of another reply has been sent.
       this.exchange.abort();

@@ -1,26 +1,23 @@
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import type { ProxySettings } from '../../config/schema.js';
-import { impersonationChecks } from '../../kubernetes/model/impersonation.js';
-import type { Attributes } from '../../kubernetes/model/target.js';
+import type { ClusterRequest } from '../../kubernetes/model/cluster-request.js';
 import type { Cancellation } from '../../support/cancellation.js';
-import type { Access, Login } from './access.js';
+import type { Gatekeeper } from './access.js';
 import { Refusal, unauthorized } from './refusal.js';
+import { PROXY_RULE } from './rule.js';
 
 const MAX_FAILURES_IN_A_ROW = 3;
 
 /** What was let through, and on what grounds. */
-export interface Grant {
+export interface Admission {
   token: string;
-  login: Login;
-  /** With `--as`: whom the client named, and that user as the apiserver sees them. */
-  actAs: { asked: UserInfo; user: UserInfo } | undefined;
-  checks: readonly Attributes[];
+  request: ClusterRequest;
 }
 
 export type EndCause = 'denied' | 'login' | 'failure';
 
 export interface RecheckOptions {
-  access: Access;
+  gatekeeper: Gatekeeper;
   settings: () => ProxySettings;
   /** Cancelled when the exchange closes. */
   closed: Cancellation;
@@ -35,22 +32,21 @@ function hasLostNothing(before: UserInfo, now: UserInfo): boolean {
   );
 }
 
-async function askAgain({ token, login, actAs, checks }: Grant, { access, settings }: RecheckOptions): Promise<void> {
-  const { user } = settings().recheckLogin ? await access.logIn(token) : login;
-  if (!hasLostNothing(login.user, user)) throw unauthorized();
-  if (actAs) await access.demand([user], impersonationChecks(actAs.asked));
-  await access.demand(actAs ? [actAs.user, user] : [user], checks);
+async function askAgain({ token, request }: Admission, { gatekeeper, settings }: RecheckOptions): Promise<void> {
+  const { user } = settings().recheckLogin ? await gatekeeper.logIn(token) : request;
+  if (!hasLostNothing(request.user, user)) throw unauthorized();
+  await gatekeeper.demand(PROXY_RULE.questionsFor({ ...request, user }));
 }
 
 /** Puts a request to the chain again every `recheck`, for as long as it stays open. */
-export function keepChecking(grant: Grant, options: RecheckOptions): void {
+export function keepChecking(admission: Admission, options: RecheckOptions): void {
   const { closed } = options;
   let failures = 0;
   let timer: NodeJS.Timeout | undefined;
   const check = async (): Promise<void> => {
     const startedAt = performance.now();
     try {
-      await askAgain(grant, options);
+      await askAgain(admission, options);
       failures = 0;
     } catch (error) {
       if (closed.cancelled) return;

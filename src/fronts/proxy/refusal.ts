@@ -1,5 +1,6 @@
 import { describeFailure, type Failure } from '../../engine/decision.js';
-import type { Attributes } from '../../kubernetes/model/target.js';
+import type { Question } from '../../kubernetes/model/cluster-request.js';
+import { failureStatusToJson } from '../../kubernetes/model/review-json.js';
 import { CodedError } from '../../support/errors.js';
 
 const REASONS = {
@@ -9,7 +10,6 @@ const REASONS = {
   405: 'MethodNotAllowed',
   408: 'Timeout',
   413: 'RequestEntityTooLarge',
-  415: 'UnsupportedMediaType',
   429: 'TooManyRequests',
   431: 'BadRequest',
   502: 'InternalError',
@@ -30,12 +30,12 @@ export class Refusal extends CodedError {
     this.code = REASONS[status];
   }
 
-  /** As a Kubernetes `Status`, which is the only error body that kubectl shows. */
+  /** As a Kubernetes `Status`. */
   toBody(requestId: string): string {
     const { status: code, code: reason } = this;
     const message =
       code === 401 || code === 403 ? this.message : `kube-auth-bridge: ${this.message}; request id ${requestId}`;
-    return JSON.stringify({ kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Failure', message, reason, code });
+    return failureStatusToJson(code, reason, message);
   }
 }
 
@@ -50,9 +50,9 @@ export function undecided(failure: Failure): Refusal {
 }
 
 /** Worded as the apiserver words it, since people and scripts know that sentence. */
-export function forbidden(username: string, { resource, nonResource }: Attributes, reason: string): Refusal {
+export function forbidden({ user, resource, nonResource }: Question, reason: string): Refusal {
   const quote = JSON.stringify;
-  const [who, why] = [`User ${quote(username)} cannot`, reason && `: ${reason}`];
+  const [who, why] = [`User ${quote(user.username)} cannot`, reason && `: ${reason}`];
   if (!resource)
     return new Refusal(403, `forbidden: ${who} ${nonResource?.verb} path ${quote(nonResource?.path)}${why}`);
   const { verb, apiGroup, subresource, name, namespace } = resource;

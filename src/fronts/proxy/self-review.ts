@@ -1,10 +1,9 @@
 /** `kubectl auth can-i`, whose question is in the body of a SelfSubjectAccessReview. */
 import type { Readable } from 'node:stream';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
-import * as z from 'zod';
-import type { SelectorRequirement } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
-import { parseFieldSelector, parseLabelSelector } from '../../kubernetes/model/selectors.js';
-import { resourceAttributes, type Attributes } from '../../kubernetes/model/target.js';
+import { object, unlessMalformed } from '../../kubernetes/model/json-fields.js';
+import { readAttributes } from '../../kubernetes/model/review-json.js';
+import type { Attributes } from '../../kubernetes/model/target.js';
 import { parseJson } from '../../support/json.js';
 import { Refusal } from './refusal.js';
 
@@ -54,34 +53,6 @@ function decodeMessage(bytes: Uint8Array, layout: Layout): Record<string, unknow
   return { ...message, ...lists };
 }
 
-const text = z
-  .string()
-  .nullish()
-  .transform((value) => value ?? '');
-const selector = z
-  .object({
-    rawSelector: text,
-    requirements: z.array(z.object({ key: text, operator: text, values: z.array(z.string()).default([]) })).nullish(),
-  })
-  .nullish();
-const resourceSchema = z.object({
-  namespace: text,
-  verb: text,
-  group: text,
-  version: text,
-  resource: text,
-  subresource: text,
-  name: text,
-  fieldSelector: selector,
-  labelSelector: selector,
-});
-const reviewSchema = z.object({
-  spec: z.object({
-    resourceAttributes: resourceSchema.nullish(),
-    nonResourceAttributes: z.object({ path: text, verb: text }).nullish(),
-  }),
-});
-
 export interface SelfReview {
   spec: object;
   attributes: Attributes;
@@ -121,28 +92,17 @@ function decodeBody(body: Buffer): unknown {
   }
 }
 
-function toRequirements(
-  given: z.output<typeof selector>,
-  parse: (text: string) => SelectorRequirement[],
-): SelectorRequirement[] {
-  return given?.requirements?.length ? given.requirements : parse(given?.rawSelector ?? '');
-}
-
 /** A body that cannot be read is refused, since the apiserver's answer to it would ignore the chain. */
 export function parseSelfReview(body: Buffer): SelfReview {
-  const spec = reviewSchema.safeParse(decodeBody(body)).data?.spec;
-  const { resourceAttributes: resource, nonResourceAttributes: nonResource } = spec ?? {};
-  if (spec && nonResource && !resource) return { spec, attributes: { nonResource } };
-  if (!spec || !resource || nonResource) {
-    throw new Refusal(
-      400,
-      'send a SelfSubjectAccessReview as JSON or protobuf, with one of resourceAttributes and nonResourceAttributes',
-    );
-  }
-  const fieldSelector = toRequirements(resource.fieldSelector, parseFieldSelector);
-  const labelSelector = toRequirements(resource.labelSelector, parseLabelSelector);
-  const given = { ...resource, apiGroup: resource.group, apiVersion: resource.version, fieldSelector, labelSelector };
-  return { spec, attributes: { resource: resourceAttributes(given) } };
+  const review = unlessMalformed(() => {
+    const spec = object(object(decodeBody(body), 'the body').spec, 'spec');
+    return { spec, attributes: readAttributes(spec, 'client') };
+  });
+  if (review) return review;
+  throw new Refusal(
+    400,
+    'send a SelfSubjectAccessReview as JSON or protobuf, with one of resourceAttributes and nonResourceAttributes',
+  );
 }
 
 /** JSON, which Kubernetes' clients take even when they sent protobuf. */

@@ -1,19 +1,8 @@
-import { createServer as createHttp1Server } from 'node:http';
-import {
-  createServer as createHttp2Server,
-  type IncomingHttpHeaders,
-  type ServerHttp2Session,
-  type ServerHttp2Stream,
-} from 'node:http2';
 import type { Socket } from 'node:net';
-import { setTimeout as delay } from 'node:timers/promises';
-import type { Address } from '../../net/address.js';
-import { listen } from '../../net/listen.js';
-import type { TlsPem } from '../../net/tls-files.js';
-import { TlsListener } from '../../net/tls-listener.js';
 import { createThrottledWarning, type Log } from '../../support/log.js';
 import { defineCounter } from '../../support/metrics.js';
-import { Http1Exchange, Http2Exchange, UpgradeExchange, type Exchange } from './exchange.js';
+import type { Exchange } from '../http/exchange.js';
+import { HttpServer } from '../http/server.js';
 import { KEEP_ALIVE_MS } from './forward.js';
 import { MAX_HEADER_BYTES, MAX_HEADER_LINES } from './headers.js';
 import { LoginLimiter } from './login-limiter.js';
@@ -36,8 +25,6 @@ const HEADER_BYTES_PER_REQUEST = 16 * 1024;
 const HEADER_OVERHEAD_BYTES = 16;
 const UNREAD_REFUSALS_PER_SOURCE = 1024;
 const REQUESTS_WHEN_CROWDED = 16;
-const DRAIN_POLL_MS = 25;
-const CLOSE_GRACE_MS = 1000;
 
 /** A few sources at their limits would fill the memory, so once they hold twice the limit, each gets only a little. */
 function takeShare(counts: SourceCounts, source: string, limit: number, weight: number): boolean {
@@ -46,90 +33,58 @@ function takeShare(counts: SourceCounts, source: string, limit: number, weight: 
 
 export type ProxyServerOptions = Omit<RequestOptions, 'logins' | 'warn'> & { log: Log };
 
-/** The proxy's listener: HTTP/2 and HTTP/1.1 over TLS, for anyone on the network, within the limits of each source. */
+/** Admits connections and requests from anyone on the network, within the limits of each source. */
 export class ProxyServer {
-  private readonly listener: TlsListener;
-  private readonly http1 = createHttp1Server({ maxHeaderSize: MAX_HEADER_BYTES });
-  private readonly http2 = createHttp2Server({
-    maxSessionMemory: SESSION_MEMORY_MB,
-    // Beyond our own limit, so that a client over it gets a Status and not a reset.
-    maxHeaderListPairs: 2 * MAX_HEADER_LINES,
-    settings: {
-      maxConcurrentStreams: STREAMS_PER_CONNECTION,
-      maxHeaderListSize: MAX_HEADER_BYTES,
-      initialWindowSize: WINDOW_BYTES,
-    },
-  });
-  private readonly sessions = new Set<ServerHttp2Session>();
+  readonly http: HttpServer;
   private readonly connections = new SourceCounts();
   private readonly streams = new SourceCounts();
   private readonly refusals = new SourceCounts();
   private readonly open = new Set<ProxiedRequest>();
   private readonly requestOptions: RequestOptions;
-  private isDraining = false;
 
   constructor(private readonly options: ProxyServerOptions) {
     const { headerTimeout, idleTimeout } = options.settings();
-    this.requestOptions = { ...options, logins: new LoginLimiter(), warn: createThrottledWarning(options.log) };
-    this.listener = new TlsListener({
-      protocols: ['h2', 'http/1.1'],
-      handshakeTimeoutMs: headerTimeout,
-      onConnection: (socket) => {
+    const warn = createThrottledWarning(options.log);
+    this.requestOptions = { ...options, logins: new LoginLimiter(), warn };
+    this.http = new HttpServer({
+      serve: (exchange) => this.serve(exchange),
+      warn,
+      acceptsUpgrades: true,
+      headerTimeoutMs: headerTimeout,
+      // There is no `timeout`, which would cut a quiet watch. With a limit on their count, Node would drop headers in silence.
+      http1: {
+        keepAliveTimeout: idleTimeout,
+        requestTimeout: Math.max(REQUEST_TIMEOUT_MS, headerTimeout),
+        maxHeaderSize: MAX_HEADER_BYTES,
+        maxHeadersCount: 0,
+      },
+      http2: {
+        maxSessionMemory: SESSION_MEMORY_MB,
+        // Beyond our own limit, so that a client over it gets a Status and not a reset.
+        maxHeaderListPairs: 2 * MAX_HEADER_LINES,
+        settings: {
+          maxConcurrentStreams: STREAMS_PER_CONNECTION,
+          maxHeaderListSize: MAX_HEADER_BYTES,
+          initialWindowSize: WINDOW_BYTES,
+        },
+      },
+      tendSession: (session) => tendSession(session, options.settings()),
+      onConnection(socket) {
         socket.setKeepAlive(true, KEEP_ALIVE_MS);
         if (socket.alpnProtocol === 'h2') closeAfterEnd(socket, headerTimeout);
-        (socket.alpnProtocol === 'h2' ? this.http2 : this.http1).emit('connection', socket);
       },
     });
-    this.listener.server.on('connection', (socket) => this.admitConnection(socket));
-    this.http2.on('session', (session) => this.serveSession(session));
-
-    // `timeout` stays 0, since it would cut a quiet watch. With a limit on their count, Node would drop headers in silence.
-    Object.assign(this.http1, {
-      keepAliveTimeout: idleTimeout,
-      headersTimeout: headerTimeout,
-      requestTimeout: Math.max(REQUEST_TIMEOUT_MS, headerTimeout),
-      connectionsCheckingInterval: headerTimeout / 2,
-      maxHeadersCount: 0,
-    });
-    this.http1.on('request', (request, response) => {
-      if (this.isDraining) response.shouldKeepAlive = false;
-      this.serve(new Http1Exchange(request, response));
-    });
-    this.http1.on('upgrade', (request, socket, head) => this.serve(new UpgradeExchange(request, socket, head)));
+    this.http.listener.server.on('connection', (socket) => this.admitConnection(socket));
   }
 
   get usage(): { connections: number; requests: number } {
     return { connections: this.connections.total, requests: this.open.size };
   }
 
-  setTls(pem: TlsPem): void {
-    this.listener.setTls(pem);
-  }
-
-  async listen(address: Address): Promise<Address> {
-    const bound = await listen(this.listener.server, address);
-    this.listener.server.on('error', ({ message }) =>
-      this.requestOptions.warn({ problem: message }, 'cannot accept a connection'),
-    );
-    // Node enforces HTTP/1.1's timeouts only from this event on.
-    this.http1.emit('listening');
-    return bound;
-  }
-
-  /** Stops listening, lets ordinary requests finish for up to `graceMs`, and then ends the watches, logs and tunnels. */
-  async close(graceMs: number): Promise<void> {
-    this.isDraining = true;
-    this.listener.server.close();
-    this.http1.close();
-    for (const session of this.sessions) session.close();
-    const waitUntil = async (isDone: () => boolean, limitMs: number): Promise<void> => {
-      for (const end = performance.now() + limitMs; !isDone() && performance.now() < end;) await delay(DRAIN_POLL_MS);
-    };
-    await waitUntil(() => [...this.open].every(({ isLongRunning }) => isLongRunning), graceMs);
-    for (const { exchange } of this.open) exchange.abort();
-    this.http1.closeIdleConnections();
-    await waitUntil(() => this.listener.sockets.length === 0, CLOSE_GRACE_MS);
-    for (const socket of this.listener.sockets) socket.destroy();
+  /** Lets ordinary requests finish for up to `graceMs`, and then ends the watches, logs and tunnels. */
+  close(graceMs: number): Promise<void> {
+    const isBusy = (): boolean => [...this.open].some(({ isLongRunning }) => !isLongRunning);
+    return this.http.close(graceMs, isBusy, () => this.open.forEach(({ exchange }) => exchange.abort()));
   }
 
   private admitConnection(socket: Socket): void {
@@ -144,21 +99,8 @@ export class ProxyServer {
     socket.destroy();
   }
 
-  private serveSession(session: ServerHttp2Session): void {
-    const remoteAddress = session.socket.remoteAddress ?? '';
-    this.sessions.add(session);
-    session.on('close', () => this.sessions.delete(session));
-    session.setLocalWindowSize(16 * WINDOW_BYTES);
-    tendSession(session, this.options.settings());
-    session.on(
-      'stream',
-      (stream: ServerHttp2Stream, headers: IncomingHttpHeaders, _flags: number, rawHeaders: string[]) =>
-        this.serve(new Http2Exchange(stream, headers, rawHeaders, remoteAddress)),
-    );
-  }
-
   private serve(exchange: Exchange): void {
-    const source = sourceOf(exchange.remoteAddress);
+    const source = sourceOf(exchange.peer.address);
     const request = new ProxiedRequest(exchange, source, this.requestOptions);
     const headerBytes = exchange.rawHeaders.reduce((sum, text) => sum + text.length + HEADER_OVERHEAD_BYTES, 0);
     const weight = Math.ceil((exchange.target.length + headerBytes) / HEADER_BYTES_PER_REQUEST);

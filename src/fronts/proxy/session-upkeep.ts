@@ -2,9 +2,6 @@ import type { ServerHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { ProxySettings } from '../../config/schema.js';
 
-/** At 1,000 resets nghttp2 drops a connection with all that is on it, so the client is sent to a new one before that. */
-const MAX_RESETS = 500;
-
 /**
  * Keeps an HTTP/2 connection with open streams alive, and ends one that is idle or dead. Node's own idle timer would
  * also end a quiet watch, and a client could hold it off with pings.
@@ -13,7 +10,7 @@ export function tendSession(
   session: ServerHttp2Session,
   { headerTimeout, idleTimeout, keepAlive }: ProxySettings,
 ): void {
-  let [openStreams, resets] = [0, 0];
+  let openStreams = 0;
   const retireIfIdle = (): void => {
     if (openStreams > 0) return;
     // GOAWAY comes first, so that a request which crosses it is sent again.
@@ -35,12 +32,13 @@ export function tendSession(
     }
   }, keepAlive).unref();
 
-  const countReset = (): void => void (++resets === MAX_RESETS && session.close());
-  const countClose = (): void => void (--openStreams === 0 && !session.destroyed && idleTimer.refresh());
+  const countClose = (): void => {
+    if (--openStreams === 0 && !session.destroyed) idleTimer.refresh();
+  };
   session.once('stream', () => clearTimeout(firstRequestTimer));
   session.on('stream', (stream) => {
     openStreams++;
-    stream.on('aborted', countReset).on('close', countClose);
+    stream.on('close', countClose);
   });
   session.on('close', () => [firstRequestTimer, idleTimer, pinger].forEach(clearTimeout));
 }

@@ -1,6 +1,4 @@
 import { X509Certificate } from 'node:crypto';
-import type { Socket } from 'node:net';
-import type { TLSSocket } from 'node:tls';
 import { defineCounter } from '../../support/metrics.js';
 
 const handshakeFailures = defineCounter<'cause'>(
@@ -27,7 +25,6 @@ export class Callers {
   /** Since the last review: the failure of a client with a certificate of our CA, and a client's refusal of ours. */
   private failure: string | undefined;
   private wasRefused = false;
-  private readonly certificates = new WeakMap<Socket, Buffer>();
 
   constructor() {
     // An alert on an increase misses the first failure of a series that did not exist before it.
@@ -50,15 +47,10 @@ export class Callers {
     return this.wasRefused ? [`since the last review, a client has refused the server's certificate; ${advice}`] : [];
   }
 
-  /** Returns the function to call for each review on this connection. */
-  admit(socket: Socket & Partial<Pick<TLSSocket, 'getPeerCertificate'>>): () => void {
-    const known = this.certificates.get(socket);
-    const certificate = known ?? socket.getPeerCertificate?.().raw;
-    if (certificate && !known) this.certificates.set(socket, certificate);
-    return () => {
-      if (certificate) this.last = { at: Date.now(), certificate };
-      [this.failure, this.wasRefused] = [undefined, false];
-    };
+  noteReview(certificate: Buffer | undefined): void {
+    if (certificate) this.last = { at: Date.now(), certificate };
+    this.failure = undefined;
+    this.wasRefused = false;
   }
 
   /** Returns the cause. */

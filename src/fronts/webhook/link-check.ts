@@ -4,40 +4,14 @@ import { dirname, join } from 'node:path';
 import type { Config } from '../../config/load.js';
 import { hostOf, isLoopback, portOf } from '../../net/address.js';
 import { readKubeconfig } from '../../net/kubeconfig.js';
-import { loadTls, parseCertificates, type TlsPaths, type TlsPem } from '../../net/tls-files.js';
+import type { TlsPem } from '../../net/tls-files.js';
 import { tryHandshake } from '../../net/trial-handshake.js';
 import { FIRST_WITH_CACHE_SWITCHES, FIRST_WITH_V1, OLDEST_MINOR } from '../../setup/apiserver-config.js';
 import type { ApiserverFile } from '../../setup/apiserver-file.js';
 import type { Findings } from '../../support/findings.js';
-
-const WARNING_DAYS = 30;
-const DAY_MS = 86_400_000;
+import { checkExpiry } from '../tls-check.js';
 
 type Server = NonNullable<Config['server']>;
-
-/** A chain ends with its first certificate that does, and a bundle of CAs with its last. */
-function checkExpiry(
-  source: string,
-  pem: string | undefined,
-  kind: 'chain' | 'bundle',
-  now: number,
-  findings: Findings,
-): void {
-  if (!pem) return;
-  const ends = parseCertificates(pem, source).map(({ validTo }) => Date.parse(validTo));
-  const days = ((kind === 'chain' ? Math.min(...ends) : Math.max(...ends)) - now) / DAY_MS;
-  const advice = kind === 'chain' ? 'renew it, as with init --renew' : 'replace the CA, as with init --rotate-ca';
-  if (days < 0) findings.errors.push(`${source}: has expired; ${advice}`);
-  else if (days < WARNING_DAYS) findings.warnings.push(`${source}: expires in ${Math.floor(days)} days; ${advice}`);
-}
-
-/** Loads the files, and returns their content. */
-export async function checkTls(paths: TlsPaths, now: number, findings: Findings): Promise<TlsPem> {
-  const { pem } = await loadTls(paths);
-  checkExpiry(paths.cert ?? '', pem.cert, 'chain', now, findings);
-  checkExpiry(paths.ca ?? '', pem.ca, 'bundle', now, findings);
-  return pem;
-}
 
 function checkAddress(file: string, url: URL, path: string, { listen }: Server, findings: Findings): void {
   const host = hostOf(url);
@@ -58,7 +32,6 @@ async function checkKubeconfig(
   path: string,
   server: Server,
   pem: TlsPem,
-  now: number,
   findings: Findings,
 ): Promise<void> {
   const { server: url, tls, files } = await readKubeconfig(file, (warning) => findings.warnings.push(warning));
@@ -66,8 +39,8 @@ async function checkKubeconfig(
   const certificateFile = files.find(
     (name) => /\.(crt|pem)$/.test(name) && name !== server.tls.clientCA && !/ca\.\w+$/.test(name),
   );
-  checkExpiry(certificateFile ?? `${file}: its client certificate`, tls.cert, 'chain', now, findings);
-  if (tls.ca !== pem.ca) checkExpiry(`${file}: its certificate-authority`, tls.ca, 'bundle', now, findings);
+  checkExpiry(certificateFile ?? `${file}: its client certificate`, tls.cert, 'chain', findings);
+  if (tls.ca !== pem.ca) checkExpiry(`${file}: its certificate-authority`, tls.ca, 'bundle', findings);
   if (!tls.cert)
     return void findings.errors.push(`${file}: has no client certificate, and the bridge takes no call without one`);
   const failure = await tryHandshake(pem, hostOf(url), tls);
@@ -86,8 +59,7 @@ export async function checkLink(
     server,
     pem,
     apiserverFile,
-    now,
-  }: { configFile: string; server: Server; pem: TlsPem; apiserverFile: ApiserverFile | undefined; now: number },
+  }: { configFile: string; server: Server; pem: TlsPem; apiserverFile: ApiserverFile | undefined },
   findings: Findings,
 ): Promise<void> {
   const named = apiserverFile?.webhook.connectionInfo?.kubeConfigFile;
@@ -98,7 +70,7 @@ export async function checkLink(
   ] as const;
   for (const [file, path] of kubeconfigs) {
     if (file === named || existsSync(file))
-      await checkKubeconfig(file, path, server, pem, now, findings).catch(findings.collect);
+      await checkKubeconfig(file, path, server, pem, findings).catch(findings.collect);
     else findings.warnings.push(`${file}: no such file, so how the apiserver reaches ${path} was not checked`);
   }
 }

@@ -1,16 +1,17 @@
 import { Budget } from '../../engine/budget.js';
 import type { Engine } from '../../engine/engine.js';
+import { MalformedReview } from '../../kubernetes/model/json-fields.js';
 import { createContext, type ReviewContext } from '../../review/context.js';
-import { SECTIONS, type ReviewRole } from '../../review/results.js';
+import { type ReviewRole, SECTIONS } from '../../review/results.js';
 import { Cancellation } from '../../support/cancellation.js';
 import { parseDurationMs } from '../../support/duration.js';
+import { framesOf } from '../../support/errors.js';
 import { createThrottledWarning, type Log } from '../../support/log.js';
 import { defineCounter } from '../../support/metrics.js';
 import { TurnQueue } from '../../support/pacer.js';
 import type { Tracer } from '../../wire/trace.js';
-import type { Exchange } from './exchange.js';
-import { MalformedReview } from './json-fields.js';
-import { statusReply, type Reply, type ReviewCodec } from './reply.js';
+import type { Exchange } from '../http/exchange.js';
+import { type Reply, type ReviewCodec, statusReply } from './reviews.js';
 
 const refusedRequests = defineCounter<'kind' | 'code'>(
   'refused_requests_total',
@@ -71,7 +72,7 @@ export class Route<Role extends ReviewRole> {
     };
     const send = (reply: Reply): void => {
       answered = true;
-      exchange.send(reply);
+      exchange.send(reply.status, reply.body);
     };
     const refuse = (code: 408 | 413 | 503, message: string): void => {
       stopReading();
@@ -128,9 +129,7 @@ export class Route<Role extends ReviewRole> {
       return codec.encode(apiVersion, await this.options.engine().decide(codec.role, request, context));
     } catch (error) {
       if (error instanceof MalformedReview) return this.refusal(400, error.message);
-      // Only where it happened: the message of an unforeseen error could quote the token.
-      const stack = error instanceof Error ? error.stack?.match(/^ +at .*/gm) : undefined;
-      this.warn({ requestId, stack }, 'a review hit a bug in the bridge');
+      this.warn({ requestId, stack: framesOf(error) }, 'a review hit a bug in the bridge');
       return this.refusal(503, `internal error; request id ${requestId}`);
     }
   }

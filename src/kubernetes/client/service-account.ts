@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { messageOf } from '../../support/errors.js';
 import { retry } from '../../support/retry.js';
 import { SharedCalls } from '../../support/shared-calls.js';
+import { pathOfReview, readTokenStatus, tokenReviewToJson } from '../model/review-json.js';
 import { hasStatus, tolerate } from './api-error.js';
 import type { Connection } from './connection.js';
 
@@ -12,12 +13,6 @@ const MIN_USE_MS = 10_000;
 const VALID_TOKEN_WITHIN_MS = 10_000;
 
 const tokenReply = z.object({ status: z.object({ token: z.string().min(1), expirationTimestamp: z.iso.datetime() }) });
-const reviewReply = z.object({
-  status: z.object({
-    authenticated: z.boolean().optional(),
-    user: z.object({ username: z.string().optional() }).optional(),
-  }),
-});
 
 interface Token {
   value: string;
@@ -100,13 +95,12 @@ export class ServiceAccount {
 
   private async isValid(token: string): Promise<boolean> {
     const { connection, namespace, name } = this.options;
+    const body = tokenReviewToJson('v1', { token });
     const review = await connection
-      .send({ method: 'POST', path: '/apis/authentication.k8s.io/v1/tokenreviews', body: { spec: { token } } })
-      .then((reply) => reviewReply.parse(reply).status)
+      .send({ method: 'POST', path: pathOfReview(body), body })
+      .then(readTokenStatus)
       .catch(() => undefined);
-    if (review) {
-      return review.authenticated === true && review.user?.username === `system:serviceaccount:${namespace}:${name}`;
-    }
+    if (review) return review.user?.username === `system:serviceaccount:${namespace}:${name}`;
     try {
       // A 403 comes after authentication, so it too shows that the token is good.
       await connection.send({ path: '/apis' }, token).catch(tolerate(403));

@@ -20,7 +20,6 @@ const VERBS = new Map([
 /** Past this, empty parameters included, Go discards the whole query, and the apiserver would list without its selectors. */
 const MAX_QUERY_PARAMETERS = 10_000;
 const NAMESPACE_SUBRESOURCES = ['status', 'finalize'];
-const STREAMING_SUBRESOURCES = ['exec', 'attach', 'portforward'];
 
 export function resourceAttributes(given: Partial<ResourceAttributes>): ResourceAttributes {
   return {
@@ -126,21 +125,4 @@ export function parseTarget(method: string, target: string): Attributes {
   if (isResource) return { resource: parseResource(method, segments, query) };
   refuseOddSegments(segments);
   return { nonResource: { verb: method.toLowerCase(), path: decode(path) } };
-}
-
-/**
- * The request's own attributes, and those that it could also amount to. kubectl opens exec, attach and port-forward
- * with either `get` or `create`, and an update or a server-side apply creates an object that is missing.
- */
-export function withImpliedChecks(attributes: Attributes, isApply: boolean): Attributes[] {
-  const { resource } = attributes;
-  if (!resource) return [attributes];
-  const { verb } = resource;
-  const isStream =
-    resource.apiGroup === '' && resource.resource === 'pods' && STREAMING_SUBRESOURCES.includes(resource.subresource);
-  const implied = isStream ? ['get', 'create'] : verb === 'update' || (verb === 'patch' && isApply) ? ['create'] : [];
-  return [
-    attributes,
-    ...implied.filter((other) => other !== verb).map((other) => ({ resource: { ...resource, verb: other } })),
-  ];
 }

@@ -1,5 +1,5 @@
 import { asOldImpersonation } from '../../kubernetes/model/impersonation.js';
-import { parseProxyName, type Attributes } from '../../kubernetes/model/target.js';
+import { type Attributes, parseProxyName } from '../../kubernetes/model/target.js';
 import { allow, deny, noOpinion } from '../../sdk/answers.js';
 import type { AuthorizeAnswer, AuthorizeRequest, CallContext } from '../../sdk/plugin.js';
 import type { Policy } from './compile.js';
@@ -27,16 +27,16 @@ function otherSpellingsOf(request: AuthorizeRequest): Spelling[] {
     // A policy that quotes the name with its port, as in an `unless`, has judged that very name already.
     return [{ attributes, counts: ({ text }) => !text.includes(JSON.stringify(resource.name)) }];
   }
-  return asOldImpersonation(request).map((attributes) => ({ attributes }));
+  // Cedar's entity for a node comes from the start of its username, which a bare "*" would lack.
+  const isAnyNode = resource?.resource === 'nodes' && resource.name === '*';
+  return asOldImpersonation(isAnyNode ? { resource: { ...resource, name: '(any)' } } : request).map((attributes) => ({
+    attributes,
+  }));
 }
 
-/** An allow of this check skips those by name. After a deny the apiserver makes them, so nobody is refused for it. */
+/** The name `*` stands for every value. After a deny the apiserver asks by name, or tries its next way to impersonate. */
 function asksForEveryValue({ resource }: Attributes): boolean {
-  return (
-    resource?.verb === 'impersonate:user-info' &&
-    resource.name === '*' &&
-    ['groups', 'userextras'].includes(resource.resource)
-  );
+  return resource?.name === '*' && resource.verb.startsWith('impersonate:');
 }
 
 /** The first tier with a matching policy decides. */
@@ -67,7 +67,7 @@ export async function decide(
       const forbid = await policies.findForbid(each.evaluation, each.counts);
       if (forbid) return deny(reasonOf(forbid), caching());
     }
-    if (policies.mayForbidImpersonation && asksForEveryValue(request)) {
+    if (asksForEveryValue(request) && all.some((each) => policies.mayForbidSomeName(each.evaluation.access))) {
       return deny('a forbid may name one of them, so each has to be checked', caching());
     }
     const permit = takesPermits && (await policies.findPermit(evaluation, onPermitError));

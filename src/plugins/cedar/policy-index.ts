@@ -1,4 +1,4 @@
-import { FACETS, valuesOf, type Constraints, type Facet } from './constraints.js';
+import { type Constraints, type Facet, FACETS, valuesOf } from './constraints.js';
 import type { CedarRequest } from './entities.js';
 
 interface Branches<Item> {
@@ -28,8 +28,8 @@ export class PolicyIndex<Item> {
     this.passOn({ constraints, item });
   }
 
-  /** The items whose every constraint the request meets. */
-  find(access: CedarRequest): Item[] {
+  /** The items whose every constraint the request meets, those on the `ignored` facets aside. */
+  find(access: CedarRequest, ignored: readonly Facet[] = []): Item[] {
     const found: Item[] = [];
     // Made once, since a long name would otherwise be copied at every node.
     const known = new Map<Facet, ReadonlySet<string>>();
@@ -39,7 +39,7 @@ export class PolicyIndex<Item> {
       return set;
     };
     const meets = (constraints: Constraints, facet: Facet): boolean =>
-      constraints.get(facet)?.some((value) => values(facet).has(value)) ?? true;
+      ignored.includes(facet) || (constraints.get(facet)?.some((value) => values(facet).has(value)) ?? true);
     const visit = ({ only, split, depth }: PolicyIndex<Item>): void => {
       if (only && FACETS.every((facet, index) => index < depth || meets(only.constraints, facet)))
         found.push(only.item);
@@ -47,7 +47,8 @@ export class PolicyIndex<Item> {
       for (const item of split.items) found.push(item);
       for (const [facet, { byValue }] of split.branches) {
         const next = new Set<PolicyIndex<Item>>();
-        for (const value of values(facet)) for (const child of byValue.get(value) ?? []) next.add(child);
+        for (const value of ignored.includes(facet) ? byValue.keys() : values(facet))
+          for (const child of byValue.get(value) ?? []) next.add(child);
         next.forEach(visit);
       }
     };

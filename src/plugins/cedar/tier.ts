@@ -1,10 +1,10 @@
 import { revisionOf } from '../../files/revision.js';
-import { admits } from '../../kubernetes/model/target-set.js';
 import { createPacer, type Pace } from '../../support/pacer.js';
 import { PluginError } from '../../wire/status.js';
 import { createLoadPacer } from '../../workers/parse.js';
 import type { Policy, PolicySource } from './compile.js';
 import { ParsedSet } from './engine.js';
+import type { CedarRequest } from './entities.js';
 import type { Bundle, Evaluation } from './evaluation.js';
 import { PolicyIndex } from './policy-index.js';
 import { mentionsOf } from './query.js';
@@ -18,8 +18,11 @@ export class PolicyVersion {
   readonly indexes = { forbid: new PolicyIndex<Bundle>(), permit: new PolicyIndex<Bundle>() };
   /** By their keys. */
   readonly sets = new Map<string, ParsedSet>();
-  /** Whether some forbid could stop impersonation. */
-  mayForbidImpersonation = false;
+
+  /** Whether a forbid could apply to this request if it named another object of the same kind. */
+  mayForbidSomeName(request: CedarRequest): boolean {
+    return this.indexes.forbid.find(request, ['resource', 'resource.name']).length > 0;
+  }
 
   /** A forbid that matches. It throws a PluginError if any forbid cannot be evaluated. */
   async findForbid(
@@ -75,7 +78,6 @@ export class Tier {
         // The first also starts the library. A request can afford to parse one short policy itself.
         if (next.sets.size === 1 || set.size > SHORT_SET_CHARACTERS) set.prepare();
         const [{ effect, constraints }] = policies;
-        next.mayForbidImpersonation ||= effect === 'forbid' && admits(constraints.get('action'), 'impersonate');
         next.indexes[effect].add(constraints, { policies, mentions: mentionsOf(policies), set });
       }
       this.signal.throwIfAborted();

@@ -1,8 +1,9 @@
 import { STATUS_CODES } from 'node:http';
 import * as z from 'zod';
-import { PluginError } from '../../wire/status.js';
+import { unlessMalformed } from '../../kubernetes/model/json-fields.js';
 import type { HttpReply } from '../../net/http-client.js';
 import { parseJson } from '../../support/json.js';
+import { PluginError } from '../../wire/status.js';
 
 const words = z.string().trim().min(1);
 const errorMessage = z.union([
@@ -20,15 +21,15 @@ export function describeError({ status, text }: HttpReply): string {
 }
 
 /** The `status` of a successful reply. Anything else is a failure. */
-export function readStatus<T>(reply: HttpReply, schema: z.ZodType<T>): T {
+export function readStatus<T>(reply: HttpReply, read: (body: unknown) => T | undefined): T {
   if (reply.status < 200 || reply.status > 206) {
     throw new PluginError(reply.status === 429 ? 'RESOURCE_EXHAUSTED' : 'UNAVAILABLE', describeError(reply));
   }
-  const body = z.object({ status: schema }).safeParse(parseJson(reply.text)).data;
-  if (!body)
+  const status = unlessMalformed(() => read(parseJson(reply.text)));
+  if (!status)
     throw new PluginError(
       'INTERNAL',
       'the webhook answered with something other than a JSON object with a valid status',
     );
-  return body.status;
+  return status;
 }

@@ -8,6 +8,8 @@ import type { Post } from './upstream.js';
 /** A 401 or 403 may be about the bridge's own credentials, so only these are final. */
 const REFUSALS = [400, 422];
 
+const signedSchema = z.object({ status: z.object({ certificate: z.base64().min(1) }) });
+
 export function signHandler(post: Post): Plugin['sign'] {
   return async ({ name, csrUid, signerName, request, usages, duration, requester }, context) => {
     const csr = {
@@ -26,7 +28,7 @@ export function signHandler(post: Post): Plugin['sign'] {
     };
     const reply = await post(csr, context);
     if (REFUSALS.includes(reply.status)) return refuse(describeError(reply));
-    const { certificate } = readStatus(reply, z.object({ certificate: z.base64().min(1) }));
+    const { certificate } = readStatus(reply, (body) => signedSchema.safeParse(body).data?.status);
     return issued(Buffer.from(certificate, 'base64').toString());
   };
 }

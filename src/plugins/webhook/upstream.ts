@@ -1,4 +1,5 @@
-import { exchange, failureAt, type HttpReply } from '../../net/exchange.js';
+import type { Review } from '../../kubernetes/model/review-json.js';
+import type { HttpReply } from '../../net/exchange.js';
 import { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import type { CallContext } from '../../sdk/plugin.js';
 import { messageOf, UserError } from '../../support/errors.js';
@@ -10,7 +11,7 @@ const MAX_WAIT_MS = 600_000;
 const MAX_CONNECTIONS = 256;
 
 /** Posts JSON to the webhook. Any HTTP status is a reply; no reply is a PluginError. */
-export type Post = (body: { kind: string; [field: string]: unknown }, context: CallContext) => Promise<HttpReply>;
+export type Post = (body: Review, context: CallContext) => Promise<HttpReply>;
 
 export async function connectUpstream(file: string, { board, signal }: BuiltinHost): Promise<Post> {
   const server = await KubeconfigClient.connect({
@@ -26,21 +27,15 @@ export async function connectUpstream(file: string, { board, signal }: BuiltinHo
   });
 
   return async (body, { signal, deadline, traceparent }) => {
-    const headers = {
-      'content-type': 'application/json',
-      accept: 'application/json',
-      'accept-encoding': 'gzip',
-      ...(traceparent && { traceparent }),
-    };
     try {
-      return await exchange(() => server.request({ method: 'POST', target: '', headers }), {
-        body: JSON.stringify(body),
+      return await server.postJson('', body, {
+        headers: { 'accept-encoding': 'gzip', ...(traceparent && { traceparent }) },
         timeoutMs: Math.min(deadline - Date.now(), MAX_WAIT_MS),
         maxBytes: MAX_REPLY_BYTES,
         signal,
         // A review changes nothing, but a signer that is asked twice may issue two certificates.
         repeatable: body.kind !== 'CertificateSigningRequest',
-      }).catch(failureAt(server.url));
+      });
     } catch (error) {
       throw new PluginError('UNAVAILABLE', messageOf(error));
     }

@@ -156,3 +156,10 @@ test.each([
   ['2001:db8::7', '2001:db8:0:0::/64'],
   ['2001::4:5:6:7:8', '2001:0:0:4::/64'],
 ])('the source of %s is %s', (address, source) => expect(sourceOf(address)).toBe(source));
+
+test('a query that Go would discard for its size is refused, empty parameters included', () => {
+  const listWith = (parameters) =>
+    parseTarget('GET', `/api/v1/secrets?fieldSelector=metadata.name%3Dother${'&'.repeat(parameters - 1)}`);
+  expect(listWith(10_000).resource.name).toBe('other');
+  expect(() => listWith(10_001)).toThrow('over 10000 parameters');
+});

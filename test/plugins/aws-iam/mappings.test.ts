@@ -161,7 +161,7 @@ test('an entry with no username rejects, and does not fall through to its accoun
 test('only the names that the guard would refuse are warned of, where the host can tell', () => {
   const setWarnings = vi.fn();
   const refusedNames = (_, groups) => groups.filter((group) => group !== 'system:nodes');
-  const advice = new Advice({ reloader: { setWarnings }, refusedNames }, 'source');
+  const advice = new Advice({ refusedNames }, 'source');
   const value = {
     list: 'role',
     arn: iam('role/a'),
@@ -170,6 +170,6 @@ test('only the names that the guard would refuse are warned of, where the host c
     rank: '',
   };
   advice.place(new MappingTable({ canonicalize: true }), { mapping: value, place: '' });
-  advice.publish(new Set());
-  expect(setWarnings.mock.calls).toEqual([['source', [expect.stringMatching(/allowReserved: \["system:masters"\]$/)]]]);
+  advice.publish({ setWarnings }, new Set());
+  expect(setWarnings.mock.calls).toEqual([[[expect.stringMatching(/allowReserved: \["system:masters"\]$/)]]]);
 });

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { ask } from '../../support/ask.js';
 import { FORBID_ALL, forbidUser, PERMIT_ALL, runCedar, runPolicies } from './run.js';
 
 const pods = { verb: 'get', resource: 'pods' };
@@ -158,5 +159,54 @@ describe('decisions', () => {
     );
     expect(await ask()).toBe('deny');
     expect(logs.at(-1).msg).toContain('the permit a.cedar:1 could not be evaluated');
+  });
+});
+
+describe('a forbid holds for every spelling of what it names', () => {
+  const AUTHN = 'authentication.k8s.io';
+  const results = async (policy, requests) => {
+    const cedar = await runPolicies(policy);
+    return Promise.all(requests.map((request) => cedar.ask('ann', ask(request).resource)));
+  };
+  const onProxy = (clause) => `forbid (principal, action, resource is k8s::Resource) ${clause};`;
+
+  test('a name with a scheme or a port', async () => {
+    const names = ['vault', 'vault:80', 'https:vault:443', 'web:80'].map((name) => `get services/proxy ${name}`);
+    expect(await results(onProxy('when { resource has name && resource.name == "vault" }'), names)).toEqual([
+      'deny',
+      'deny',
+      'deny',
+      'no_opinion',
+    ]);
+    expect(await results(onProxy('unless { resource has name && resource.name == "web:80" }'), names)).toEqual([
+      'deny',
+      'deny',
+      'deny',
+      'no_opinion',
+    ]);
+  });
+
+  test.each([
+    ['k8s::User::"root"', `impersonate:user-info users.${AUTHN} root`, `impersonate:user-info users.${AUTHN} bob`],
+    ['k8s::Group::"ops"', `impersonate:user-info groups.${AUTHN} *`, `impersonate:user-info groups.${AUTHN} dev`],
+    [
+      'k8s::Extra::"scopes"',
+      `impersonate:user-info userextras.${AUTHN}/* *`,
+      `impersonate:user-info userextras.${AUTHN}/other a`,
+    ],
+    [
+      'k8s::Node::"system:node:a"',
+      `impersonate:arbitrary-node nodes.${AUTHN} a`,
+      `impersonate:arbitrary-node nodes.${AUTHN} b`,
+    ],
+    ['k8s::Node::"system:node:a"', `impersonate:associated-node nodes.${AUTHN} *`, 'impersonate-on:user-info:get pods'],
+    [
+      'k8s::ServiceAccount::"system:serviceaccount:a:ci"',
+      `impersonate:serviceaccount serviceaccounts.${AUTHN} ci in a`,
+      `impersonate:serviceaccount serviceaccounts.${AUTHN} ci in b`,
+    ],
+  ])('constrained impersonation of %s', async (target, stopped, other) => {
+    const policy = `forbid (principal, action == k8s::Action::"impersonate", resource == ${target});`;
+    expect(await results(policy, [stopped, other])).toEqual(['deny', 'no_opinion']);
   });
 });

@@ -1,8 +1,8 @@
 import { expect, test, vi } from 'vitest';
-import { Entry } from '../../../src/plugins/ldap/entry.js';
+import { DirectoryEntry } from '../../../src/plugins/ldap/entry.js';
 import { LockoutGuard } from '../../../src/plugins/ldap/lockout-guard.js';
 
-const ann = new Entry({ dn: 'uid=ann,o=t' });
+const ann = new DirectoryEntry({ dn: 'uid=ann,o=t' });
 
 test.each([
   ['was never answered counts, since the directory may have counted it', true, 2],

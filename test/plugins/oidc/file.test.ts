@@ -6,6 +6,7 @@ import { claimsInput, compile } from '../../../src/plugins/oidc/cel.js';
 import { loadFile } from '../../../src/plugins/oidc/file.js';
 import { UserError } from '../../../src/support/errors.js';
 import { packageFile } from '../../../src/support/package-files.js';
+import '../../support/allow-processes.js';
 import { authenticationConfig, startProvider } from '../../support/oidc-provider.js';
 import { runOidc } from './run.js';
 

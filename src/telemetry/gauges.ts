@@ -1,11 +1,11 @@
-import type { X509Certificate } from 'node:crypto';
 import type { Engine } from '../engine/engine.js';
 import type { TlsMaterial } from '../net/tls-files.js';
-import { REVIEW_ROLES, SECTIONS, type ReviewRole } from '../review/results.js';
+import { REVIEW_ROLES, SECTIONS } from '../review/results.js';
 import { defineGauge } from '../support/metrics.js';
 import { packageVersion } from '../support/package-files.js';
 
-const gauges = {
+/** Each front sets its own. */
+export const gauges = {
   ready: defineGauge('ready', '1 while /readyz passes.'),
   pluginReady: defineGauge<'plugin'>('plugin_ready', '1 while the plugin is ready.'),
   reviews: defineGauge<'kind'>('reviews_in_flight', 'Reviews being decided.'),
@@ -34,41 +34,26 @@ export interface Measured {
   engine: Engine;
   problems: number;
   policyHash: string;
-  webhook:
-    { expiry: TlsMaterial['expiry']; lastReview: { at: number; certificate: X509Certificate } | undefined } | undefined;
-  proxy: { connections: number; requests: number; expiry: number | undefined } | undefined;
-  bodyBytes: (role: ReviewRole) => number;
 }
 
-function setExpiry(plugin: string, expiry: TlsMaterial['expiry'] = {}): void {
+export function setExpiry(plugin: string, expiry: TlsMaterial['expiry'] = {}): void {
   for (const [certificate, seconds] of Object.entries(expiry))
     gauges.expiry.with({ plugin, certificate }).value = seconds;
 }
 
 /** Gauges are read off the live state at each scrape, so a plugin that a reload removed leaves none behind. */
-export function setGauges({ ready, engine, problems, policyHash, webhook, proxy, bodyBytes }: Measured): void {
+export function setGauges({ ready, engine, problems, policyHash }: Measured): void {
   for (const family of Object.values(gauges)) family.series.clear();
   gauges.ready.with({}).value = Number(ready);
   gauges.problems.with({}).value = problems;
   gauges.memory.with({}).value = process.memoryUsage.rss();
   gauges.policy.with({ hash: policyHash }).value = 1;
   gauges.build.with({ version: packageVersion() }).value = 1;
-  setExpiry('', webhook?.expiry);
-  if (webhook) gauges.lastReview.with({}).value = (webhook.lastReview?.at ?? 0) / 1000;
-  if (webhook?.lastReview) {
-    gauges.expiry.with({ plugin: '', certificate: 'client' }).value =
-      Date.parse(webhook.lastReview.certificate.validTo) / 1000;
-  }
-  if (proxy) {
-    gauges.proxyConnections.with({}).value = proxy.connections;
-    gauges.proxyRequests.with({}).value = proxy.requests;
-    gauges.expiry.with({ plugin: '', certificate: 'proxy' }).value = proxy.expiry ?? 0;
-  }
   for (const role of REVIEW_ROLES) {
     const kind = SECTIONS[role];
     const caches = role === 'authenticate' ? [engine.caches[role], engine.caches.enrich] : [engine.caches[role]];
     gauges.reviews.with({ kind }).value = engine.budgets[role].reviews.used;
-    gauges.bodies.with({ kind }).value = bodyBytes(role);
+    gauges.bodies.with({ kind });
     gauges.cacheEntries.with({ kind }).value = caches.reduce((sum, { usage }) => sum + usage.entries, 0);
     gauges.cacheBytes.with({ kind }).value = caches.reduce((sum, { usage }) => sum + usage.bytes, 0);
   }

@@ -3,7 +3,6 @@
  * field of every review, where a schema library's copying shows in the profile.
  */
 import { CodedError } from '../../support/errors.js';
-import { countKeysOfWidest, parseJson } from '../../support/json.js';
 
 /** The message names a field and never quotes a value, which could be a token. */
 export class MalformedReview extends CodedError {
@@ -13,8 +12,6 @@ export class MalformedReview extends CodedError {
 export type JsonObject = Readonly<Record<string, unknown>>;
 
 const EMPTY: JsonObject = {};
-/** A key costs many times what a value does, in parsing and in every later step of a review. */
-const MAX_KEYS = 50_000;
 
 function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -52,19 +49,18 @@ export function texts(value: unknown, field: string): string[] {
   return items;
 }
 
-/** Checks a review's envelope. `versions` starts with v1. */
-export function openReview(
-  body: string,
-  kind: string,
-  versions: readonly string[],
-): { apiVersion: string; spec: JsonObject } {
-  if (body.length > MAX_KEYS && countKeysOfWidest(body) > MAX_KEYS)
-    throw new MalformedReview(`an object, such as spec.extra, has over ${MAX_KEYS} keys`);
-  const json = parseJson(body);
-  if (json === undefined) throw new MalformedReview('the body is not valid JSON');
-  const review = object(json, 'the body');
-  const apiVersion = versions.find((version) => version === review.apiVersion);
-  if (!apiVersion) throw new MalformedReview(`apiVersion must be ${versions.join(' or ')}`);
-  if (review.kind !== kind) throw new MalformedReview(`kind must be ${kind}`);
-  return { apiVersion, spec: object(review.spec, 'spec') };
+export function flag(value: unknown, field: string): boolean {
+  if (value === undefined || value === null) return false;
+  if (typeof value !== 'boolean') throw new MalformedReview(`${field} must be true or false`);
+  return value;
+}
+
+/** Undefined if `read` finds the JSON malformed. */
+export function unlessMalformed<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof MalformedReview) return undefined;
+    throw error;
+  }
 }

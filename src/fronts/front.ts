@@ -1,0 +1,95 @@
+/** What a front gives the rest of the bridge, which therefore never has to ask which front it has. */
+import type { X509Certificate } from 'node:crypto';
+import type { Config } from '../config/load.js';
+import type { Engine } from '../engine/engine.js';
+import type { WatchOwner } from '../files/watch.js';
+import type { Answer, ClusterRequest, Question } from '../kubernetes/model/cluster-request.js';
+import type { Rbac } from '../kubernetes/model/rbac.js';
+import type { Findings } from '../support/findings.js';
+import type { Log } from '../support/log.js';
+import type { Tracer } from '../wire/trace.js';
+
+export type FrontName = 'webhook' | 'proxy';
+
+/** How a front puts a request to the chain. Both functions are pure. */
+export interface FrontRule {
+  /** The questions that the request causes, in rounds. Those of one round are asked together. */
+  questionsFor: (request: ClusterRequest) => Question[][];
+  /** The answer that settles the request, given the chain's to those questions, and then RBAC's. */
+  addUp: (request: ClusterRequest, rounds: readonly Answer[][], rbac: Rbac | undefined) => Answer;
+}
+
+export interface FrontOptions {
+  config: string;
+  authorizationConfig?: string | undefined;
+  /** Needed only for a configuration that has both. */
+  front?: FrontName | undefined;
+}
+
+/** Why a question never reaches the chain. */
+export type Bypass = 'system:masters' | 'exempt' | 'narrowed out';
+
+export interface FrontCheck {
+  config: Config;
+  /** Whether keys and certificates are to be left alone. */
+  offline: boolean;
+  findings: Findings;
+}
+
+/** A front as it is deployed, for the commands that run with no listener. */
+export interface FrontModel extends FrontRule {
+  readonly name: FrontName;
+  /** Whether a plugin's allow lets a request through, whatever RBAC says. */
+  readonly canGrant: boolean;
+  /** Whether a configuration with no authorization section fails every question. */
+  readonly needsChain: boolean;
+  /** Whether the chain hears what the apiserver asks inside a request, such as `bind`. */
+  readonly hearsInnerChecks: boolean;
+  /** Whether a deny for the caller of `--as` binds the request. */
+  readonly bindsImpersonators: boolean;
+  /** Whether the bridge reads the files that `check` sees, and not copies in a Secret. */
+  readonly readsFilesInPlace: boolean;
+  /** Why the chain may not be told selectors, if it may not. */
+  readonly selectorDoubt: string | undefined;
+  /** The namespaces whose service accounts no deny binds. */
+  readonly unboundNamespaces: readonly string[] | 'all';
+  /** What reports call an identity, and a place for a pod, that no deny binds. */
+  readonly unboundWords: { identity: string; place: string };
+  /** What it could not judge so far. */
+  readonly unjudged: Iterable<string>;
+  findBypass(question: Question): Bypass | undefined;
+  /** What the chain is told of a question. */
+  asSent(question: Question): Question;
+  /** Whether an audit event's caller is this front itself, acting for the user whom it impersonates. */
+  isOwnAccount(username: string): boolean;
+  /** What limits a replay of such a log. */
+  describeGaps(log: 'audit' | 'decision'): string[];
+  check(check: FrontCheck): Promise<void>;
+}
+
+export interface FrontHost extends WatchOwner {
+  configFile: string;
+  /** The engine that is in force now. It is there from `open` on. */
+  engine: () => Engine;
+  /** Whether the bridge is ready, or is stopping and never will be. */
+  hasSettled: () => boolean;
+  log: Log;
+  tracer: Tracer | undefined;
+}
+
+/** A front of the running bridge. It is made before the plugins load, and lives until the bridge stops. */
+export interface RunningFront {
+  readonly isReady: boolean;
+  /** What it knows of the last caller with a client certificate. `at` is as `Date.now()` counts. */
+  readonly contact?: {
+    lastReview: { at: number; certificate: X509Certificate } | undefined;
+    warnings: string[];
+    faults: string[];
+  };
+  /** Starts to answer, and returns its address. */
+  open(): Promise<string>;
+  /** Called with each configuration that takes effect. */
+  follow(config: Config): void;
+  setGauges(): void;
+  close(graceMs: number): Promise<void>;
+}

@@ -1,0 +1,51 @@
+import { createLog } from '../../support/log.js';
+import { StatusBoard } from '../../support/status-board.js';
+import type { FrontCheck, FrontModel } from '../front.js';
+import { checkTls } from '../tls-check.js';
+import { connectUpstream } from './front.js';
+import { PROXY_RULE } from './rule.js';
+
+/** The service accounts of `init --proxy` and of the Helm chart. */
+const OWN_ACCOUNT = /^system:serviceaccount:[^:]+:(.*-)?proxy$/;
+
+async function check({ config: { authorization, proxy }, offline, findings }: FrontCheck): Promise<void> {
+  const mayAllow = authorization?.filter(({ may }) => may.includes('allow')).map(({ plugin }) => plugin) ?? [];
+  if (mayAllow.length > 0) {
+    findings.warnings.push(
+      `behind the proxy an allow grants nothing, since RBAC decides, but it does end the chain; give ${mayAllow.join(', ')} "may: [deny]"`,
+    );
+  }
+  if (!authorization)
+    findings.warnings.push('there is no authorization section, so behind the proxy RBAC alone decides');
+  if (offline || !proxy) return;
+  await checkTls(proxy.tls, findings).catch(findings.collect);
+  if (!proxy.kubeconfig) return;
+  const lifetime = new AbortController();
+  const board = new StatusBoard(createLog('silent'));
+  await connectUpstream(proxy, { board, signal: lifetime.signal }).catch(findings.collect);
+  findings.warnings.push(...board.warnings);
+  lifetime.abort();
+}
+
+/** The proxy exempts nobody, but whoever can log in at the apiserver goes round it. */
+export const PROXY_MODEL: FrontModel = {
+  ...PROXY_RULE,
+  name: 'proxy',
+  canGrant: false,
+  needsChain: false,
+  hearsInnerChecks: false,
+  bindsImpersonators: true,
+  readsFilesInPlace: false,
+  selectorDoubt: undefined,
+  unboundNamespaces: 'all',
+  unboundWords: { identity: 'that works at the apiserver', place: 'the cluster' },
+  unjudged: [],
+  findBypass: () => undefined,
+  asSent: (question) => question,
+  isOwnAccount: (username) => OWN_ACCOUNT.test(username),
+  describeGaps: (log) =>
+    log === 'audit'
+      ? ['every request is taken to come through the proxy, though pods and the control plane go round it']
+      : [],
+  check,
+};
