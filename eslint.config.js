@@ -67,8 +67,14 @@ const USE_NET =
 const CLIENT_EXPORTS = ['default', 'request', 'get', 'Agent', 'globalAgent', 'ClientRequest', 'connect'];
 const NETWORK_MODULES = '^((node:)?(tls|https)|undici|node-fetch|axios|got|ws|@kubernetes.client-node)$';
 
+const DENSE_FORMS = [
+  'VariableDeclarator[id.type="ArrayPattern"][init.type="ArrayExpression"]:not(:has(ArrayExpression > SpreadElement))',
+  'AssignmentExpression[left.type="ArrayPattern"][right.type="ArrayExpression"]',
+  'ReturnStatement > UnaryExpression[operator="void"]',
+].map((selector) => ({ selector, message: 'Write one statement for each step.' }));
+
 export default defineConfig(
-  { ignores: ['build/', 'dist/', 'gen/', '**/gen/'] },
+  { ignores: ['.stryker-tmp/', 'build/', 'dist/', 'gen/', '**/gen/'] },
   js.configs.recommended,
   tseslint.configs.recommended,
   { rules: { 'no-undef': 'off', eqeqeq: 'error' } },
@@ -76,7 +82,7 @@ export default defineConfig(
     files: ['src/**/*.ts'],
     extends: [tseslint.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
-    rules: { '@typescript-eslint/no-non-null-assertion': 'error' },
+    rules: { '@typescript-eslint/no-non-null-assertion': 'error', 'no-restricted-syntax': ['error', ...DENSE_FORMS] },
   },
   {
     files: ['{src,bench,examples,scripts}/**/*.ts'],
@@ -108,6 +114,7 @@ export default defineConfig(
           'MemberExpression[property.name="createSsl"]',
           'MemberExpression[object.name="globalThis"][property.name="fetch"]',
         ].map((selector) => ({ selector, message: USE_NET })),
+        ...DENSE_FORMS,
       ],
     },
   },

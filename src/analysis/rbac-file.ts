@@ -1,9 +1,8 @@
 /** Reading the output of `kubectl get clusterroles,clusterrolebindings,roles,rolebindings -A -o yaml`. */
-import { CORE_SCHEMA, loadAll, YAMLException } from 'js-yaml';
 import * as z from 'zod';
 import { readText } from '../files/read.js';
-import { describeSyntaxError } from '../files/yaml-document.js';
-import { bindingSchema, metadata, roleSchema, type Binding, type RbacRole } from '../kubernetes/model/rbac-objects.js';
+import { parseYamlDocuments } from '../files/yaml-document.js';
+import { type Binding, bindingSchema, metadata, type RbacRole, roleSchema } from '../kubernetes/model/rbac-objects.js';
 import { Rbac } from '../kubernetes/model/rbac.js';
 import { UserError } from '../support/errors.js';
 
@@ -12,17 +11,10 @@ const RBAC_COMMAND = 'kubectl get clusterroles,clusterrolebindings,roles,rolebin
 
 const anyObject = z.looseObject({ kind: z.string().optional(), items: z.array(z.unknown()).nullish() });
 
-function parseDocuments(file: string, text: string): unknown[] {
-  try {
-    return loadAll(text, null, { schema: CORE_SCHEMA });
-  } catch (error) {
-    throw error instanceof YAMLException ? new UserError(describeSyntaxError(file, text, error)) : error;
-  }
-}
-
 /** It also takes JSON and several documents, and passes over objects of other kinds. */
 export async function loadRbac(file: string): Promise<Rbac> {
-  const [roles, bindings] = [Array<RbacRole>(), Array<Binding>()];
+  const roles: RbacRole[] = [];
+  const bindings: Binding[] = [];
   const check = <T extends RbacRole | Binding>(schema: z.ZodType<T>, object: unknown, kind: string): T => {
     const result = schema.safeParse(object);
     const name = z.object({ metadata }).safeParse(object).data?.metadata.name ?? '';
@@ -35,7 +27,7 @@ export async function loadRbac(file: string): Promise<Rbac> {
     const namespace = kind.startsWith('Cluster') ? '' : data.metadata.namespace || 'default';
     return { ...data, metadata: { ...data.metadata, namespace } };
   };
-  const objects = parseDocuments(file, await readText(file, MAX_FILE_BYTES)).flatMap(
+  const objects = parseYamlDocuments(file, await readText(file, MAX_FILE_BYTES)).flatMap(
     (document) => anyObject.safeParse(document).data?.items ?? [document],
   );
   for (const object of objects) {

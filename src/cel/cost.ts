@@ -41,7 +41,10 @@ export function chargeWhole<T>(value: T): T {
 
 /** Runs one evaluation within the limits. The second check sees a refusal that `||` or `exists` absorbed. */
 export function metered<T>(evaluate: () => T): T {
-  [cost, nextClockAt, deadline, refusal] = [0, CLOCK_EVERY, undefined, undefined];
+  cost = 0;
+  nextClockAt = CLOCK_EVERY;
+  deadline = undefined;
+  refusal = undefined;
   try {
     return evaluate();
   } finally {

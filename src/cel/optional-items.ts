@@ -9,12 +9,14 @@ const TOKEN = new RegExp(String.raw`//[^\n]*|${RAW_STRING}|${STRING}|\d*\.\d\w*|
 
 /** A conditional has the lowest precedence, so its last branch takes in the whole item. */
 export function markOptionalItems(source: string): string {
-  let [beforeLast, last] = ['', ''];
+  let beforeLast = '';
+  let last = '';
   return source.replace(TOKEN, (token) => {
     if (token.startsWith('//')) return token;
     const isIndex = beforeLast !== 'in' && /[\w)\]}"']$/.test(beforeLast);
     const startsItem = last === ',' || last === '{' || (last === '[' && !isIndex);
-    [beforeLast, last] = [last, token];
+    beforeLast = last;
+    last = token;
     // Nor can the library parse a number such as .5.
     if (/^\.\d/.test(token)) return `0${token}`;
     return token === '?' && startsItem ? `${MARK} ? 0 : ` : token;

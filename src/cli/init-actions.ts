@@ -2,6 +2,7 @@
 import { join, resolve } from 'node:path';
 import { renew } from '../setup/certificates.js';
 import { init, initProxy } from '../setup/init.js';
+import { PKI } from '../setup/pki-paths.js';
 import { rotateCa, type RotationOptions } from '../setup/rotate-ca.js';
 import { update } from '../setup/update.js';
 import { messageOf, UserError } from '../support/errors.js';
@@ -89,7 +90,7 @@ async function runFirst(dir: string, flags: InitFlags): Promise<string> {
 
   kubectl apply -k ${dir}
 
-Its users need pki/ca.crt, and must reach it as ${common.hosts.join(' or ')}.`;
+Its users need ${PKI.ca.cert}, and must reach it as ${common.hosts.join(' or ')}.`;
   }
   const settings = {
     cacheTtlMs: flags.cacheTtl ?? DEFAULT_CACHE_TTL_MS,

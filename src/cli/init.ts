@@ -1,8 +1,8 @@
-import { InvalidArgumentError, Option, type Command } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { OLDEST_MINOR } from '../kubernetes/model/versions.js';
 import type { InitFlags } from './init-actions.js';
 import { parseDuration, parseHost, parseNamespace, parsePort, repeatable } from './options.js';
 
-const OLDEST_MINOR = 30;
 const WEBHOOK_SETTINGS = ['cacheTtl', 'kubernetesVersion', 'exemptNamespace', 'exemptUser', 'narrow'];
 const SETTINGS = [...WEBHOOK_SETTINGS, 'port', 'probePort', 'image', 'proxy'];
 

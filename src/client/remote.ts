@@ -1,5 +1,5 @@
-import { formatAddress, type Address } from '../net/address.js';
-import { watchTls, type TlsMaterial, type TlsPaths } from '../net/tls-files.js';
+import { type Address, formatAddress } from '../net/address.js';
+import { type TlsMaterial, type TlsPaths, watchTls } from '../net/tls-files.js';
 import type { Log } from '../support/log.js';
 import { StatusBoard } from '../support/status-board.js';
 import { cleanText } from '../support/text.js';
@@ -151,7 +151,11 @@ export class RemotePlugin implements PluginClient {
       const index = (first + step) % replicas.length;
       const replica = replicas[index];
       const replicaRank = replica ? rank(replica) : 0;
-      if (replicaRank > bestRank) [best, bestRank, this.turn] = [replica, replicaRank, index];
+      if (replicaRank > bestRank) {
+        best = replica;
+        bestRank = replicaRank;
+        this.turn = index;
+      }
     }
     return best;
   }

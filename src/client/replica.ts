@@ -1,9 +1,9 @@
-import { connectivityState, type Client } from '@grpc/grpc-js';
+import { type Client, connectivityState } from '@grpc/grpc-js';
 import type { Capabilities, DescribeResponse } from '../../gen/kubeauth/plugin/v1/plugin.js';
 import { leadsTo, withdrawsTrust } from '../net/trust.js';
 import { Cancellation } from '../support/cancellation.js';
 import { cleanText } from '../support/text.js';
-import { createCalls, type Calls } from '../wire/calls.js';
+import { type Calls, createCalls } from '../wire/calls.js';
 import { methods, SERVICES } from '../wire/methods.js';
 import { PluginError } from '../wire/status.js';
 import type { OpenCalls } from './call-stream.js';
@@ -89,7 +89,7 @@ export class Replica {
   trustOnly(ca: string | undefined): void {
     this.ca = ca;
     if (!this.isDistrusted) return;
-    [this.state, this.problem] = ['down', 'its CA is no longer trusted'];
+    this.setState('down', 'its CA is no longer trusted');
     for (const cancel of this.openCalls) cancel();
     this.close();
     this.options.onRevisionChange(this);
@@ -142,14 +142,18 @@ export class Replica {
     this.nextProbe = setTimeout(() => void this.probe(), waitMs).unref();
   }
 
+  private setState(state: Replica['state'], problem: string): void {
+    this.state = state;
+    this.problem = problem;
+  }
+
   private record(health: Health): void {
     const before = this.state;
-    if (health === 'serving') [this.state, this.problem] = [health, ''];
-    else if (health === 'not serving') [this.state, this.problem] = [health, 'reports NOT_SERVING'];
-    else if (health === 'unanswered') [this.state, this.problem] = ['frozen', 'does not answer health checks'];
-    else if (this.connected)
-      [this.state, this.problem] = ['not serving', `health check failed: ${cleanText(health.details)}`];
-    else [this.state, this.problem] = ['down', cleanText(health.details.replace(/\.? ?Resolution note:.*/s, ''))];
+    if (health === 'serving') this.setState(health, '');
+    else if (health === 'not serving') this.setState(health, 'reports NOT_SERVING');
+    else if (health === 'unanswered') this.setState('frozen', 'does not answer health checks');
+    else if (this.connected) this.setState('not serving', `health check failed: ${cleanText(health.details)}`);
+    else this.setState('down', cleanText(health.details.replace(/\.? ?Resolution note:.*/s, '')));
     if (this.state === before) return;
     if (this.state === 'frozen') for (const transport of this.transports.values()) transport.abort();
     if (!this.up) this.forgetProcess();

@@ -1,16 +1,18 @@
 import { dirname, resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { nearest } from '../files/nearest.js';
-import { declareFiles, readText, type DeclaredFile } from '../files/read.js';
+import { type DeclaredFile, declareFiles, readText } from '../files/read.js';
 import { revisionOf } from '../files/revision.js';
 import type { YamlFile } from '../files/yaml-file.js';
 import { declareKubeconfig } from '../net/kubeconfig.js';
 import type { ConfiguredBuiltin } from '../plugins/builtin.js';
-import { loadBuiltin, type BuiltinName } from '../plugins/catalog.js';
+import { type BuiltinName, loadBuiltin } from '../plugins/catalog.js';
 import { SECTIONS } from '../review/results.js';
 import { UserError } from '../support/errors.js';
 import type { Role } from '../wire/calls.js';
 import { loadSettings } from '../workers/settings-file.js';
-import { configSchema, type ConfigFile } from './schema.js';
+import { omitMarked } from './marks.js';
+import { type ConfigFile, configSchema } from './schema.js';
 
 export type PluginConfig = ConfigFile['plugins'][string] & { configured?: ConfiguredBuiltin | undefined };
 export type Config = Omit<ConfigFile, 'plugins'> & {
@@ -18,6 +20,9 @@ export type Config = Omit<ConfigFile, 'plugins'> & {
   /** Names the file's content. */
   revision: string;
 };
+
+/** The marks are the same for every folder. The schema is kept, since each scrape of the metrics needs it. */
+const MARKED_SCHEMA = configSchema('/');
 
 function findBadReferences(config: Config, yaml: YamlFile): string[] {
   const problems: string[] = [];
@@ -99,4 +104,17 @@ export function listFiles({ server, proxy, kubernetes, plugins }: Config): Decla
       ({ configured, tls }) => configured?.files ?? declareFiles([tls?.ca, tls?.cert, tls?.key]),
     ),
   ];
+}
+
+/** The sections with a change that only a restart puts in force. */
+export function findRestartSections(running: Config, saved: Config): string[] {
+  const before = omitMarked('reloads', MARKED_SCHEMA, running);
+  const after = omitMarked('reloads', MARKED_SCHEMA, saved);
+  return Object.keys(after).filter((section) => !isDeepStrictEqual(before[section], after[section]));
+}
+
+/** The settings that decide reviews, with those of the named plugins alone. */
+export function policyOf(config: Config, pluginNames: readonly string[]): Record<string, unknown> {
+  const plugins = Object.fromEntries(pluginNames.map((name) => [name, config.plugins.get(name)]));
+  return omitMarked('local', MARKED_SCHEMA, { ...config, plugins });
 }

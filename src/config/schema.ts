@@ -7,6 +7,7 @@ import { checkActions, requestSetKeys } from '../plugins/request-set-schema.js';
 import { messageOf } from '../support/errors.js';
 import { LOG_LEVELS } from '../support/log.js';
 import { DEFAULT_REASON_BYTES } from '../support/text.js';
+import { local, reloads } from './marks.js';
 
 const MIB = 1024 * 1024;
 const MAX_PLUGINS = 256;
@@ -122,48 +123,59 @@ const limits = strictObject({
   requestBody: sizeBytes
     .refine((bytes) => bytes <= 3 * MIB, 'must be at most 3MiB, so that a request fits a gRPC message')
     .default(2 * MIB),
-  bodiesInFlight: sizeBytes.default(64 * MIB),
+  bodiesInFlight: local(sizeBytes.default(64 * MIB)),
   token: sizeBytes.default(128 * 1024),
-  reviewsInFlight: count.default(2048),
-  callsInFlight: count.default(1024),
-  reason: sizeBytes.refine((bytes) => bytes <= MIB, 'must be at most 1MiB').default(DEFAULT_REASON_BYTES),
-  file: sizeBytes.default(DEFAULT_FILE_BYTES),
+  reviewsInFlight: local(count.default(2048)),
+  callsInFlight: local(count.default(1024)),
+  reason: local(sizeBytes.refine((bytes) => bytes <= MIB, 'must be at most 1MiB').default(DEFAULT_REASON_BYTES)),
+  file: local(sizeBytes.default(DEFAULT_FILE_BYTES)),
 });
 
 const cache = strictObject({
   maxTtl: durationMs.default(300_000).describe('The longest that a verdict is kept; 0s turns the cache off'),
-  maxEntries: count.default(50_000),
-  maxSize: sizeBytes.default(32 * MIB),
+  maxEntries: local(count.default(50_000)),
+  maxSize: local(sizeBytes.default(32 * MIB)),
 });
 
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- ProxySettings is inferred from it
 function proxySchema(path: ReturnType<typeof pathIn>) {
   return strictObject({
-    listen: listenAddress.prefault('0.0.0.0:8443'),
-    tls: strictObject({ cert: path, key: path }),
-    kubeconfig: path.optional().describe("How to reach the apiserver; absent means the pod's service account"),
-    tokenPassthrough: z
-      .boolean()
-      .default(false)
-      .describe("Put a token that no plugin knows to the cluster's TokenReview"),
-    audiences: z.array(nonEmpty).default([]).describe('The audiences that plugins are asked for'),
-    recheck: timeout.default(30_000).describe('How often open watches, logs and tunnels are put to the chain again'),
-    recheckLogin: z.boolean().default(false).describe('Authenticate the token again at each recheck'),
-    headerTimeout: timeout
-      .default(10_000)
-      .describe("How long a client may take over a handshake or a request's headers"),
-    idleTimeout: timeout.default(120_000).describe('How long a connection with no request stays open'),
-    keepAlive: timeout.default(20_000).describe('How often an HTTP/2 connection with open requests is pinged'),
-    shutdownDelay: durationMs
-      .refine((ms) => ms <= 600_000, 'must be at most 10m')
-      .default(0)
-      .describe('How long to go on serving after SIGTERM, while load balancers notice'),
-    limits: strictObject({
-      connections: count.default(16_384),
-      connectionsPerSource: count.default(2048),
-      requestsPerSource: count.default(8192),
-      failedLoginsPerSource: count.default(300).describe('In a minute'),
-    }).prefault({}),
+    listen: local(listenAddress.prefault('0.0.0.0:8443')),
+    tls: local(strictObject({ cert: path, key: path })),
+    kubeconfig: local(path.optional().describe("How to reach the apiserver; absent means the pod's service account")),
+    tokenPassthrough: reloads(
+      z.boolean().default(false).describe("Put a token that no plugin knows to the cluster's TokenReview"),
+    ),
+    audiences: reloads(z.array(nonEmpty).default([]).describe('The audiences that plugins are asked for')),
+    recheck: reloads(
+      timeout.default(30_000).describe('How often open watches, logs and tunnels are put to the chain again'),
+    ),
+    recheckLogin: reloads(z.boolean().default(false).describe('Authenticate the token again at each recheck')),
+    headerTimeout: local(
+      timeout.default(10_000).describe("How long a client may take over a handshake or a request's headers"),
+    ),
+    idleTimeout: local(timeout.default(120_000).describe('How long a connection with no request stays open')),
+    keepAlive: local(
+      reloads(timeout.default(20_000).describe('How often an HTTP/2 connection with open requests is pinged')),
+    ),
+    shutdownDelay: local(
+      reloads(
+        durationMs
+          .refine((ms) => ms <= 600_000, 'must be at most 10m')
+          .default(0)
+          .describe('How long to go on serving after SIGTERM, while load balancers notice'),
+      ),
+    ),
+    limits: local(
+      reloads(
+        strictObject({
+          connections: count.default(16_384),
+          connectionsPerSource: count.default(2048),
+          requestsPerSource: count.default(8192),
+          failedLoginsPerSource: count.default(300).describe('In a minute'),
+        }).prefault({}),
+      ),
+    ),
   });
 }
 
@@ -173,23 +185,26 @@ export function configSchema(baseDir: string) {
   const plugin = strictObject({
     builtin: z.enum(BUILTIN_NAMES).optional(),
     config: z.unknown().optional().describe("The built-in's own settings"),
-    endpoint: z
-      .union([z.string(), someOf], 'write one address, or a list of them')
-      .transform(attempt((texts) => [texts].flat().map((text) => parseAddress(text, baseDir))))
-      .optional()
-      .describe('unix:///path, dns:///host:port or host:port, or a list of them'),
-    tls: strictObject({
-      ca: path.optional(),
-      cert: path.optional(),
-      key: path.optional(),
-      serverName: nonEmpty.optional(),
-    })
-      .refine((tls) => !tls.cert === !tls.key, 'needs cert and key together')
-      .optional(),
-    transport: z
-      .enum(['auto', 'unary'])
-      .optional()
-      .describe('auto, the default, uses the stream where the plugin offers it'),
+    endpoint: local(
+      z
+        .union([z.string(), someOf], 'write one address, or a list of them')
+        .transform(attempt((texts) => [texts].flat().map((text) => parseAddress(text, baseDir))))
+        .optional()
+        .describe('unix:///path, dns:///host:port or host:port, or a list of them'),
+    ),
+    tls: local(
+      strictObject({
+        ca: path.optional(),
+        cert: path.optional(),
+        key: path.optional(),
+        serverName: nonEmpty.optional(),
+      })
+        .refine((tls) => !tls.cert === !tls.key, 'needs cert and key together')
+        .optional(),
+    ),
+    transport: local(
+      z.enum(['auto', 'unary']).optional().describe('auto, the default, uses the stream where the plugin offers it'),
+    ),
     timeout: timeout.default(2000),
   }).superRefine((value, context) => {
     const refuse = (key: string, message: string): void => context.addIssue({ code: 'custom', path: [key], message });
@@ -205,48 +220,66 @@ export function configSchema(baseDir: string) {
 
   return strictObject({
     version: z.literal(1, 'must be 1'),
-    cluster: z
-      .string()
-      .regex(/^[!-~]{1,253}$/, 'write up to 253 ASCII characters, with no space')
-      .optional()
-      .describe('A name that plugins get with every request, so that one can serve many clusters'),
-    server: strictObject({
-      listen: listenAddress.prefault('127.0.0.1:9443'),
-      tls: strictObject({ cert: path, key: path, clientCA: path }),
-      bodyTimeout: timeout.default(10_000).describe('How long a client may take to send a body or finish a handshake'),
-      idleTimeout: timeout.default(120_000).describe("Keep it above 90s, the apiserver's own keep-alive"),
-    }).optional(),
-    proxy: proxySchema(path).optional(),
-    probes: strictObject({ listen: listenAddress }).optional(),
-    admin: strictObject({ socket: path.transform(attempt(socketAddress)) }).optional(),
-    log: strictObject({ level: z.enum(LOG_LEVELS).default('info') }).prefault({}),
-    decisionLog: strictObject({
-      file: nonEmpty.transform((file) => (file === '-' ? file : path.parse(file))).describe('"-" is standard output'),
-      include: z
-        .enum(['all', 'refusals'])
-        .default('all')
-        .describe('refusals leaves out allows, logins and no-opinions'),
-      omitExtras: z
-        .array(nonEmpty)
-        .max(1000)
-        .default([])
-        .describe("Keys of a user's extra to leave out; a trailing * matches any rest"),
-    }).optional(),
-    cache: cache.prefault({}),
-    limits: limits.prefault({}),
-    kubernetes: strictObject({
-      kubeconfig: path.optional(),
-      serviceAccountNamespace: z
+    cluster: reloads(
+      z
         .string()
-        .regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, 'is not a namespace name')
-        .optional(),
-    }).prefault({}),
-    plugins: z
-      .record(pluginName, plugin)
-      .refine((all) => Object.keys(all).length <= MAX_PLUGINS, `has more than ${MAX_PLUGINS} plugins`),
-    authentication: z.array(authenticationEntry).max(MAX_PLUGINS).optional(),
-    authorization: z.array(authorizationEntry).max(MAX_PLUGINS).optional(),
-    signing: z.array(signingEntry).max(MAX_PLUGINS).default([]),
+        .regex(/^[!-~]{1,253}$/, 'write up to 253 ASCII characters, with no space')
+        .optional()
+        .describe('A name that plugins get with every request, so that one can serve many clusters'),
+    ),
+    server: local(
+      strictObject({
+        listen: listenAddress.prefault('127.0.0.1:9443'),
+        tls: strictObject({ cert: path, key: path, clientCA: path }),
+        bodyTimeout: timeout
+          .default(10_000)
+          .describe('How long a client may take to send a body or finish a handshake'),
+        idleTimeout: timeout.default(120_000).describe("Keep it above 90s, the apiserver's own keep-alive"),
+      }).optional(),
+    ),
+    proxy: proxySchema(path).optional(),
+    probes: local(strictObject({ listen: listenAddress }).optional()),
+    admin: local(strictObject({ socket: path.transform(attempt(socketAddress)) }).optional()),
+    log: local(reloads(strictObject({ level: z.enum(LOG_LEVELS).default('info') }).prefault({}))),
+    decisionLog: local(
+      reloads(
+        strictObject({
+          file: nonEmpty
+            .transform((file) => (file === '-' ? file : path.parse(file)))
+            .describe('"-" is standard output'),
+          include: z
+            .enum(['all', 'refusals'])
+            .default('all')
+            .describe('refusals leaves out allows, logins and no-opinions'),
+          omitExtras: z
+            .array(nonEmpty)
+            .max(1000)
+            .default([])
+            .describe("Keys of a user's extra to leave out; a trailing * matches any rest"),
+        }).optional(),
+      ),
+    ),
+    cache: reloads(cache.prefault({})),
+    limits: reloads(limits.prefault({})),
+    kubernetes: local(
+      reloads(
+        strictObject({
+          kubeconfig: path.optional(),
+          serviceAccountNamespace: z
+            .string()
+            .regex(/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/, 'is not a namespace name')
+            .optional(),
+        }).prefault({}),
+      ),
+    ),
+    plugins: reloads(
+      z
+        .record(pluginName, plugin)
+        .refine((all) => Object.keys(all).length <= MAX_PLUGINS, `has more than ${MAX_PLUGINS} plugins`),
+    ),
+    authentication: reloads(z.array(authenticationEntry).max(MAX_PLUGINS).optional()),
+    authorization: reloads(z.array(authorizationEntry).max(MAX_PLUGINS).optional()),
+    signing: reloads(z.array(signingEntry).max(MAX_PLUGINS).default([])),
   }).superRefine(({ server, proxy, authentication }, context) => {
     if (!server && !proxy) context.addIssue('needs server (the webhooks), proxy, or both; add one');
     if (proxy && !proxy.tokenPassthrough && !authentication) {

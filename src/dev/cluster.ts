@@ -1,11 +1,11 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { join } from 'node:path';
-import { keyPairFiles } from '../setup/init.js';
-import { renderKubeconfig, type KubeconfigOptions } from '../setup/kubeconfig.js';
-import { createCa, issueLeaf, type KeyPair } from '../setup/pki.js';
-import { writeFiles } from '../setup/write-files.js';
 import { HttpClient } from '../net/http-client.js';
 import { freePort } from '../net/listen.js';
+import { keyPairFiles } from '../setup/init.js';
+import { type KubeconfigOptions, renderKubeconfig } from '../setup/kubeconfig.js';
+import { createCa, issueLeaf, type KeyPair } from '../setup/pki.js';
+import { writeFiles } from '../setup/write-files.js';
 import { Child } from './child.js';
 
 export type ClusterUser = { token: string } | { username: string; groups?: readonly string[] };

@@ -2,10 +2,11 @@ import { join } from 'node:path';
 import { BRIDGE_USER } from '../kubernetes/model/exemptions.js';
 import { HttpClient } from '../net/http-client.js';
 import { renderKubeconfig } from '../setup/kubeconfig.js';
+import { PKI } from '../setup/pki-paths.js';
 import { PROXY_RULES } from '../setup/proxy-manifests.js';
-import { writeFiles, type Files } from '../setup/write-files.js';
+import { type Files, writeFiles } from '../setup/write-files.js';
 import type { Cluster } from './cluster.js';
-import { sampleFiles, type Sample } from './sample.js';
+import { type Sample, sampleFiles } from './sample.js';
 
 const RBAC = 'rbac.authorization.k8s.io';
 
@@ -37,7 +38,7 @@ export async function prepareProxy(sample: Sample, cluster: Cluster, kept: Files
   const kubeconfig = await cluster.kubeconfig({ username: BRIDGE_USER }, 'proxy');
   const front = `proxy:
   listen: 127.0.0.1:${port}
-  tls: { cert: pki/server.crt, key: pki/server.key }
+  tls: { cert: ${PKI.server.cert}, key: ${PKI.server.key} }
   kubeconfig: ${JSON.stringify(kubeconfig)}
   recheck: 2s`;
   await writeFiles(dir, {
@@ -45,7 +46,7 @@ export async function prepareProxy(sample: Sample, cluster: Cluster, kept: Files
     ...kept,
     'dev-user.kubeconfig': renderKubeconfig({
       server: `https://127.0.0.1:${port}`,
-      caFile: join(dir, 'pki/ca.crt'),
+      caFile: join(dir, PKI.ca.cert),
       user: { token },
     }),
   });

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
+import { PKI } from '../setup/pki-paths.js';
 import type { Files } from '../setup/write-files.js';
 
 /** An author's plugin, which goes first in the chain of each role that it has. */
@@ -35,7 +36,7 @@ export function sampleFiles({ token, port, probePort, own }: Sample, front?: str
   const first = (role: string): string => (own?.roles.includes(role) ? '{ plugin: mine }, ' : '');
   const server = `server:
   listen: 127.0.0.1:${port}
-  tls: { cert: pki/server.crt, key: pki/server.key, clientCA: pki/ca.crt }`;
+  tls: { cert: ${PKI.server.cert}, key: ${PKI.server.key}, clientCA: ${PKI.ca.cert} }`;
   return {
     'tokens.csv': `${token},dev-user,1000,developers\n`,
     'rules.yaml': RULES,
@@ -64,11 +65,11 @@ function suggest(title: string, words: readonly string[]): string {
 export function curlSuggestions({ dir, token, port, probePort }: Sample): string[] {
   const tls = [
     '--cacert',
-    join(dir, 'pki/ca.crt'),
+    join(dir, PKI.ca.cert),
     '--cert',
-    join(dir, 'pki/apiserver.crt'),
+    join(dir, PKI.apiserver.cert),
     '--key',
-    join(dir, 'pki/apiserver.key'),
+    join(dir, PKI.apiserver.key),
   ];
   const post = (path: string, review: object): string[] => [
     'curl',

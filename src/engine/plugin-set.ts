@@ -71,7 +71,8 @@ export class PluginSet {
       const key = `${mode} ${plugin}`;
       const known = made.get(key);
       if (known) return known;
-      const [active, settings] = [this.get(plugin), this.config.plugins.get(plugin)];
+      const active = this.get(plugin);
+      const settings = this.config.plugins.get(plugin);
       if (!active || !settings) throw new Error(`no plugin is named ${plugin}`);
       const caller = new PluginCaller({
         plugin,

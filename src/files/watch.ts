@@ -2,7 +2,7 @@
 import { stat } from 'node:fs/promises';
 import { codeOf, messageOf } from '../support/errors.js';
 import { backoffMs, pause } from '../support/retry.js';
-import { reloads, type Notice, type StatusBoard } from '../support/status-board.js';
+import { type Notice, reloads, type StatusBoard } from '../support/status-board.js';
 
 const POLL_MS = 100;
 const MAX_POLL_MS = 2000;
@@ -43,7 +43,8 @@ async function fingerprint(paths: WatchOptions<unknown>['paths']): Promise<strin
 }
 
 function describeOverdue(source: string, before: string, after: string): string {
-  const [old, now] = [new Set(before.split('\n')), new Set(after.split('\n'))];
+  const old = new Set(before.split('\n'));
+  const now = new Set(after.split('\n'));
   const changed = [...now].find((mark) => !old.has(mark)) ?? [...old].find((mark) => !now.has(mark));
   const cause = 'it is still loading, or the files keep changing';
   return `${changed?.split('\t')[0] || source}: a change is not in force after ${OVERDUE_SECONDS} s; ${cause}`;

@@ -14,6 +14,10 @@ const MAX_ALIASED_VALUES = 2_000_000;
 /** Text counts as one more value for each so many characters. */
 const CHARACTERS_PER_VALUE = 32;
 const ANCHOR = /(?:^|[\s[{,:])&[^\s&]/;
+const SECOND_DOCUMENT = 'a second document starts here; remove the "---"';
+/** The parser quotes an alias or a tag, which may be a password that starts with * or !. */
+const QUOTES_THE_FILE = /^unidentified alias|\btag\b/;
+const ALIAS_OR_TAG = 'an unknown alias or tag; put a value that starts with * or ! in quotes';
 const KEY_END = /[ \t]*:/y;
 
 /** For a list, each item's line. For a mapping, each key followed by its line. */
@@ -69,6 +73,8 @@ class LineRecorder {
   readonly lines = new Map<unknown, Lines | number>();
   private readonly open: Node[] = [];
   private documents = 0;
+  /** The first document, once it has been read. */
+  first: unknown;
 
   readonly listen = (event: yaml.EventType, state: yaml.State): void => {
     if (event === 'open') this.begin(state);
@@ -79,7 +85,7 @@ class LineRecorder {
     if (this.open.length === 0 && ++this.documents > 1) {
       const marker = input.lastIndexOf('\n---', position);
       const markerLine = marker < 0 ? line : line + 1 - input.slice(marker + 1, position).split('\n').length;
-      const error = new yaml.YAMLException('a second document starts here; remove the "---"');
+      const error = new yaml.YAMLException(SECOND_DOCUMENT);
       throw Object.assign(error, { mark: { line: markerLine } });
     }
     this.open.push({ line: line + 1, children: undefined, value: undefined, isKey: false });
@@ -103,52 +109,70 @@ class LineRecorder {
     node.children = undefined;
     const parent = this.open.at(-1);
     if (parent) (parent.children ??= []).push(node);
+    else this.first = value;
   }
 }
 
 /** What pasting from a web page or a chat leaves in YAML, and no parser's message names. It starts with "; " or is empty. */
-export function hintAtPasting(text: string): string {
+function hintAtPasting(text: string): string {
   if (/^```/m.test(text)) return '; remove the lines of ``` that came from Markdown';
   return text.includes('\u00a0') ? '; the file has no-break spaces, which must be plain ones' : '';
 }
 
-export function describeSyntaxError(name: string, text: string, { reason, mark }: yaml.YAMLException): string {
+function describeSyntaxError(name: string, text: string, { reason, mark }: yaml.YAMLException): string {
   // An unclosed bracket or quote is noticed past the last line.
   const line = Math.min((mark?.line ?? 0) + 1, text.trimEnd().split(/\r\n?|\n/).length);
-  return `${name}:${line}: not valid YAML: ${reason}${hintAtPasting(text)}`;
+  return `${name}:${line}: not valid YAML: ${QUOTES_THE_FILE.test(reason) ? ALIAS_OR_TAG : reason}${hintAtPasting(text)}`;
 }
 
+/** How Go's reader is more lenient, for the files that Kubernetes' own programs read too. */
 export interface YamlOptions {
-  /** With this, the last of a repeated key counts, as in Go's lenient reader. It is told of the first such line. */
+  /** With this, the last of a repeated key counts. It is told of the first such line. */
   onRepeatedKey?: (line: number) => void;
+  ignoresLaterDocuments?: boolean;
 }
 
-/** Throws a UserError for bad syntax, a repeated key, an unknown tag, a second document or an alias bomb. */
-export function parseYaml(
-  name: string,
-  text: string,
-  { onRepeatedKey }: YamlOptions = {},
-  lastKeyWins: boolean = false,
-): YamlDocument {
-  const recorder = new LineRecorder();
-  let data: unknown;
+export const AS_CLIENT_GO: YamlOptions = { onRepeatedKey: () => undefined, ignoresLaterDocuments: true };
+
+/** Every document of the text. Throws a UserError for bad syntax, a repeated key, an unknown tag or an alias bomb. */
+export function parseYamlDocuments(name: string, text: string, options: yaml.LoadOptions = {}): unknown[] {
+  let documents: unknown[];
   try {
-    data = yaml.load(text, {
-      schema: SCHEMA,
-      json: lastKeyWins,
-      listener: recorder.listen,
-      maxTotalMergeKeys: MAX_ALIASED_VALUES,
-    });
+    documents = yaml.loadAll(text, null, { schema: SCHEMA, maxTotalMergeKeys: MAX_ALIASED_VALUES, ...options });
   } catch (error) {
     if (!(error instanceof yaml.YAMLException)) throw error;
-    if (!onRepeatedKey || error.reason !== 'duplicated mapping key')
-      throw new UserError(describeSyntaxError(name, text, error));
-    onRepeatedKey(error.mark.line + 1);
-    return parseYaml(name, text, {}, true);
+    throw new UserError(describeSyntaxError(name, text, error), { cause: error });
   }
+  return refuseAliasBomb(name, text, documents);
+}
+
+function refuseAliasBomb<Data>(name: string, text: string, data: Data): Data {
   // Without aliases, a file has fewer values than characters.
   if (mayHaveAliases(text) && countValues(data, CHARACTERS_PER_VALUE) > text.length + MAX_ALIASED_VALUES) {
     throw new UserError(`${name}: not valid YAML: its aliases expand to over ${MAX_ALIASED_VALUES} values; use fewer`);
   }
-  return { data: data ?? null, lines: recorder.lines };
+  return data;
+}
+
+/** The one document of the text, with its lines. */
+export function parseYaml(
+  name: string,
+  text: string,
+  options: YamlOptions = {},
+  lastKeyWins: boolean = false,
+): YamlDocument {
+  const recorder = new LineRecorder();
+  try {
+    const [data = null] = parseYamlDocuments(name, text, { json: lastKeyWins, listener: recorder.listen });
+    return { data, lines: recorder.lines };
+  } catch (error) {
+    if (!(error instanceof UserError && error.cause instanceof yaml.YAMLException)) throw error;
+    const { reason, mark } = error.cause;
+    if (reason === SECOND_DOCUMENT && options.ignoresLaterDocuments) {
+      return { data: refuseAliasBomb(name, text, recorder.first ?? null), lines: recorder.lines };
+    }
+    if (reason !== 'duplicated mapping key' || !options.onRepeatedKey) throw error;
+    options.onRepeatedKey(mark.line + 1);
+    return parseYaml(name, text, options, true);
+  }
 }

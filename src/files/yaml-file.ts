@@ -59,7 +59,8 @@ export class YamlFile {
 
   /** The line of the deepest part of `path` that exists. */
   lineOf(path: YamlPath): number {
-    let [value, line] = [this.data, 1];
+    let value = this.data;
+    let line = 1;
     for (const step of path) {
       const lines = this.document.lines.get(value);
       if (typeof lines === 'number') return Math.max(line, lines);

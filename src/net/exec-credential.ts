@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { dirname, resolve } from 'node:path';
 import * as z from 'zod';
+import { AS_CLIENT_GO, parseYaml } from '../files/yaml-document.js';
 import { codeOf, messageOf, UserError } from '../support/errors.js';
 import { SharedCalls } from '../support/shared-calls.js';
 import { cleanText } from '../support/text.js';
@@ -83,7 +84,8 @@ function run({ command, args, env, installHint }: ExecCommand, signal: AbortSign
       child.stderr.destroy();
     };
     const timer = setTimeout(() => fail(`did not finish within ${TIMEOUT_MS / 1000} s`), TIMEOUT_MS);
-    let [stdout, stderr] = ['', ''];
+    let stdout = '';
+    let stderr = '';
     child.stdout.setEncoding('utf8').on('data', (text: string) => {
       if ((stdout += text).length > MAX_OUTPUT_BYTES) fail(`printed over ${MAX_OUTPUT_BYTES} bytes`);
     });
@@ -100,11 +102,9 @@ function run({ command, args, env, installHint }: ExecCommand, signal: AbortSign
 }
 
 /** No error quotes the output, which holds secrets. */
-async function parseCredential(text: string, expectedVersion: string): Promise<Credential> {
+function parseCredential(text: string, expectedVersion: string): Credential {
   // client-go takes YAML as well as JSON.
-  const { parseDocument } = await import('yaml');
-  const document = parseDocument(text, { logLevel: 'error' });
-  const parsed = document.errors.length === 0 ? output.safeParse(document.toJS()).data : undefined;
+  const parsed = output.safeParse(parseYaml('its output', text, AS_CLIENT_GO).data).data;
   if (!parsed) throw new Error('did not print an ExecCredential with an apiVersion and a valid status');
   if (parsed.apiVersion !== expectedVersion) {
     throw new Error(`printed ${parsed.apiVersion}, and exec.apiVersion is ${expectedVersion}; make them the same`);
@@ -140,7 +140,7 @@ export class ExecCredentials {
   private async obtain(): Promise<Credential> {
     const { file, command, apiVersion } = this.exec;
     try {
-      this.current = await parseCredential(await run(this.exec, this.signal), apiVersion);
+      this.current = parseCredential(await run(this.exec, this.signal), apiVersion);
       return this.current;
     } catch (cause) {
       const error = new UserError(`${file}: the exec command ${command} ${cleanText(messageOf(cause))}`);

@@ -1,10 +1,9 @@
 /** The form of a kubeconfig, and the choice of its current cluster and user. */
-import { parseAllDocuments } from 'yaml';
 import * as z from 'zod';
 import { toDotPath } from 'zod/v4/core';
 import { readText } from '../files/read.js';
-import { hintAtPasting } from '../files/yaml-document.js';
-import { messageOf, UserError } from '../support/errors.js';
+import { AS_CLIENT_GO, parseYaml } from '../files/yaml-document.js';
+import { UserError } from '../support/errors.js';
 
 const text = z.string().nullish();
 /** Kubernetes reads YAML 1.1, where `yes` and `on` are booleans too. */
@@ -69,24 +68,6 @@ export type ClusterEntry = z.output<typeof clusterSchema>;
 export type UserEntry = z.output<typeof userSchema>;
 export type ExecEntry = z.output<typeof execSchema>;
 
-/** Like client-go, it reads only the first document, and takes the last value of a key that is given twice. */
-function parseYaml(file: string, source: string): unknown {
-  const [document] = parseAllDocuments(source, { uniqueKeys: false, merge: true, logLevel: 'error' });
-  const [error] = document?.errors ?? [];
-  // The parser's message quotes the file, with its keys and tokens.
-  if (error) {
-    const problem = error.code.toLowerCase().replaceAll('_', ' ');
-    throw new UserError(
-      `${file}:${error.linePos?.[0].line ?? 1}: not valid YAML (${problem}); correct that line${hintAtPasting(source)}`,
-    );
-  }
-  try {
-    return document?.toJS();
-  } catch (cause) {
-    throw new UserError(`${file}: not valid YAML: ${messageOf(cause)}`);
-  }
-}
-
 /** Only the entries that the current context names are checked, since a file may hold many that are not for us. */
 export async function readCurrentContext(
   file: string,
@@ -104,8 +85,8 @@ export async function readCurrentContext(
     }
     return result.data;
   };
-  const data = parseYaml(file, await readText(file));
-  if (data === null || data === undefined) throw new UserError(`${file}: is empty; restore its content`);
+  const { data } = parseYaml(file, await readText(file), AS_CLIENT_GO);
+  if (data === null) throw new UserError(`${file}: is empty; restore its content`);
   const config = parse(fileSchema, data, []);
 
   const find = <Shape extends z.ZodObject>(

@@ -72,7 +72,10 @@ export class TlsListener {
     // renamed, intermediates stop being anchors, and nothing more becomes trusted.
     if (ca !== undefined) Object.assign(handshaker, { _sharedCreds: createSecureContext(files) });
     handshaker.on('secureConnection', (socket) => {
-      if (this.isDistrusted(socket, ca)) return void socket.destroy();
+      if (this.isDistrusted(socket, ca)) {
+        socket.destroy();
+        return;
+      }
       this.admitted.set(socket, ca);
       socket.on('close', () => this.admitted.delete(socket));
       this.options.onConnection(socket);

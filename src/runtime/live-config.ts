@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { loadConfig, type Config } from '../config/load.js';
+import { type Config, findRestartSections, loadConfig } from '../config/load.js';
 import type { Engine, EngineOptions } from '../engine/engine.js';
 import type { ActivePlugin } from '../engine/plugin-set.js';
 import { readText } from '../files/read.js';
@@ -27,16 +27,6 @@ interface Staged {
   prepared: Awaited<ReturnType<LiveConfigOptions['prepare']>>;
   /** Set by any later save. It then never takes over. */
   isWithdrawn: boolean;
-}
-
-/** The settings that only a restart changes, by their section. */
-function fixedAtStart({ server, probes, admin, proxy }: Config): Record<string, unknown> {
-  return {
-    server,
-    probes,
-    admin,
-    proxy: proxy && [proxy.listen, proxy.tls, proxy.kubeconfig, proxy.headerTimeout, proxy.idleTimeout],
-  };
 }
 
 /** The engine in force, replaced in one step when the file changes and its new plugins are ready. */
@@ -128,7 +118,8 @@ export class LiveConfig {
     const old = this.current.plugins.get(name);
     if (old?.client === client && old.enforcing && (old.required || !required)) return false;
     // When only the trust in a plugin changes, waiting would keep taking verdicts under the trust that was withdrawn.
-    const [before, after] = [this.current.config.plugins.get(name), config.plugins.get(name)];
+    const before = this.current.config.plugins.get(name);
+    const after = config.plugins.get(name);
     const isRetrusted = before?.tls?.ca !== after?.tls?.ca || before?.tls?.serverName !== after?.tls?.serverName;
     return (
       enforcing &&
@@ -138,7 +129,8 @@ export class LiveConfig {
 
   private takeOver({ engine, prepared }: Staged): void {
     const previous = this.active;
-    [this.active, this.waiting] = [engine, undefined];
+    this.active = engine;
+    this.waiting = undefined;
     this.pendingNotice.setProblem(undefined);
     prepared.commit(engine);
     previous?.close();
@@ -155,11 +147,7 @@ export class LiveConfig {
 
   private reportRestartKeys(config: Config): void {
     const { file, log } = this.options;
-    const first = (this.first ??= config);
-    const before = new Map(Object.entries(fixedAtStart(first)));
-    const changed = Object.entries(fixedAtStart(config)).flatMap(([key, value]) =>
-      isDeepStrictEqual(value, before.get(key)) ? [] : [key],
-    );
+    const changed = findRestartSections((this.first ??= config), config);
     const problem = changed.length > 0 ? `${file}: the change to ${changed.join(' and ')} needs a restart` : undefined;
     if (problem && problem !== this.restartNotice.problem) log.warn(problem);
     this.restartNotice.setProblem(problem);

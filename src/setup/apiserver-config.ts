@@ -1,5 +1,6 @@
 import { join } from 'node:path';
-import { matchConditions, type Exemptions } from '../kubernetes/model/exemptions.js';
+import { type Exemptions, matchConditions } from '../kubernetes/model/exemptions.js';
+import { FIRST_WITH_CACHE_SWITCHES, FIRST_WITH_V1, OLDEST_MINOR } from '../kubernetes/model/versions.js';
 import { formatDuration } from '../support/duration.js';
 import type { ApiserverFile } from './apiserver-file.js';
 import { toYaml } from './kubeconfig.js';
@@ -12,11 +13,6 @@ export interface ApiserverOptions {
   kubernetesMinor?: number | undefined;
   exempt: Exemptions;
 }
-
-export const OLDEST_MINOR = 30;
-/** The first versions that read `apiserver.config.k8s.io/v1`, and the keys that turn the caches off. */
-export const FIRST_WITH_V1 = 32;
-export const FIRST_WITH_CACHE_SWITCHES = 34;
 
 function cacheSettings({ cacheTtlMs, kubernetesMinor = OLDEST_MINOR }: ApiserverOptions): object {
   // A TTL of 0s would mean the default, five minutes.

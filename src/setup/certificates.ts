@@ -6,10 +6,10 @@ import { loadTls, parseCertificates, parsePrivateKey } from '../net/tls-files.js
 import { UserError } from '../support/errors.js';
 import { APISERVER_NAME, SERVER_NAME } from './init.js';
 import { PRIVATE_FOLDER } from './manifests.js';
+import { PKI } from './pki-paths.js';
 import { hostsOf, issueLeaf, type KeyPair } from './pki.js';
-import { writeFiles, type Files } from './write-files.js';
+import { type Files, writeFiles } from './write-files.js';
 
-export const CA_FILE = 'pki/ca.crt';
 /** During a rotation, the key of the new CA. */
 export const NEXT_KEY_FILE = `${PRIVATE_FOLDER}/next-ca.key`;
 
@@ -18,34 +18,36 @@ export async function readAuthority(dir: string, keyFile: string): Promise<KeyPa
   const key = await readOptionalText(join(dir, keyFile));
   if (key === undefined) return undefined;
   const privateKey = parsePrivateKey(key, join(dir, keyFile));
-  const cert = parseCertificates(await readText(join(dir, CA_FILE)), join(dir, CA_FILE)).find((ca) =>
+  const cert = parseCertificates(await readText(join(dir, PKI.ca.cert)), join(dir, PKI.ca.cert)).find((ca) =>
     ca.checkPrivateKey(privateKey),
   );
   return cert && { cert: cert.toString(), key };
 }
 
 export function isIssuedBy(certificate: string, ca: KeyPair): boolean {
-  return parseCertificates(certificate, 'a certificate')[0].verify(parseCertificates(ca.cert, CA_FILE)[0].publicKey);
+  return parseCertificates(certificate, 'a certificate')[0].verify(
+    parseCertificates(ca.cert, PKI.ca.cert)[0].publicKey,
+  );
 }
 
 export function isProxyFolder(dir: string): boolean {
-  return !existsSync(join(dir, 'pki/server.crt')) && existsSync(join(dir, 'pki/proxy.crt'));
+  return !existsSync(join(dir, PKI.server.cert)) && existsSync(join(dir, PKI.proxy.cert));
 }
 
 /** The file of each certificate that the CA has issued, the server's first. */
 export function leafFiles(dir: string): [string, ...string[]] {
-  return isProxyFolder(dir) ? ['pki/proxy.crt'] : ['pki/server.crt', 'pki/apiserver.crt'];
+  return isProxyFolder(dir) ? [PKI.proxy.cert] : [PKI.server.cert, PKI.apiserver.cert];
 }
 
 /** The keys stay, so each change is one rename, and nobody can read a certificate with the wrong key. */
 export async function reissueLeaves(dir: string, ca: KeyPair, hosts?: readonly string[]): Promise<Files> {
-  const [authority] = parseCertificates(ca.cert, CA_FILE);
+  const [authority] = parseCertificates(ca.cert, PKI.ca.cert);
   if (
     authority.publicKey.asymmetricKeyDetails?.namedCurve !== 'prime256v1' ||
     Date.parse(authority.validTo) < Date.now()
   ) {
     throw new UserError(
-      `${join(dir, CA_FILE)} has expired, or was not made by init; renew the certificates with the CA that issued them, or run init --rotate-ca`,
+      `${join(dir, PKI.ca.cert)} has expired, or was not made by init; renew the certificates with the CA that issued them, or run init --rotate-ca`,
     );
   }
   const files: Files = {};
@@ -61,7 +63,7 @@ export async function reissueLeaves(dir: string, ca: KeyPair, hosts?: readonly s
 
 export function missingKey(dir: string): UserError {
   return new UserError(
-    `${join(dir, 'pki/ca.key')}: is missing, or is not the key of a CA in ${CA_FILE}; put the key back`,
+    `${join(dir, PKI.ca.key)}: is missing, or is not the key of a CA in ${PKI.ca.cert}; put the key back`,
   );
 }
 
@@ -70,7 +72,7 @@ export async function renew(dir: string, hosts: readonly string[] | undefined): 
   const [serverFile] = leafFiles(dir);
   const next = await readAuthority(dir, NEXT_KEY_FILE);
   const ca =
-    next && isIssuedBy(await readText(join(dir, serverFile)), next) ? next : await readAuthority(dir, 'pki/ca.key');
+    next && isIssuedBy(await readText(join(dir, serverFile)), next) ? next : await readAuthority(dir, PKI.ca.key);
   if (!ca) throw missingKey(dir);
   const files = await reissueLeaves(dir, ca, hosts);
   await writeFiles(dir, files);

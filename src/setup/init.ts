@@ -1,14 +1,15 @@
 import { chmod, chown, mkdir, rm, stat, symlink } from 'node:fs/promises';
 import { join } from 'node:path';
 import { formatAddress, isLoopback } from '../net/address.js';
-import { apiserverArguments, renderAuthorizationConfig, type ApiserverOptions } from './apiserver-config.js';
+import { apiserverArguments, type ApiserverOptions, renderAuthorizationConfig } from './apiserver-config.js';
 import { APISERVER_FILE, type ApiserverFile } from './apiserver-file.js';
 import { renderKubeconfig } from './kubeconfig.js';
 import { kubeadmFiles, POD_UID, PRIVATE_FOLDER, renderStaticPod, RUN_FOLDER } from './manifests.js';
+import { pathsOfKeyPair, PKI } from './pki-paths.js';
 import { createCa, issueLeaf, type KeyPair } from './pki.js';
 import { proxyManifests } from './proxy-manifests.js';
-import { renderSettings, SETTINGS_FILE, type InitSettings } from './settings.js';
-import { refuseToOverwrite, writeFiles, type Files } from './write-files.js';
+import { type InitSettings, renderSettings, SETTINGS_FILE } from './settings.js';
+import { type Files, refuseToOverwrite, writeFiles } from './write-files.js';
 
 export interface InitOptions extends ApiserverOptions {
   /** The apiserver calls the first. */
@@ -36,7 +37,7 @@ function renderProxyConfig({ port, probePort }: ProxyInitOptions): string {
   return `version: 1
 proxy:
   listen: "0.0.0.0:${port}"
-  tls: { cert: pki/proxy.crt, key: pki/proxy.key }
+  tls: { cert: ${PKI.proxy.cert}, key: ${PKI.proxy.key} }
   # Outside a pod, add: kubeconfig: upstream.kubeconfig
   shutdownDelay: 5s
 probes: { listen: "0.0.0.0:${probePort}" }
@@ -51,7 +52,7 @@ function renderBridgeConfig({ hosts: [host], port, probePort }: InitOptions): st
   return `version: 1
 server:
   listen: ${JSON.stringify(formatAddress({ host: listenHost, port }))}
-  tls: { cert: pki/server.crt, key: pki/server.key, clientCA: pki/ca.crt }
+  tls: { cert: ${PKI.server.cert}, key: ${PKI.server.key}, clientCA: ${PKI.ca.cert} }
 probes: { listen: "127.0.0.1:${probePort}" }
 ${FIRST_PLUGINS}authorization:
   - { plugin: local }
@@ -71,7 +72,8 @@ rules: []
 `;
 
 export function keyPairFiles(name: string, { cert, key }: KeyPair): Files {
-  return { [`pki/${name}.crt`]: cert, [`pki/${name}.key`]: key };
+  const paths = pathsOfKeyPair(name);
+  return { [paths.cert]: cert, [paths.key]: key };
 }
 
 /** Root hands the bridge's secrets to the pod's user. Anyone else keeps them, and the pod runs as that user. */
@@ -89,18 +91,18 @@ async function createFolder(
   const files = {
     'tokens.csv': '',
     'rules.yaml': RULES,
-    'pki/ca.crt': ca.cert,
+    [PKI.ca.cert]: ca.cert,
     [`${PRIVATE_FOLDER}/ca.key`]: ca.key,
     ...own,
   };
   const advice =
     'pass --update to change settings, --renew for new certificates, or --force to replace it all, the CA included';
-  if (!force) refuseToOverwrite(dir, [...Object.keys(files), 'pki/ca.key'], advice);
+  if (!force) refuseToOverwrite(dir, [...Object.keys(files), PKI.ca.key], advice);
   await writeFiles(dir, files);
   // The pod's user has to enter the folder. Each secret in it has a mode of its own.
   if (process.getuid?.() === 0) await chmod(dir, (await stat(dir)).mode | 0o011);
-  await rm(join(dir, 'pki/ca.key'), { force: true });
-  await symlink(`../${PRIVATE_FOLDER}/ca.key`, join(dir, 'pki/ca.key'));
+  await rm(join(dir, PKI.ca.key), { force: true });
+  await symlink(`../${PRIVATE_FOLDER}/ca.key`, join(dir, PKI.ca.key));
   await mkdir(join(dir, RUN_FOLDER), { recursive: true, mode: 0o700 });
   for (const name of [serverKey, 'tokens.csv', RUN_FOLDER]) await chown(join(dir, name), podUid(), -1);
 }
@@ -108,7 +110,7 @@ async function createFolder(
 /** Writes all that the proxy needs to run in a cluster. */
 export async function initProxy(options: ProxyInitOptions): Promise<void> {
   const ca = await createCa('kube-auth-bridge CA');
-  await createFolder(options, ca, 'pki/proxy.key', {
+  await createFolder(options, ca, PKI.proxy.key, {
     'bridge.yaml': renderProxyConfig(options),
     ...keyPairFiles('proxy', await issueLeaf(ca, { commonName: SERVER_NAME, hosts: options.hosts })),
     ...derivedFiles(options.dir, {
@@ -136,8 +138,8 @@ export function derivedFiles(
   const webhookKubeconfig = (path: string): string =>
     renderKubeconfig({
       server: `https://${formatAddress(settings)}${path}`,
-      caFile: join(dir, 'pki/ca.crt'),
-      user: { certFile: join(dir, 'pki/apiserver.crt'), keyFile: join(dir, 'pki/apiserver.key') },
+      caFile: join(dir, PKI.ca.cert),
+      user: { certFile: join(dir, PKI.apiserver.cert), keyFile: join(dir, PKI.apiserver.key) },
     });
   return {
     ...stored,
@@ -157,7 +159,7 @@ export function apiserverFlags(options: ApiserverOptions): string[] {
 export async function init(options: InitOptions): Promise<string[]> {
   const { dir, hosts } = options;
   const ca = await createCa('kube-auth-bridge CA');
-  await createFolder(options, ca, 'pki/server.key', {
+  await createFolder(options, ca, PKI.server.key, {
     'bridge.yaml': renderBridgeConfig(options),
     ...keyPairFiles('server', await issueLeaf(ca, { commonName: SERVER_NAME, hosts })),
     ...keyPairFiles('apiserver', await issueLeaf(ca, { commonName: APISERVER_NAME })),

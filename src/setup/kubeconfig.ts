@@ -1,8 +1,23 @@
-import { stringify } from 'yaml';
+import { isMap, parseDocument, stringify } from 'yaml';
+import type { ClusterEntry } from '../net/kubeconfig-file.js';
 
 /** YAML as Kubernetes reads it: version 1.1, where an unquoted `no` or `on` is a boolean. */
+const YAML_OPTIONS = { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false } as const;
+
 export function toYaml(value: unknown): string {
-  return stringify(value, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false });
+  return stringify(value, YAML_OPTIONS);
+}
+
+/** A kubeconfig with one context, which has its cluster's name. */
+export function renderContext(name: string, cluster: ClusterEntry, userName: string, user: object): string {
+  return toYaml({
+    apiVersion: 'v1',
+    kind: 'Config',
+    clusters: [{ name, cluster }],
+    users: [{ name: userName, user }],
+    contexts: [{ name, context: { cluster: name, user: userName } }],
+    'current-context': name,
+  });
 }
 
 export interface KubeconfigOptions {
@@ -13,15 +28,17 @@ export interface KubeconfigOptions {
 
 /** It names the files rather than embed them, so that a renewed certificate is picked up. */
 export function renderKubeconfig({ server, caFile, user }: KubeconfigOptions): string {
-  const name = 'default';
-  return toYaml({
-    apiVersion: 'v1',
-    kind: 'Config',
-    clusters: [{ name, cluster: { server, 'certificate-authority': caFile } }],
-    users: [
-      { name, user: 'token' in user ? user : { 'client-certificate': user.certFile, 'client-key': user.keyFile } },
-    ],
-    contexts: [{ name, context: { cluster: name, user: name } }],
-    'current-context': name,
-  });
+  const credentials = 'token' in user ? user : { 'client-certificate': user.certFile, 'client-key': user.keyFile };
+  return renderContext('default', { server, 'certificate-authority': caFile }, 'default', credentials);
+}
+
+/** Gives the first user another certificate, as a path or as PEM to embed. All else stays, comments included. */
+export function withClientCertificate(kubeconfig: string, certificate: { file: string } | { pem: string }): string {
+  const document = parseDocument(kubeconfig, YAML_OPTIONS);
+  const user = document.getIn(['users', 0, 'user']);
+  const pair = isMap(user) && user.items.find(({ key }) => /^client-certificate(-data)?$/.test(String(key)));
+  if (!pair) return kubeconfig;
+  pair.key = 'file' in certificate ? 'client-certificate' : 'client-certificate-data';
+  pair.value = 'file' in certificate ? certificate.file : btoa(certificate.pem);
+  return document.toString(YAML_OPTIONS);
 }

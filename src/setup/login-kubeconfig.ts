@@ -3,7 +3,7 @@ import { readText } from '../files/read.js';
 import { parseCertificates } from '../net/tls-files.js';
 import type { ClientChoices } from '../plugins/builtin.js';
 import { UserError } from '../support/errors.js';
-import { toYaml } from './kubeconfig.js';
+import { renderContext } from './kubeconfig.js';
 
 export interface LoginKubeconfigOptions extends ClientChoices {
   config: string;
@@ -39,26 +39,12 @@ export async function renderLoginKubeconfig(options: LoginKubeconfigOptions): Pr
     throw new UserError(`users of "${plugin}" get their tokens from a command; remove --token-file`);
 
   const tokenFile = options.tokenFile ?? `${plugin}.token`;
-  const user = `${plugin}@${name}`;
   const hint = exec
     ? ''
     : `# Save your token as ${JSON.stringify(tokenFile)}, readable only by you. A relative path starts at this file's folder.\n`;
-  return (
-    hint +
-    toYaml({
-      apiVersion: 'v1',
-      kind: 'Config',
-      clusters: [{ name, cluster: { server, 'certificate-authority-data': ca && (await readCaData(ca)) } }],
-      users: [
-        {
-          name: user,
-          user: exec
-            ? { exec: { apiVersion: EXEC_API_VERSION, ...exec, interactiveMode: 'IfAvailable' } }
-            : { tokenFile },
-        },
-      ],
-      contexts: [{ name, context: { cluster: name, user } }],
-      'current-context': name,
-    })
-  );
+  const cluster = { server, 'certificate-authority-data': ca && (await readCaData(ca)) };
+  const user = exec
+    ? { exec: { apiVersion: EXEC_API_VERSION, ...exec, interactiveMode: 'IfAvailable' } }
+    : { tokenFile };
+  return hint + renderContext(name, cluster, `${plugin}@${name}`, user);
 }

@@ -1,7 +1,8 @@
 /** The static pod and the kubeadm pieces, for `init` and for deploy/ alike. */
 import { join } from 'node:path';
+import { OLDEST_MINOR } from '../kubernetes/model/versions.js';
 import { packageVersion } from '../support/package-files.js';
-import { apiserverArguments, OLDEST_MINOR, type ApiserverOptions } from './apiserver-config.js';
+import { apiserverArguments, type ApiserverOptions } from './apiserver-config.js';
 import { toYaml } from './kubeconfig.js';
 import type { Files } from './write-files.js';
 

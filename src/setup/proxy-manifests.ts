@@ -2,6 +2,7 @@
 import { BRIDGE_NAMESPACE } from '../kubernetes/model/exemptions.js';
 import { toYaml } from './kubeconfig.js';
 import { container, NAME, POD_UID, podSecurity, probes, RUN_FOLDER } from './manifests.js';
+import { PKI } from './pki-paths.js';
 import type { Files } from './write-files.js';
 
 export interface ProxyManifestOptions {
@@ -14,7 +15,7 @@ const ACCOUNT = 'proxy';
 const PROXY = `${NAME}-proxy`;
 const MOUNT = '/etc/kube-auth-bridge';
 /** The files that reach the pods. The CA's key is not among them. */
-const MOUNTED = ['bridge.yaml', 'tokens.csv', 'rules.yaml', 'pki/proxy.crt', 'pki/proxy.key'];
+const MOUNTED = ['bridge.yaml', 'tokens.csv', 'rules.yaml', PKI.proxy.cert, PKI.proxy.key];
 
 export const PROXY_RULES = [
   { apiGroups: [''], resources: ['users', 'groups', 'serviceaccounts'], verbs: ['impersonate'] },

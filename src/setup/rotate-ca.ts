@@ -6,7 +6,6 @@ import { readOptionalText, readText } from '../files/read.js';
 import { parseCertificates } from '../net/tls-files.js';
 import { UserError } from '../support/errors.js';
 import {
-  CA_FILE,
   isIssuedBy,
   isProxyFolder,
   leafFiles,
@@ -15,10 +14,11 @@ import {
   readAuthority,
   reissueLeaves,
 } from './certificates.js';
-import { toYaml } from './kubeconfig.js';
+import { withClientCertificate } from './kubeconfig.js';
 import { PRIVATE_FOLDER } from './manifests.js';
+import { PKI } from './pki-paths.js';
 import { createCa, type KeyPair } from './pki.js';
-import { writeFiles, type Files } from './write-files.js';
+import { type Files, writeFiles } from './write-files.js';
 
 export interface RotationOptions {
   dir: string;
@@ -27,23 +27,17 @@ export interface RotationOptions {
   readLastReview(): Promise<{ clientCertificate: string; lastReviewTime: string }>;
 }
 
-const CLIENT_FILE = 'pki/apiserver.crt';
-const CLIENT_LINE = /^( +)client-certificate(?:-data)?: .*$/m;
-
 /**
  * When a certificate file changes, the apiserver cuts its connections and fails the requests on them. It reads an
  * embedded certificate only when it starts, so during a rotation the kubeconfigs embed the new one.
  */
 async function kubeconfigsWith(dir: string, embedded: string | undefined): Promise<Files> {
-  const line = embedded
-    ? `client-certificate-data: ${Buffer.from(embedded).toString('base64')}`
-    : toYaml({ 'client-certificate': join(dir, CLIENT_FILE) }).trim();
+  const certificate = embedded ? { pem: embedded } : { file: join(dir, PKI.apiserver.cert) };
   const files: Files = {};
   for (const name of ['authn-webhook.kubeconfig', 'authz-webhook.kubeconfig']) {
     const text = await readOptionalText(join(dir, name));
     // One that was changed by hand to use another key is not ours to edit.
-    if (text?.includes(join(dir, 'pki/apiserver.key')))
-      files[name] = text.replace(CLIENT_LINE, (_, indent: string) => indent + line);
+    if (text?.includes(join(dir, PKI.apiserver.key))) files[name] = withClientCertificate(text, certificate);
   }
   return files;
 }
@@ -55,37 +49,37 @@ async function issuedBy(dir: string, ca: KeyPair): Promise<boolean[]> {
 
 /** The CAs in the file, but for these. */
 async function othersThan(dir: string, ...known: (KeyPair | undefined)[]): Promise<string[]> {
-  const all = parseCertificates(await readText(join(dir, CA_FILE)), CA_FILE);
+  const all = parseCertificates(await readText(join(dir, PKI.ca.cert)), PKI.ca.cert);
   // By key, since a CA that was issued again has two certificates.
-  const keys = known.flatMap((ca) => (ca ? parseCertificates(ca.cert, CA_FILE)[0].publicKey : []));
+  const keys = known.flatMap((ca) => (ca ? parseCertificates(ca.cert, PKI.ca.cert)[0].publicKey : []));
   return all.filter(({ publicKey }) => !keys.some((key) => key.equals(publicKey))).map(String);
 }
 
 async function begin({ dir }: RotationOptions, known: KeyPair | undefined): Promise<string> {
   // A name of its own lets every TLS library tell the two apart.
   const next = known ?? (await createCa(`kube-auth-bridge CA ${randomBytes(4).toString('hex')}`));
-  const old = await readAuthority(dir, 'pki/ca.key');
+  const old = await readAuthority(dir, PKI.ca.key);
   const isUndo = (await issuedBy(dir, next)).includes(true);
   if (isUndo && !old) throw missingKey(dir);
   if (!known) await writeFiles(dir, { [NEXT_KEY_FILE]: next.key });
   await writeFiles(dir, {
     ...(isUndo && old && (await reissueLeaves(dir, old))),
-    [CA_FILE]: [...(await othersThan(dir, next)), next.cert].join(''),
+    [PKI.ca.cert]: [...(await othersThan(dir, next)), next.cert].join(''),
   });
-  await writeFiles(dir, await kubeconfigsWith(dir, (await reissueLeaves(dir, next))[CLIENT_FILE]));
+  await writeFiles(dir, await kubeconfigsWith(dir, (await reissueLeaves(dir, next))[PKI.apiserver.cert]));
   const who = isProxyFolder(dir)
-    ? `Give every user the new ${CA_FILE}`
-    : `Restart kube-apiserver, which reads ${CA_FILE} and the kubeconfigs only when it starts`;
+    ? `Give every user the new ${PKI.ca.cert}`
+    : `Restart kube-apiserver, which reads ${PKI.ca.cert} and the kubeconfigs only when it starts`;
   return `Both CAs are trusted, and the old one is in use${isUndo ? ' again' : ''}.\n${who}. Then run: init --rotate-ca switch`;
 }
 
 async function switchOver({ dir }: RotationOptions, next: KeyPair | undefined): Promise<string> {
   if (!next) throw new UserError(`${dir}: no rotation has begun; run init --rotate-ca begin first`);
-  // The bridge ends its connections when this file changes, as its new order makes it do. So a client that does not
-  // trust the new CA yet fails now, and not at some later reconnect.
+  // Putting the new CA first changes the file, and the bridge then closes its connections. So a client that does not
+  // trust the new CA fails now, while the operator is watching.
   await writeFiles(dir, {
     ...(await reissueLeaves(dir, next)),
-    [CA_FILE]: [next.cert, ...(await othersThan(dir, next))].join(''),
+    [PKI.ca.cert]: [next.cert, ...(await othersThan(dir, next))].join(''),
   });
   return `The new CA is in use. Nothing needs a restart.
 If requests fail now, a client has not read both CAs: run init --rotate-ca begin to go back.
@@ -105,15 +99,15 @@ async function finish({ dir, force, ...options }: RotationOptions, next: KeyPair
       );
     }
   }
-  const old = await readAuthority(dir, 'pki/ca.key');
+  const old = await readAuthority(dir, PKI.ca.key);
   // Without the old key, there is no telling its CA from one that someone added, so all of those go.
   await writeFiles(dir, {
     ...(await kubeconfigsWith(dir, undefined)),
-    [CA_FILE]: [next.cert, ...(old ? await othersThan(dir, next, old) : [])].join(''),
+    [PKI.ca.cert]: [next.cert, ...(old ? await othersThan(dir, next, old) : [])].join(''),
   });
   await rename(join(dir, NEXT_KEY_FILE), join(dir, PRIVATE_FOLDER, 'ca.key'));
   const who = isProxyFolder(dir)
-    ? `Give every user the new ${CA_FILE}`
+    ? `Give every user the new ${PKI.ca.cert}`
     : 'Restart kube-apiserver before the next renewal';
   return `The old CA and its key are gone.\n${who}, so that the old CA is trusted there no longer.`;
 }

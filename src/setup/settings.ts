@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { readOptionalText, readText } from '../files/read.js';
 import { YamlFile } from '../files/yaml-file.js';
+import { FIRST_WITH_CACHE_SWITCHES, FIRST_WITH_V1 } from '../kubernetes/model/versions.js';
 import { hostOf, portOf } from '../net/address.js';
 import { parseDurationMs } from '../support/duration.js';
-import { FIRST_WITH_CACHE_SWITCHES, FIRST_WITH_V1 } from './apiserver-config.js';
 import { APISERVER_FILE, readApiserverFile } from './apiserver-file.js';
 
 export const SETTINGS_FILE = 'init-settings.json';

@@ -1,11 +1,14 @@
-import { existsSync } from 'node:fs';
-import { chown, mkdir, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { existsSync, type Stats, statSync } from 'node:fs';
+import { chmod, chown, mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { messageOf, UserError } from '../support/errors.js';
 
 /** Content by relative path. */
 export type Files = Record<string, string>;
 
+const SECRET_MODE = 0o600;
+const GROUP_READ = 0o040;
+const OTHERS_READ = 0o004;
 const SECRET_NAME = /\.key$|tokens\.csv$/;
 const KUBECONFIG_SECRET = /^ +token:/m;
 
@@ -19,6 +22,17 @@ export function refuseToOverwrite(dir: string, names: readonly string[], advice:
   if (existing.length > 0) throw new UserError(`${dir} already has ${existing.join(', ')}; ${advice}`);
 }
 
+/** Gives a file's replacement its mode and owners, so that the same users can read it, and no others. */
+async function keepAccess(draft: string, { mode, uid, gid }: Stats, holdsSecret: boolean): Promise<void> {
+  const isPublic = (mode & OTHERS_READ) !== 0;
+  // Only root may give a file away.
+  await chown(draft, process.getuid?.() === 0 ? uid : -1, gid).catch((error: unknown) => {
+    // With another group, the file would be closed to its readers and open to strangers.
+    if (!isPublic && (mode & GROUP_READ) !== 0) throw error;
+  });
+  await chmod(draft, holdsSecret && isPublic ? SECRET_MODE : mode);
+}
+
 /** Writes beside each file and then renames them all, so that no reader sees half of one. Secrets get mode 0600. */
 export async function writeFiles(dir: string, files: Files): Promise<void> {
   const entries = Object.entries(files).map(([name, text]) => ({
@@ -30,10 +44,10 @@ export async function writeFiles(dir: string, files: Files): Promise<void> {
     for (const { path, draft, text } of entries) {
       await mkdir(dirname(path), { recursive: true });
       await rm(draft, { force: true });
-      await writeFile(draft, text, { mode: isSecret(path, text) ? 0o600 : 0o644, flag: 'wx' });
-      // Root must not take a file away from the user that the bridge runs as.
-      const old = process.getuid?.() === 0 ? await stat(path).catch(() => undefined) : undefined;
-      if (old) await chown(draft, old.uid, old.gid);
+      const old = statSync(path, { throwIfNoEntry: false });
+      const holdsSecret = isSecret(path, text);
+      await writeFile(draft, text, { mode: old || holdsSecret ? SECRET_MODE : 0o644, flag: 'wx' });
+      if (old) await keepAccess(draft, old, holdsSecret);
     }
     await Promise.all(entries.map(({ path, draft }) => rename(draft, path)));
   } catch (error) {

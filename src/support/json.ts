@@ -10,7 +10,9 @@ export function parseJson(text: string): unknown {
 /** The most keys that any one object of this JSON has. Counting them is many times quicker than parsing them. */
 export function countKeysOfWidest(json: string): number {
   const outer: number[] = [];
-  let [keys, most, isInString] = [0, 0, false];
+  let keys = 0;
+  let most = 0;
+  let isInString = false;
   for (let at = 0; at < json.length; at++) {
     const character = json[at];
     if (character === '"') isInString = !isInString;

@@ -27,7 +27,8 @@ function closeDescriptor(fd: number): void {
 }
 
 function isSameFile(a: number, b: number): boolean {
-  const [one, other] = [fstatSync(a), fstatSync(b)];
+  const one = fstatSync(a);
+  const other = fstatSync(b);
   return one.dev === other.dev && one.ino === other.ino;
 }
 
@@ -142,6 +143,7 @@ export class LineSink {
     if (first && this.offset > 0 && !isSameFile(this.fd, fd))
       this.offset = first.lastIndexOf(NEWLINE, this.offset - 1) + 1;
     if (fd !== this.fd) closeDescriptor(this.fd);
-    [this.fd, this.nextFd] = [fd, undefined];
+    this.fd = fd;
+    this.nextFd = undefined;
   }
 }

@@ -1,4 +1,4 @@
-import { pino, type Logger } from 'pino';
+import { type Logger, pino } from 'pino';
 import { LineSink, standardDescriptor } from './line-sink.js';
 
 export type Log = Logger;
@@ -32,7 +32,10 @@ export function createThrottledWarning(log: Log): (fields: object, message: stri
   let suppressed = 0;
   return (fields, message) => {
     const now = Math.floor(performance.now() / 1000);
-    if (now !== second) [second, written] = [now, 0];
+    if (now !== second) {
+      second = now;
+      written = 0;
+    }
     if (written++ >= LINES_PER_SECOND) {
       suppressed++;
       return;

@@ -54,7 +54,10 @@ export function holdLabel(label: (typeof HELD_LABELS)[number], value: string): (
   holders.set(key, (holders.get(key) ?? 0) + 1);
   return () => {
     const left = (holders.get(key) ?? 1) - 1;
-    if (left > 0) return void holders.set(key, left);
+    if (left > 0) {
+      holders.set(key, left);
+      return;
+    }
     holders.delete(key);
     for (const { series } of families) for (const [id, { labels }] of series) if (!isLive(labels)) series.delete(id);
   };

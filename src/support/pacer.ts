@@ -47,7 +47,8 @@ export class TurnQueue {
   }
 
   private turn(): void {
-    [this.isTurnScheduled, this.spent] = [false, 0];
+    this.isTurnScheduled = false;
+    this.spent = 0;
     const now = performance.now();
     if (this.largeStartedAt !== undefined) this.restUntil = now + (now - this.largeStartedAt);
     this.largeStartedAt = undefined;

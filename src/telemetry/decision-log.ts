@@ -69,7 +69,10 @@ export class DecisionLog {
     const fd = settings && settings.file !== this.current?.settings.file ? await openFile(settings.file) : undefined;
     return {
       commit: () => {
-        if (!settings) return void this.close();
+        if (!settings) {
+          void this.close();
+          return;
+        }
         if (this.current) this.current.settings = settings;
         if (fd === undefined) return this.reopen();
         this.stopReopening();

@@ -1,4 +1,4 @@
-import { fork, type ChildProcess } from 'node:child_process';
+import { type ChildProcess, fork } from 'node:child_process';
 import { TemporaryError, UserError } from '../support/errors.js';
 import { packageFile } from '../support/package-files.js';
 import type { Job, JobReply, JobRequest } from './job.js';
@@ -61,7 +61,10 @@ export class WorkerProcess {
   private async waitForTurn({ cost, signal }: Pick<RunOptions<never>, 'cost' | 'signal'>): Promise<void> {
     signal?.throwIfAborted();
     clearTimeout(this.idleTimer);
-    if (!this.isBusy) return void (this.isBusy = true);
+    if (!this.isBusy) {
+      this.isBusy = true;
+      return;
+    }
     await new Promise<void>((resolve, reject) => {
       const leave = (): void => {
         this.waiting.delete(waiter);

@@ -146,7 +146,8 @@ export async function check(options: CheckOptions): Promise<CheckReport> {
   const cases = (await inspect(options, findings).catch(findings.collect)) ?? [];
   const { unjudged, leftOut } = findings;
   // Both kubeconfigs usually name the same files.
-  const [errors, warnings] = [[...new Set(findings.errors)], [...new Set([...findings.warnings, ...unjudged])]];
+  const errors = [...new Set(findings.errors)];
+  const warnings = [...new Set([...findings.warnings, ...unjudged])];
   const isClean = errors.length === 0 && !(options.strict && warnings.length > 0);
   return {
     ok: isClean && cases.every((result) => result.ok || result.leftOut),

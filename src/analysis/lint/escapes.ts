@@ -1,6 +1,6 @@
 /** Who can get round a deny by becoming someone whom it does not bind. */
 import type { ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
-import { describeSubject, findAmong, userOf, type Rbac, type Subject } from '../../kubernetes/model/rbac.js';
+import { describeSubject, findAmong, type Rbac, type Subject, userOf } from '../../kubernetes/model/rbac.js';
 import { namesUser } from '../../kubernetes/model/request-set.js';
 import { resourceAttributes } from '../../kubernetes/model/target.js';
 import type { EntryRules } from '../chain-rules.js';
@@ -130,7 +130,8 @@ export async function findEscapes(simulation: Simulation, rbac: Rbac, chain: rea
     ...(isComplete ? [] : (entry.match ?? [{}])),
   ]);
   const deniesGroups = denies.some(({ groups }) => groups?.some((group) => !group.startsWith('system:')));
-  const [warnings, possible] = [Array<string>(), Array<string>()];
+  const warnings: string[] = [];
+  const possible: string[] = [];
   for (const subject of denies.length > 0 ? rbac.subjects : []) {
     if (isExempt(simulation.front, subject)) continue;
     const user = userOf(subject);

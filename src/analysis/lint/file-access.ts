@@ -1,12 +1,14 @@
 /** Whether the user that the bridge runs as can use the files that `check`, often as root, could. Only modes are read, not ACLs. */
 import { realpath, stat } from 'node:fs/promises';
 import { dirname, resolve, sep } from 'node:path';
-import { listFiles, type Config } from '../../config/load.js';
+import { type Config, listFiles } from '../../config/load.js';
 import type { FrontModel } from '../../fronts/front.js';
 import { readSettings, recoverSettings } from '../../setup/settings.js';
 import type { Findings } from '../../support/findings.js';
 
-const [READ, WRITE, ENTER] = [4, 2, 1];
+const READ = 4;
+const WRITE = 2;
+const ENTER = 1;
 
 export interface Account {
   uid: number;

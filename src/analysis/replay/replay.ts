@@ -130,7 +130,8 @@ export class Replay {
     place: () => string,
   ): Promise<void> {
     const { clock } = this.simulation;
-    [clock.at, clock.wasRead] = [Date.parse(String(time)) || undefined, false];
+    clock.at = Date.parse(String(time)) || undefined;
+    clock.wasRead = false;
     const finding = await this.judge(read);
     this.count(finding, place);
     if (clock.wasRead) return;

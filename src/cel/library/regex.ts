@@ -43,12 +43,14 @@ function findAll(text: string, pattern: string, limit: bigint = -1n): string[] {
   const compiled = compilePattern(pattern);
   const matcher = compiled.matcher(text);
   const found: string[] = [];
-  let [from, lastEnd] = [0, -1];
+  let from = 0;
+  let lastEnd = -1;
   while (from <= text.length && (limit < 0n || found.length < limit)) {
     // Each search may read all that is left, however early its match ends.
     chargeSearch(compiled, text.length - from + 1);
     if (!matcher.find(from)) break;
-    const [start, end] = [matcher.start(), matcher.end()];
+    const start = matcher.start();
+    const end = matcher.end();
     // Go passes over an empty match that touches the match before it.
     if (end > lastEnd) found.push(text.slice(start, end));
     lastEnd = end;

@@ -40,7 +40,8 @@ function replace(text: string, old: string, replacement: string, limit: bigint =
 }
 
 function trim(text: string): string {
-  let [start, end] = [0, text.length];
+  let start = 0;
+  let end = text.length;
   while (start < end && WHITE_SPACE.test(text.charAt(start))) start++;
   while (start < end && WHITE_SPACE.test(text.charAt(end - 1))) end--;
   return text.slice(start, end);

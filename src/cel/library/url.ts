@@ -1,6 +1,6 @@
 /** URLs as Go's net/url reads them. JavaScript's URL would resolve dots, drop default ports and change the host's case. */
 import { unescape } from 'node:querystring';
-import { Opaque, succeeds, type Library } from './values.js';
+import { type Library, Opaque, succeeds } from './values.js';
 
 const PARTS = /^(?:([a-z][a-z\d+.-]*):)?(?:\/\/([^/?#]*))?([^?#]*)(?:\?([^#]*))?(?:#(.*))?$/is;
 const HOST =
@@ -18,7 +18,8 @@ export class Url extends Opaque {
     super();
     const [, scheme = '', authority = '', path = '', query = '', fragment = ''] = PARTS.exec(text) ?? [];
     const at = authority.lastIndexOf('@');
-    const [user, host] = [authority.slice(0, Math.max(0, at)), authority.slice(at + 1)];
+    const user = authority.slice(0, Math.max(0, at));
+    const host = authority.slice(at + 1);
     const isValid =
       (scheme !== '' || text.startsWith('/') || text === '*') &&
       !/[^ -~\u0080-\uffff]/.test(text) &&

@@ -1,5 +1,5 @@
 /** What the libraries share: how they are declared, and how CEL compares values. */
-import { Optional, type Environment } from '@marcbachmann/cel-js';
+import { type Environment, Optional } from '@marcbachmann/cel-js';
 import { Duration, UnsignedInt } from '@marcbachmann/cel-js/evaluator';
 import { charge, chargeWhole } from '../cost.js';
 
@@ -48,7 +48,8 @@ export function sign<T>(a: T, b: T): number {
 /** Negative if `a` comes first. It throws for values that have no order between them. */
 export function compare(a: unknown, b: unknown): number {
   chargeWhole(a);
-  const [x, y] = [numberOf(a), numberOf(b)];
+  const x = numberOf(a);
+  const y = numberOf(b);
   if (x !== undefined && y !== undefined) return sign(x, y);
   // Go orders strings by their UTF-8 bytes, and JavaScript by UTF-16 units.
   if (typeof a === 'string' && typeof b === 'string') {
@@ -65,11 +66,13 @@ export function compare(a: unknown, b: unknown): number {
 export function equals(a: unknown, b: unknown): boolean {
   if (typeof a === 'string') return chargeWhole(a) === b;
   charge(1);
-  const [x, y] = [numberOf(a), numberOf(b)];
+  const x = numberOf(a);
+  const y = numberOf(b);
   if (x !== undefined && y !== undefined) return x >= y && x <= y;
   if (Array.isArray(a) && Array.isArray(b)) return a.length === b.length && a.every((item, n) => equals(item, b[n]));
   if (isMap(a) && isMap(b)) {
-    const [own, other] = [entriesOf(a), new Map(entriesOf(b))];
+    const own = entriesOf(a);
+    const other = new Map(entriesOf(b));
     charge(own.length + other.size);
     return own.length === other.size && own.every(([key, item]) => other.has(key) && equals(item, other.get(key)));
   }

@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { status as Status } from '@grpc/grpc-js';
 import { waitUntil } from '../../support/retry.js';
 import { BatchStream } from '../batch-stream.js';
-import { demand, Skip, type Check, type PluginUnderTest } from '../check.js';
+import { type Check, demand, type PluginUnderTest, Skip } from '../check.js';
 import type { Connection } from '../connection.js';
 import { Inbox } from '../inbox.js';
 import { describeSchema, healthSchema, watchSchema } from '../messages.js';
@@ -68,7 +68,8 @@ export const statusChecks: Check[] = [
     rule: 'plugin.proto: Describe never changes, and its name and version have at most 128 bytes',
     advice: 'Return one short, constant answer.',
     async run({ connection }) {
-      const [first, second] = [await describe(connection), await describe(connection)];
+      const first = await describe(connection);
+      const second = await describe(connection);
       if (isAbsent(first.failure?.code)) throw new Skip('the plugin has no Describe');
       const fits =
         first.response &&

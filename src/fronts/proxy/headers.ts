@@ -41,13 +41,12 @@ function takeProtocolToken(passed: Map<string, string[]>): string | undefined {
 export function readClientHeaders(rawHeaders: readonly string[]): ClientHeaders {
   if (rawHeaders.length > 2 * MAX_HEADER_LINES)
     throw new Refusal(431, `the request has over ${MAX_HEADER_LINES} headers`);
-  const [passed, identity, withheld] = [
-    new Map<string, string[]>(),
-    new Map<string, string[]>(),
-    new Map<string, string[]>(),
-  ];
+  const passed = new Map<string, string[]>();
+  const identity = new Map<string, string[]>();
+  const withheld = new Map<string, string[]>();
   for (let at = 0; at < rawHeaders.length; at += 2) {
-    const [name, value] = [rawHeaders[at]?.toLowerCase() ?? '', rawHeaders[at + 1] ?? ''];
+    const name = rawHeaders[at]?.toLowerCase() ?? '';
+    const value = rawHeaders[at + 1] ?? '';
     const into = name.startsWith(IMPERSONATE)
       ? identity
       : HOP_BY_HOP.test(name) || SET_BY_PROXY.test(name)

@@ -52,7 +52,8 @@ export function undecided(failure: Failure): Refusal {
 /** Worded as the apiserver words it, since people and scripts know that sentence. */
 export function forbidden({ user, resource, nonResource }: Question, reason: string): Refusal {
   const quote = JSON.stringify;
-  const [who, why] = [`User ${quote(user.username)} cannot`, reason && `: ${reason}`];
+  const who = `User ${quote(user.username)} cannot`;
+  const why = reason && `: ${reason}`;
   if (!resource)
     return new Refusal(403, `forbidden: ${who} ${nonResource?.verb} path ${quote(nonResource?.path)}${why}`);
   const { verb, apiGroup, subresource, name, namespace } = resource;

@@ -2,11 +2,11 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Config } from '../../config/load.js';
+import { FIRST_WITH_CACHE_SWITCHES, FIRST_WITH_V1, OLDEST_MINOR } from '../../kubernetes/model/versions.js';
 import { hostOf, isLoopback, portOf } from '../../net/address.js';
 import { readKubeconfig } from '../../net/kubeconfig.js';
 import type { TlsPem } from '../../net/tls-files.js';
 import { tryHandshake } from '../../net/trial-handshake.js';
-import { FIRST_WITH_CACHE_SWITCHES, FIRST_WITH_V1, OLDEST_MINOR } from '../../setup/apiserver-config.js';
 import type { ApiserverFile } from '../../setup/apiserver-file.js';
 import type { Findings } from '../../support/findings.js';
 import { checkExpiry } from '../tls-check.js';
@@ -41,8 +41,10 @@ async function checkKubeconfig(
   );
   checkExpiry(certificateFile ?? `${file}: its client certificate`, tls.cert, 'chain', findings);
   if (tls.ca !== pem.ca) checkExpiry(`${file}: its certificate-authority`, tls.ca, 'bundle', findings);
-  if (!tls.cert)
-    return void findings.errors.push(`${file}: has no client certificate, and the bridge takes no call without one`);
+  if (!tls.cert) {
+    findings.errors.push(`${file}: has no client certificate, and the bridge takes no call without one`);
+    return;
+  }
   const failure = await tryHandshake(pem, hostOf(url), tls);
   if (!failure) return;
   findings.errors.push(

@@ -47,7 +47,9 @@ function listBetween(expression: string, before: string, after: string): string[
 /** The exemptions in conditions that `matchConditions` wrote, in any release, and the other conditions. */
 export function readExemptions(expressions: readonly string[]): { exempt: Exemptions; others: string[] } {
   const own = matchConditions({ namespaces: [], users: [] });
-  const [users, namespaces, others] = [Array<string>(), Array<string>(), Array<string>()];
+  const users: string[] = [];
+  const namespaces: string[] = [];
+  const others: string[] = [];
   for (const expression of expressions) {
     const names = listBetween(expression, '!(request.user in ', ')');
     const prefixes = listBetween(expression, '!', '.exists(prefix, request.user.startsWith(prefix))');

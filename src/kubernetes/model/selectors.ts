@@ -82,7 +82,8 @@ function readFieldTerm(term: string): SelectorRequirement[] {
   if (!sign || /[\\,=]/.test(escaped.replace(/\\[\\,=]/g, ''))) {
     throw malformed('field', term, 'a=b or a!=b, with a backslash before any "\\", "," or "=" in the value');
   }
-  const [key, value] = [term.slice(0, sign.index), escaped.replace(/\\(.)/g, '$1')];
+  const key = term.slice(0, sign.index);
+  const value = escaped.replace(/\\(.)/g, '$1');
   return key === '' && value === '' ? [] : [{ key, operator: sign[0] === '!=' ? 'NotIn' : 'In', values: [value] }];
 }
 

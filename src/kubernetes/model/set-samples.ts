@@ -2,9 +2,9 @@
 import type { AuthorizeRequest } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import { withImplicitGroups } from './impersonation.js';
-import { fitsAny, namesUser, partsOf, reaches, type covers, type RequestSet } from './request-set.js';
+import { type covers, fitsAny, namesUser, partsOf, reaches, type RequestSet } from './request-set.js';
 import { hasResources, hasUrls, type TargetSet } from './target-set.js';
-import { resourceAttributes, type Attributes } from './target.js';
+import { type Attributes, resourceAttributes } from './target.js';
 
 /** Stands for every value that no set names. */
 export const OTHER = '\0';
@@ -75,7 +75,8 @@ export function containment(
 ): 'all' | 'some' | 'none' {
   const key = JSON.stringify(inner);
   if (outer.some((set) => JSON.stringify(set) === key)) return 'all';
-  let [inside, outside] = [0, 0];
+  let inside = 0;
+  let outside = 0;
   for (const request of samplesOf(inner, outer)) {
     if (fitsAny(outer, request, fits)) inside++;
     else outside++;

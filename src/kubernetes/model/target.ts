@@ -93,7 +93,8 @@ function applyListOptions(attributes: ResourceAttributes, query: string): void {
 function parseResource(method: string, segments: readonly string[], query: string): ResourceAttributes {
   const hasGroup = segments[0] === 'apis';
   let at = hasGroup ? 3 : 2;
-  const [apiGroup, apiVersion] = [hasGroup ? segments[1] : '', segments[at - 1]];
+  const apiGroup = hasGroup ? segments[1] : '';
+  const apiVersion = segments[at - 1];
   const isLegacyWatch = segments[at] === 'watch';
   if (segments[at] === 'proxy' || (isLegacyWatch && ++at === segments.length)) {
     throw new UserError('the path has "proxy" or a bare "watch" after its version, which Kubernetes does not serve');

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { revisionOf } from '../../files/revision.js';
 import { KubeClient } from '../../kubernetes/client/client.js';
 import { EventRecorder } from '../../kubernetes/client/events.js';
-import { Informer, type Change } from '../../kubernetes/client/informer.js';
+import { type Change, Informer } from '../../kubernetes/client/informer.js';
 import type { KubeObject, Resource } from '../../kubernetes/client/objects.js';
 import { WorkQueue } from '../../kubernetes/client/work-queue.js';
 import { messageOf } from '../../support/errors.js';
@@ -100,7 +100,10 @@ export class CustomResources implements Backend {
     this.digest ^= (old?.digest ?? 0n) ^ digest;
     if (old) table.remove(old.mapping);
     this.adviceByName.delete(name);
-    if (!mapping) return void this.entries.delete(name);
+    if (!mapping) {
+      this.entries.delete(name);
+      return;
+    }
     const place = `${RESOURCE.kind} ${name}: `;
     const advice = new Advice(this.host, name);
     this.entries.set(name, { mapping, digest, fault: advice.place(table, { mapping, place }) });
@@ -108,7 +111,8 @@ export class CustomResources implements Backend {
   }
 
   private findUnreported(name: string): { object: KubeObject; entry: Entry; status?: object } | undefined {
-    const [object, entry] = [this.informer.objects.get(name), this.entries.get(name)];
+    const object = this.informer.objects.get(name);
+    const entry = this.entries.get(name);
     if (!object || !entry) return undefined;
     const canonicalARN = parsePrincipal(entry.mapping.arn)?.arn;
     if (statusSchema.parse(object.status).canonicalARN !== canonicalARN) {

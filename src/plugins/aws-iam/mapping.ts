@@ -44,7 +44,9 @@ export type Warn = (message: string) => void;
 export const LIST_KEYS = ['mapRoles', 'mapUsers', 'mapAccounts'] as const;
 
 function readPermissionSet(field: Field): PermissionSet {
-  const [name, account, partition] = [field.get('permissionSetName'), field.get('accountID'), field.get('partition')];
+  const name = field.get('permissionSetName');
+  const account = field.get('accountID');
+  const partition = field.get('partition');
   const set = { name: name.text(), account: account.accountId(), partition: partition.text() || 'aws' };
   if (!/^[\w+=,.@-]{1,32}$/.test(set.name)) throw name.error('must be 1 to 32 letters, digits or any of _+=,.@-');
   if (!/^\d{12}$/.test(set.account)) throw account.error('must be 12 digits');

@@ -5,10 +5,10 @@ import { messageOf, UserError } from '../../support/errors.js';
 import { packageFile } from '../../support/package-files.js';
 import { cleanText } from '../../support/text.js';
 import type { NamedText, ParseJob } from '../../workers/parse.js';
-import { analyse, findingOf, type Analysis, type Finding } from './analysis.js';
+import { analyse, type Analysis, type Finding, findingOf } from './analysis.js';
 import { withCedar } from './engine.js';
-import { shapeOf, type Shape } from './shape.js';
-import { positionIn, splitPolicies, type Piece } from './split.js';
+import { type Shape, shapeOf } from './shape.js';
+import { type Piece, positionIn, splitPolicies } from './split.js';
 
 const SCHEMA = readFileSync(packageFile('schemas', 'k8s-authorization.cedarschema'), 'utf8');
 /** Each call to validate parses the schema again. */
@@ -46,7 +46,8 @@ class Findings {
     try {
       return action();
     } catch (error) {
-      return void this.add('errors', piece, { message: `${messageOf(error)}; simplify the policy` });
+      this.add('errors', piece, { message: `${messageOf(error)}; simplify the policy` });
+      return;
     }
   }
 }
@@ -79,7 +80,8 @@ function* checkPolicies({ name, text, known }: Input): Generator<Item> {
   const places = new Map(known.map((policy, index) => [policy, index]));
   const findings = new Findings(name);
   let batch: ShapedPiece[] = [];
-  let [count, characters] = [0, 0];
+  let count = 0;
+  let characters = 0;
   for (const piece of splitPolicies(text)) {
     if (findings.errors.length >= MAX_FINDINGS_SHOWN) break;
     if (++count > MAX_POLICIES) throw new UserError(`${name}: has over ${MAX_POLICIES} policies; use fewer`);
@@ -104,7 +106,8 @@ function* checkPolicies({ name, text, known }: Input): Generator<Item> {
     batch.push({ ...piece, shape });
     if ((characters += piece.text.length) < BATCH_CHARACTERS) continue;
     validate(batch, findings);
-    [batch, characters] = [[], 0];
+    batch = [];
+    characters = 0;
   }
   validate(batch, findings);
   if (findings.errors.length > 0) throw new UserError(findings.errors.join('\n'));

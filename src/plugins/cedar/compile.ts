@@ -41,7 +41,10 @@ export async function compile(
     policiesJob,
     { name: origin, text, known: known.map((policy) => policy.text) },
     (item) => {
-      if (typeof item === 'string') return void warnings.push(item);
+      if (typeof item === 'string') {
+        warnings.push(item);
+        return;
+      }
       const analysis = typeof item.policy === 'number' ? known[item.policy] : item.policy;
       if (!analysis) throw new Error('the worker named a policy that it was not given');
       policies.push({ ...analysis, name: analysis.id ?? `${label}:${item.line}` });

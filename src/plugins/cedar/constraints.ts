@@ -1,6 +1,6 @@
 /** What a request must look like for a policy to matter, read from the policy's scope and leading conditions. */
 import type { PolicyJson, TypeAndId } from '@cedar-policy/cedar-wasm/nodejs';
-import { ACTION, GROUP, RESOURCE, SERVICE_ACCOUNT, type CedarRequest } from './entities.js';
+import { ACTION, type CedarRequest, GROUP, RESOURCE, SERVICE_ACCOUNT } from './entities.js';
 
 /** The more selective come first. */
 export const FACETS = [
@@ -55,7 +55,8 @@ export function dig(value: unknown, ...path: string[]): unknown {
 }
 
 export function asUid(value: unknown): TypeAndId | undefined {
-  const [type, id] = [dig(value, 'type'), dig(value, 'id')];
+  const type = dig(value, 'type');
+  const id = dig(value, 'id');
   return typeof type === 'string' && typeof id === 'string' ? { type, id } : undefined;
 }
 
@@ -93,7 +94,8 @@ function typeTest(subject: string | undefined, type: unknown): Constraint | unde
 /** The constraint that an expression is exactly equal to, if it is that simple. */
 export function constraintOf(expression: unknown): Constraint | undefined {
   const [operator = ''] = Object.keys(expression ?? {});
-  const [left, right] = [dig(expression, operator, 'left'), dig(expression, operator, 'right')];
+  const left = dig(expression, operator, 'left');
+  const right = dig(expression, operator, 'right');
   switch (operator) {
     case '==':
       return (
@@ -106,7 +108,8 @@ export function constraintOf(expression: unknown): Constraint | undefined {
     case 'is':
       return dig(expression, 'is', 'in') ? undefined : typeTest(subjectOf(left), dig(expression, 'is', 'entity_type'));
     case '||': {
-      const [a, b] = [constraintOf(left), constraintOf(right)];
+      const a = constraintOf(left);
+      const b = constraintOf(right);
       return a && a[0] === b?.[0] ? [a[0], [...a[1], ...b[1]]] : undefined;
     }
     default:
@@ -145,7 +148,8 @@ export function constraintsOf(policy: PolicyJson): Constraints {
 
   const conditions = policy.conditions.flatMap(({ kind, body }) => (kind === 'when' ? conjunctsOf(body) : [undefined]));
   for (const condition of conditions) {
-    const [owner, attribute] = [dig(condition, 'has', 'left', 'Var'), dig(condition, 'has', 'attr')];
+    const owner = dig(condition, 'has', 'left', 'Var');
+    const attribute = dig(condition, 'has', 'attr');
     const constraint = constraintOf(condition);
     const mayError = !constraint || (constraint[0].includes('.') && !present.has(constraint[0]));
     if (typeof owner === 'string' && typeof attribute === 'string') present.add(`${owner}.${attribute}`);

@@ -22,7 +22,10 @@ export class PolicyIndex<Item> {
   constructor(private readonly depth: number = 0) {}
 
   add(constraints: Constraints, item: Item): void {
-    if (!this.only && !this.split) return void (this.only = { constraints, item });
+    if (!this.only && !this.split) {
+      this.only = { constraints, item };
+      return;
+    }
     if (this.only) this.passOn(this.only);
     this.only = undefined;
     this.passOn({ constraints, item });
@@ -59,7 +62,10 @@ export class PolicyIndex<Item> {
   private passOn({ constraints, item }: Indexed<Item>): void {
     const split = (this.split ??= { items: [], branches: new Map<Facet, Branches<Item>>() });
     const facet = FACETS.find((candidate, index) => index >= this.depth && constraints.has(candidate));
-    if (!facet) return void split.items.push(item);
+    if (!facet) {
+      split.items.push(item);
+      return;
+    }
     const branches: Branches<Item> = split.branches.get(facet) ?? { byList: new Map(), byValue: new Map() };
     split.branches.set(facet, branches);
     childOf(branches, facet, constraints.get(facet) ?? []).add(constraints, item);

@@ -6,7 +6,7 @@ import { createThrottledWarning } from '../../support/log.js';
 import { createPacer } from '../../support/pacer.js';
 import type { Notice } from '../../support/status-board.js';
 import type { BuiltinHost } from '../builtin.js';
-import { judge, POLICIES, statusPatch, type Judged } from './policy-resource.js';
+import { judge, type Judged, POLICIES, statusPatch } from './policy-resource.js';
 import type { Tier } from './tier.js';
 
 const CONTROLLER = 'cedar';
@@ -95,7 +95,8 @@ export class ResourceStore {
 
   private async update(name: string): Promise<void> {
     const { board, signal } = this.host;
-    const [object, before] = [this.informer.objects.get(name), this.judged.get(name)];
+    const object = this.informer.objects.get(name);
+    const before = this.judged.get(name);
     const after = object && (await judge(object, before, signal));
     signal.throwIfAborted();
     const notice = this.notices.get(name) ?? board.createNotice(`Policy/${name}`);

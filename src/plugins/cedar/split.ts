@@ -15,21 +15,28 @@ const TOKEN = /"[^"\\]*(?:\\[^][^"\\]*)*"?|\/\/[^\r\n]*|\r\n?|\n|\w+|\S/g;
  * the whole text in one call that nothing can interrupt.
  */
 export function* splitPolicies(source: string): Generator<Piece> {
-  let [line, lineStart, open] = [1, 0, 0];
+  let line = 1;
+  let lineStart = 0;
+  let open = 0;
   let current: (Omit<Piece, 'text'> & { start: number }) | undefined;
   for (const { 0: token, index } of source.matchAll(TOKEN)) {
     const first = token.charAt(0);
-    if (first === '\r' || first === '\n') [line, lineStart] = [line + 1, index + token.length];
+    if (first === '\r' || first === '\n') {
+      line = line + 1;
+      lineStart = index + token.length;
+    }
     if (first === '\r' || first === '\n' || token.startsWith('//')) continue;
     current ??= { start: index, line, column: index - lineStart + 1, depth: 0 };
     if (first === '"' && token.includes('\n')) {
-      [line, lineStart] = [line + token.split('\n').length - 1, index + token.lastIndexOf('\n') + 1];
+      line = line + token.split('\n').length - 1;
+      lineStart = index + token.lastIndexOf('\n') + 1;
     }
     if ('([{'.includes(first)) current.depth = Math.max(current.depth, ++open);
     if (')]}'.includes(first)) open--;
     if (first !== ';') continue;
     yield { ...current, text: source.slice(current.start, index + 1) };
-    [current, open] = [undefined, 0];
+    current = undefined;
+    open = 0;
   }
   if (current) yield { ...current, text: source.slice(current.start).trimEnd() };
 }

@@ -28,7 +28,8 @@ function targetsOf(constraints: Constraints): RequestSet {
   const [type] = constraints.get('resource is') ?? [];
   const verbs = constraints.get('action');
   if (type === 'k8s::NonResourceURL') return { verbs, nonResourceURLs: constraints.get('resource.path') ?? ['*'] };
-  const [resources, subresources] = [constraints.get('resource.resource'), constraints.get('resource.subresource')];
+  const resources = constraints.get('resource.resource');
+  const subresources = constraints.get('resource.subresource');
   return {
     verbs,
     apiGroups: constraints.get('resource.apiGroup'),

@@ -86,7 +86,8 @@ export class Tier {
       throw error;
     }
     void release(this.current, next);
-    [this.current, this.revision] = [next, revision];
+    this.current = next;
+    this.revision = revision;
     this.onChange();
     // A set that cannot be parsed fails the requests that need it, with the cause.
     this.prepareRest(next).catch(() => undefined);

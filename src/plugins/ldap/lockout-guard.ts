@@ -58,7 +58,8 @@ export class LockoutGuard {
     }
     signal.throwIfAborted();
     const refusal = await bind().catch((error: unknown) => {
-      // Directories can be slowest to refuse, and may have counted this one. Its key matches no password, so none is rejected for it.
+      // The directory may have counted this try as a wrong password, so it counts towards the limit here too.
+      // It is stored under a random key, because the password may be right and must not be refused next time.
       if (signal.aborted && hash !== account.good)
         wrong.set(randomUUID(), { until: performance.now() + this.settings.window, reason: 'no answer' });
       throw error;

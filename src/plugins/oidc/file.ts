@@ -7,8 +7,8 @@ import type { Pace } from '../../support/pacer.js';
 import { createLoadPacer, type NamedText } from '../../workers/parse.js';
 import { loadSettings } from '../../workers/settings-file.js';
 import { compile, type Expression } from './cel.js';
-import { fileSchema, type AuthenticatorEntry } from './file-schema.js';
-import { ALGORITHMS, urlProblem, type IssuerSettings, type Mapping, type OidcSettings, type Rule } from './settings.js';
+import { type AuthenticatorEntry, fileSchema } from './file-schema.js';
+import { ALGORITHMS, type IssuerSettings, type Mapping, type OidcSettings, type Rule, urlProblem } from './settings.js';
 
 const EXTRA_KEY = /^([a-z\d](?:[a-z\d-]*[a-z\d])?(?:\.[a-z\d](?:[a-z\d-]*[a-z\d])?)*)\/[a-z\d/\-._~%!$&'()*+,;=:]+$/;
 const MAX_DOMAIN_LENGTH = 253;
@@ -129,7 +129,8 @@ async function readClaimRules(
   entries: AuthenticatorEntry['claimValidationRules'],
   rules: Field,
 ): Promise<Pick<IssuerSettings, 'requiredClaims' | 'claimRules'>> {
-  const [claims, expressions] = [new Set<string>(), new Set<string>()];
+  const claims = new Set<string>();
+  const expressions = new Set<string>();
   const requiredClaims = new Map<string, string>();
   const claimRules: Rule[] = [];
   for (const [index, rule] of entries.entries()) {

@@ -113,6 +113,7 @@ export class Issuer {
   private useKeys(keys: KeySet): void {
     this.keys.close();
     this.distributed.close();
-    [this.keys, this.nextKeys] = [keys, undefined];
+    this.keys = keys;
+    this.nextKeys = undefined;
   }
 }

@@ -130,8 +130,12 @@ export class KeySet {
     const fetched = await fetchKeys(get, url);
     const revision = revisionOf(...fetched.map(({ identity }) => identity).sort());
     // A set with no usable key also takes effect: the provider has withdrawn them all.
-    if (revision !== this.revision) [this.keys, this.revision] = [fetched, revision];
+    if (revision !== this.revision) {
+      this.keys = fetched;
+      this.revision = revision;
+    }
     if (fetched.length === 0) throw new Error(`${url} has no usable key; it needs RSA of 2048 bits or more, or ECDSA`);
-    [this.keysUrl, this.fetchedAt] = [url, Date.now()];
+    this.keysUrl = url;
+    this.fetchedAt = Date.now();
   }
 }

@@ -29,8 +29,10 @@ class KeyIndex {
   add(rule: Rule): void {
     const values = rule[this.key];
     const subjects = (rule.users?.length ?? 0) + (rule.groups?.length ?? 0);
-    if (!values || subjects * values.length > MAX_PAIRS_PER_NAME * (subjects + values.length))
-      return void this.unindexed.push(rule);
+    if (!values || subjects * values.length > MAX_PAIRS_PER_NAME * (subjects + values.length)) {
+      this.unindexed.push(rule);
+      return;
+    }
     for (const value of values) append(this.byValue, value, rule);
     if (rule.effect === 'deny') this.namingDenies.push(rule);
   }
@@ -73,7 +75,10 @@ export class SubjectIndex {
     const rules = this.bySubject.get(subject);
     if (!rules) return;
     const index = rules.length < MANY_RULES ? undefined : this.within.get(subject);
-    if (!index || !resource) return void found.push(rules);
+    if (!index || !resource) {
+      found.push(rules);
+      return;
+    }
     // Each deny is in one of these two lists.
     if (isReachedFromElsewhere(resource)) found.push(...index.byNamespace.narrow('*'));
     const [inNamespace, anyNamespace] = index.byNamespace.narrow(resource.namespace);
