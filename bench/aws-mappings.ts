@@ -2,7 +2,7 @@
 import { parsePrincipal } from '../src/plugins/aws-iam/arn.js';
 import { Ec2Names } from '../src/plugins/aws-iam/ec2-names.js';
 import { Field } from '../src/plugins/aws-iam/field.js';
-import { mapCaller } from '../src/plugins/aws-iam/login.js';
+import { mapCaller } from '../src/plugins/aws-iam/index.js';
 import { readServerConfig } from '../src/plugins/aws-iam/server-config.js';
 import type { Setup } from '../src/plugins/aws-iam/setup.js';
 import type { Caller } from '../src/plugins/aws-iam/sts.js';

@@ -4,7 +4,7 @@
  */
 import { rm } from 'node:fs/promises';
 import { build } from 'esbuild';
-import { readModules } from '../src/setup/module-graph.js';
+import { readModules } from '../src/setup/sdk-package.js';
 import { writeFiles } from '../src/setup/write-files.js';
 import { packageFile } from '../src/support/package-files.js';
 import { keepNamedExports, reflectMetadataFirst, requireCostlyBuiltins } from './bundle-plugins.js';

@@ -8,9 +8,7 @@ import { addDiff } from './diff.js';
 import { addExplain } from './explain.js';
 import { addInit } from './init.js';
 import { addKubeconfig } from './kubeconfig.js';
-import { addPluginNew } from './plugin-new.js';
-import { addPluginServe } from './plugin-serve.js';
-import { addPluginTest } from './plugin-test.js';
+import { addPlugin } from './plugin.js';
 import { addServe } from './serve.js';
 import { addStatus } from './status.js';
 import { addToken } from './token.js';
@@ -35,10 +33,9 @@ for (const add of [
   addExplain,
   addToken,
   addKubeconfig,
+  addPlugin,
 ])
   add(program);
-const plugin = program.command('plugin').description('serve, test and create plugins');
-for (const add of [addPluginServe, addPluginTest, addPluginNew]) add(plugin);
 
 try {
   await program.parseAsync();

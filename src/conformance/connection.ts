@@ -1,11 +1,30 @@
-import type { ClientUnaryCall, Client, MethodDefinition } from '@grpc/grpc-js';
-import type { ServiceDefinition } from '@grpc/proto-loader';
+import type { Client, ClientUnaryCall, MethodDefinition } from '@grpc/grpc-js';
+import {
+  loadFileDescriptorSetFromBuffer,
+  loadSync,
+  type Options,
+  type PackageDefinition,
+  type ServiceDefinition,
+} from '@grpc/proto-loader';
 import type * as z from 'zod';
+import { HEALTH_SET } from '../../gen/descriptors.js';
 import { openChannel } from '../client/channel.js';
-import { loadContract } from './proto-files.js';
 import { parseAddress } from '../net/address.js';
 import { loadTls, type TlsPaths } from '../net/tls-files.js';
-import { ROLES, toAnswer, verdictSchema, type Answer, type Failure, type Role } from './messages.js';
+import { packageFile } from '../support/package-files.js';
+import { type Answer, type Failure, type Role, ROLES, toAnswer, verdictSchema } from './messages.js';
+
+const FILES = ['authenticator', 'enricher', 'authorizer', 'signer', 'plugin'].map(
+  (name) => `kubeauth/plugin/v1/${name}.proto`,
+);
+
+/** The contract, read from the .proto files that ship in the package, with gRPC's health service. */
+export function loadContract(options: Options = {}): PackageDefinition {
+  return {
+    ...loadSync(FILES, { includeDirs: [packageFile('proto')], ...options }),
+    ...loadFileDescriptorSetFromBuffer(Buffer.from(HEALTH_SET, 'base64'), options),
+  };
+}
 
 export interface UnaryOptions {
   timeoutMs?: number;

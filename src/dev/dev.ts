@@ -1,16 +1,15 @@
 import { join } from 'node:path';
+import { freePort } from '../net/listen.js';
 import { Bridge } from '../runtime/bridge.js';
 import { init } from '../setup/init.js';
 import { writeFiles } from '../setup/write-files.js';
-import { freePort } from '../net/listen.js';
 import { createLog } from '../support/log.js';
 import { packageFile } from '../support/package-files.js';
 import { Child } from './child.js';
 import { Cluster } from './cluster.js';
 import { openFolder } from './folder.js';
 import { findPrograms, KUBERNETES } from './programs.js';
-import { curlSuggestions, kubectlSuggestions, sampleFiles, type OwnPlugin } from './sample.js';
-import { prepareProxy } from './sample-proxy.js';
+import { curlSuggestions, kubectlSuggestions, type OwnPlugin, prepareProxy, sampleFiles } from './sample.js';
 
 export interface DevOptions {
   cluster?: boolean;

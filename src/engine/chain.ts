@@ -1,7 +1,37 @@
+import { userToJson } from '../kubernetes/model/review-json.js';
 import type { ReviewContext } from '../review/context.js';
-import { SECTIONS, type ReviewRole } from '../review/results.js';
-import { failure, type Decision, type Questions, type Step, type Verdicts } from './decision.js';
-import { differs, disagrees } from './shadow.js';
+import { type ReviewRole, SECTIONS } from '../review/results.js';
+import {
+  causeOf,
+  type Decision,
+  failure,
+  type Questions,
+  type Step,
+  userOf,
+  type Verdict,
+  type Verdicts,
+} from './decision.js';
+
+/** Whether a caller could tell the two apart. To a token's holder, "rejected" and "abstain" are one and the same. */
+function differs(one: Verdict, other: Verdict): boolean {
+  const seen = ({ result }: Verdict): string => (result === 'abstain' ? 'rejected' : result);
+  // The caller hung up, so the chain has no result to compare with.
+  if (causeOf(other) === 'cancelled') return false;
+  return seen(one) !== seen(other) || identity(one) !== identity(other);
+}
+
+/** For a shadow entry that replaces none: whether it gave a verdict, and one other than the chain's. */
+function disagrees(shadow: Verdict, enforced: Verdict): boolean {
+  if (['failure', 'abstain', 'no_opinion'].includes(shadow.result) || enforced.result === 'failure') return false;
+  return differs(shadow, enforced);
+}
+
+function identity(verdict: Verdict): string {
+  const user = userOf(verdict);
+  if (!user) return '';
+  const { username, uid, groups = [], extra = {} } = userToJson(user);
+  return JSON.stringify([username, uid, groups.toSorted(), Object.entries(extra).sort()]);
+}
 
 type VerdictOf<Role extends ReviewRole> = Decision<Role>['verdict'];
 

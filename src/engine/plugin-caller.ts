@@ -1,14 +1,44 @@
 import type { PluginClient } from '../client/plugin-client.js';
-import { CALLER_LEFT, callWithin, type Answer, type CallTarget } from '../client/timed-call.js';
+import { type Answer, CALLER_LEFT, type CallTarget, callWithin } from '../client/timed-call.js';
 import type { Limits } from '../config/schema.js';
 import type { ReviewContext } from '../review/context.js';
+import type { FailureCause } from '../review/results.js';
 import { durationToMs } from '../support/duration.js';
+import { defineCounter, defineHistogram, type Histogram, type NumberSeries } from '../support/metrics.js';
 import { SharedCalls } from '../support/shared-calls.js';
 import type { Role } from '../wire/calls.js';
 import { Budget } from './budget.js';
-import { createCallMetrics, type CallMetrics } from './call-metrics.js';
 import { acceptResponse, type RoleRequest, type RoleResponse, type RoleRules } from './responses.js';
 import { cacheKey, type VerdictCache } from './verdict-cache.js';
+
+const callDuration = defineHistogram<'plugin' | 'role'>(
+  'plugin_call_duration_seconds',
+  'Time that calls to a plugin took.',
+);
+const callFailures = defineCounter<'plugin' | 'role' | 'cause'>(
+  'plugin_failures_total',
+  'Questions to a plugin that got no verdict, skipped and shadow ones included.',
+);
+const cacheLookups = defineCounter<'plugin' | 'role' | 'result'>(
+  'cache_lookups_total',
+  'Questions answered from the cache (hit), by a call in flight (shared) or by a new call (miss).',
+);
+
+interface CallMetrics {
+  latency: Histogram;
+  lookups: Record<'hit' | 'shared' | 'miss', NumberSeries>;
+  countFailure(cause: FailureCause): void;
+}
+
+/** The series of one role of one plugin, looked up once so that a call does not have to. */
+function createCallMetrics(plugin: string, role: Role): CallMetrics {
+  const lookups = (result: string): NumberSeries => cacheLookups.with({ plugin, role, result });
+  return {
+    latency: callDuration.with({ plugin, role }),
+    lookups: { hit: lookups('hit'), shared: lookups('shared'), miss: lookups('miss') },
+    countFailure: (cause) => void callFailures.with({ plugin, role, cause }).value++,
+  };
+}
 
 export interface CallerOptions<Request extends RoleRequest, Response extends RoleResponse> {
   plugin: string;

@@ -1,13 +1,12 @@
 import { once } from 'node:events';
-import { Agent, request, type ClientRequest, type ClientRequestArgs, type OutgoingHttpHeaders } from 'node:http';
+import { Agent, type ClientRequest, type ClientRequestArgs, type OutgoingHttpHeaders, request } from 'node:http';
 import { connect, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
 import { codeOf, messageOf } from '../support/errors.js';
 import { formatAddress, hostOf, portOf, type TcpAddress } from './address.js';
-import { proxyFor } from './proxy-env.js';
-import { tlsConnectOptions, type ClientTls } from './tls-options.js';
-import { connectToProxy, openTunnel } from './tunnel.js';
+import { connectToProxy, openTunnel, proxyFor } from './outgoing-proxy.js';
+import { type ClientTls, tlsConnectOptions } from './tls-options.js';
 
 /** Shorter than the apiserver's 90 s and the 60 s of most load balancers, so that we close first. */
 const IDLE_MS = 30_000;

@@ -1,7 +1,49 @@
+import type { SpanExporter } from '@opentelemetry/sdk-trace-base';
+import { ConnectionPool } from '../net/connection-pool.js';
+import { loadTls } from '../net/tls-files.js';
+import { type ClientTls, tlsConnectOptions } from '../net/tls-options.js';
 import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import type { Tracer } from '../wire/trace.js';
-import { createExporter, otlpSetting } from './otlp-exporter.js';
+
+/** The setting for traces, or else the one for all signals. */
+function otlpSetting(name: string): string | undefined {
+  const { env } = process;
+  return env[`OTEL_EXPORTER_OTLP_TRACES_${name}`]?.trim() || env[`OTEL_EXPORTER_OTLP_${name}`]?.trim() || undefined;
+}
+
+async function overHttp(protocol: string, tls: ClientTls): Promise<SpanExporter> {
+  const { OTLPTraceExporter } = await (protocol === 'http/json'
+    ? import('@opentelemetry/exporter-trace-otlp-http')
+    : import('@opentelemetry/exporter-trace-otlp-proto'));
+  const { agents } = new ConnectionPool({ tls });
+  return new OTLPTraceExporter({ httpAgentOptions: (scheme) => (scheme === 'https:' ? agents.https : agents.http) });
+}
+
+async function overGrpc(tls: ClientTls | undefined): Promise<SpanExporter> {
+  const { OTLPTraceExporter } = await import('@opentelemetry/exporter-trace-otlp-grpc');
+  const { credentials } = await import('@grpc/grpc-js');
+  return new OTLPTraceExporter({
+    credentials: tls
+      ? credentials.createFromSecureContext(tlsConnectOptions('', tls).secureContext)
+      : credentials.createInsecure(),
+  });
+}
+
+/** An exporter that trusts, and over HTTP uses proxies, as the bridge's other clients do. */
+async function createExporter(protocol: string): Promise<SpanExporter> {
+  const endpoint = otlpSetting('ENDPOINT')?.toLowerCase() ?? 'http://';
+  const isSecure = endpoint.includes('://')
+    ? endpoint.startsWith('https://')
+    : otlpSetting('INSECURE')?.toLowerCase() !== 'true';
+  const files = {
+    ca: otlpSetting('CERTIFICATE'),
+    cert: otlpSetting('CLIENT_CERTIFICATE'),
+    key: otlpSetting('CLIENT_KEY'),
+  };
+  const tls = isSecure ? (await loadTls(files)).pem : undefined;
+  return protocol === 'grpc' ? overGrpc(tls) : overHttp(protocol, tls ?? {});
+}
 
 const DEFAULT_PROTOCOL = 'http/protobuf';
 const PROTOCOLS = [DEFAULT_PROTOCOL, 'http/json', 'grpc'];

@@ -2,6 +2,7 @@ import { chmodSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { findNarrowedOut } from '../../src/kubernetes/model/narrowing.js';
+import { renderContext } from '../../src/setup/kubeconfig.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { startBridge, TestBridge } from '../support/bridge.js';
 import { tempDir } from '../support/cleanup.js';
@@ -115,6 +116,20 @@ test('status --strict fails beside an edit that is not in force', async () => {
   expect([(await bridge.command('status')).status, (await bridge.command('status', '--strict')).status]).toEqual([
     0, 1,
   ]);
+});
+
+test.each([
+  ['kubernetes', { kubernetes: { kubeconfig: 'k' } }],
+  ['proxy', { proxy: { tls: { cert: 'pki/server.crt', key: 'pki/server.key' }, kubeconfig: 'k' } }],
+  ['a plugin', { plugins: { local: { builtin: 'webhook', config: { kubeconfig: 'k' } } } }],
+])("check judges the files that the kubeconfig of %s names as the bridge's user too", async (_, settings) => {
+  const bridge = await TestBridge.prepare();
+  await bridge.configure({ ...RULES, ...settings });
+  const cluster = { server: 'https://127.0.0.1:1', 'certificate-authority': 'pki/ca.crt' };
+  await bridge.write({ k: renderContext('c', cluster, 'u', { tokenFile: 'own.token' }), 'own.token': 'abc' });
+  chmodSync(join(bridge.dir, 'own.token'), 0o600);
+  const { stdout } = await runCli(['check', '-c', bridge.configFile, '--user', '4242']);
+  expect(stdout).toMatch(/own.token: uid 4242, as which the bridge runs, cannot read it/);
 });
 
 test('bridges share a policy hash while they decide alike', async () => {

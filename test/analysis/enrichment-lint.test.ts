@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { lintEnrichment } from '../../src/analysis/lint/enrichment-lint.js';
+import { lintEnrichment } from '../../src/analysis/lint/login-lint.js';
 import { loadConfig } from '../../src/config/load.js';
 import { TestBridge } from '../support/bridge.js';
 

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { chmodSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { startBridge } from '../support/bridge.js';
@@ -48,4 +48,14 @@ test('mistakes are named, and a damaged file is never written over', async () =>
     stdout: '',
     stderr: expect.stringContaining('restore it'),
   });
+});
+
+test('token new and revoke leave a private file private', async () => {
+  const { bridge, token, issue } = await start();
+  const file = join(bridge.dir, 'issued.json');
+  await issue('--user', 'ann');
+  chmodSync(file, 0o600);
+  await issue('--user', 'bob');
+  await token('revoke', '--user', 'ann');
+  expect(statSync(file).mode & 0o777).toBe(0o600);
 });

@@ -2,7 +2,7 @@ import 'reflect-metadata';
 import { webcrypto } from 'node:crypto';
 import { Pkcs10CertificateRequest, X509CertificateGenerator } from '@peculiar/x509';
 import { HealthImplementation } from 'grpc-health-check';
-import { loadContract } from '../../src/conformance/proto-files.js';
+import { loadContract } from '../../src/conformance/connection.js';
 import { startRawPlugin } from '../support/plugins.js';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };

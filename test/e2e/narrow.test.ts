@@ -5,6 +5,7 @@ import { fitsAny, reaches } from '../../src/kubernetes/model/request-set.js';
 import { resourceAttributes } from '../../src/kubernetes/model/target.js';
 import { toUserInfo } from '../../src/sdk/answers.js';
 import { apiClient, inBatches, toSpec } from '../support/api-client.js';
+import { ask } from '../support/ask.js';
 import { TestBridge } from '../support/bridge.js';
 import { startCluster } from '../support/cluster.js';
 import { runCli } from '../support/processes.js';
@@ -27,6 +28,16 @@ const set = fc.oneof(
   fc.record(
     { ...who, verbs: some('get post'), nonResourceURLs: some('/metrics /debug/* /é*') },
     { requiredKeys: ['nonResourceURLs'] },
+  ),
+  fc.record(
+    {
+      ...who,
+      actions: some('read write exec impersonate'),
+      apiGroups: some('- apps'),
+      resources: some('pods secrets'),
+      namespaces: some('a b'),
+    },
+    { requiredKeys: ['actions', 'groups', 'apiGroups', 'resources'] },
   ),
   fc.record({ users: who.users, verbs: some('delete post') }),
   fc.record({ groups: who.groups, namespaces: some('b c') }),
@@ -81,6 +92,21 @@ describe('init --update --narrow, on a real apiserver', () => {
       expect(matched.filter(Boolean).length).toBeGreaterThan(20);
       expect(sent.filter((is, index) => is && !matched[index]).length).toBeLessThan(20);
     }
+  });
+
+  test('sends what an action comes to: subresources, the other API group, and the constrained verbs', async () => {
+    const { bridge } = await narrowTo([
+      { actions: ['read'], apiGroups: [''], resources: ['pods', 'events'] },
+      { actions: ['impersonate'], except: { groups: ['admins'] } },
+    ]);
+    const client = apiClient(await startCluster(bridge.flags));
+    const questions = [
+      'patch pods/status web in a',
+      'list events.events.k8s.io',
+      'impersonate:user-info users.authentication.k8s.io bob',
+      'get secrets db in a',
+    ].map((text) => ({ user: { username: 'ann', groups: [] }, ...ask(text) }));
+    expect(await inBatches(questions, (question) => isSent(client, question))).toEqual([true, true, true, false]);
   });
 
   test('writes a condition up to the length that the apiserver takes, and refuses a longer one', async () => {

@@ -1,5 +1,6 @@
-import { expect, test } from 'vitest';
-import { authenticated } from '../../src/sdk/index.js';
+import { expect, test, vi } from 'vitest';
+import { findRefusedNames } from '../../src/engine/authentication.js';
+import { authenticated, reject } from '../../src/sdk/index.js';
 import { chainOver } from '../support/fake-chain.js';
 
 async function login(identity, entry = {}, { confirmed = [], asked = [], token = 't' } = {}) {
@@ -33,6 +34,11 @@ test.each([
     { allowReserved: ['system:nodes', 'system:node:*'] },
     'authenticated',
   ],
+  [{ username: 'kube-apiserver-kubelet-client' }, {}, 'rejected'],
+  [{ username: ' kube-apiserver-kubelet-client' }, {}, 'rejected'],
+  [{ username: 'my-kube-apiserver-kubelet-client' }, {}, 'authenticated'],
+  [{ username: 'x'.repeat(4096) }, {}, 'authenticated'],
+  [{ username: 'a', uid: 'x'.repeat(4097) }, {}, 'failure'],
   [{ username: '' }, { usernamePrefix: 'corp:' }, 'failure'],
   [{ username: 'x'.repeat(4097) }, {}, 'failure'],
 ])('the identity guard (%#)', async (identity, entry, result) => {
@@ -60,6 +66,42 @@ test.each([
   [jwt(null), 'abstain'],
   ['a.b.c', 'abstain'],
 ])('match routes %s by any of its keys', async (token, result) => {
-  const match = { tokenPrefix: ['corp_'], jwtIssuer: ['https://idp.test', 'https://accounts.google.com'] };
+  const match = { tokenPrefix: ['other_', 'corp_'], jwtIssuer: ['https://idp.test', 'https://accounts.google.com'] };
   expect((await login({ username: 'a' }, { match }, { token })).result).toBe(result);
+});
+
+test.each([
+  ['', 'rejected', 0],
+  ['1234', 'authenticated', 1],
+  ['123é', 'rejected', 0],
+])('with limits.token at 4, the token %j is %s', async (token, result, calls) => {
+  const plugin = { authenticate: vi.fn(() => authenticated({ username: 'ann' })) };
+  const { authenticate } = await chainOver({ p: plugin }, { limits: { token: 4 }, authentication: [{ plugin: 'p' }] });
+  expect((await authenticate(token)).result).toBe(result);
+  expect(plugin.authenticate).toHaveBeenCalledTimes(calls);
+});
+
+test('a rejection that names its user is no login, and the log gets the name with its prefix', async () => {
+  const plugin = { authenticate: () => reject('disabled', { username: 'ann' }) };
+  const { authenticate } = await chainOver(
+    { p: plugin },
+    { authentication: [{ plugin: 'p', usernamePrefix: 'sso:' }] },
+  );
+  const verdict = await authenticate('secret');
+  expect(verdict).toMatchObject({ result: 'rejected', refusedUsername: 'sso:ann' });
+  expect(verdict.user).toBeUndefined();
+});
+
+test.each([
+  [{ tokenPrefix: ['t'] }, true],
+  [undefined, undefined],
+])('with the match %j, a plugin is told routed: %s', async (match, routed) => {
+  const plugin = { authenticate: vi.fn(() => authenticated({ username: 'ann' })) };
+  await (await chainOver({ p: plugin }, { authentication: [{ plugin: 'p', match }] })).authenticate('t');
+  expect(plugin.authenticate.mock.calls[0][0].routed).toBe(routed);
+});
+
+test('the names that an entry would refuse are found with their prefixes', () => {
+  const entry = { usernamePrefix: 'system:', groupPrefix: 'kubeadm:', allowReserved: ['kubeadm:b'] };
+  expect(findRefusedNames(entry, 'ann', ['a', 'b'])).toEqual(['system:ann', 'kubeadm:a']);
 });

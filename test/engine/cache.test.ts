@@ -185,3 +185,21 @@ test.each([200, 900])(
     expect([(await first).cause, (await second).result]).toEqual(['timeout', 'allow']);
   },
 );
+
+test('a kept verdict ends with its revision', async () => {
+  const { authorize, clients, calls } = await setUp({ answer: () => allow('', { cacheForMs: 60_000 }) });
+  await authorize();
+  clients.p.epoch++;
+  expect((await authorize()).cached).toBeUndefined();
+  expect(calls).toHaveLength(2);
+});
+
+test("a verdict is kept only if the plugin's client knows its revision as the current one", async () => {
+  const answer = () => ({ ...allow('', { cacheForMs: 60_000 }), revision: 'r1' });
+  const { authorize } = await setUp({
+    answer,
+    client: { calls: { authorize: async () => answer() }, isCurrent: (revision) => revision === 'r1' },
+  });
+  await authorize();
+  expect((await authorize()).cached).toBe(true);
+});

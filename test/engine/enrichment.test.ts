@@ -1,5 +1,5 @@
 import { expect, test, vi } from 'vitest';
-import { toExplanation } from '../../src/fronts/admin/explain.js';
+import { toExplanation } from '../../src/fronts/admin/service.js';
 import { authenticated, enriched, PluginError, rejectUser } from '../../src/sdk/index.js';
 import { chainOver } from '../support/fake-chain.js';
 import { LocalBridge } from '../support/local-bridge.js';
@@ -97,4 +97,27 @@ test.each(['auto', 'unary'])('a remote enricher works with transport %s', async 
     { files: { 'tokens.csv': 'ann-token,ann,1' } },
   );
   expect((await bridge.authenticate('ann-token')).user.groups).toEqual(['of-ann']);
+});
+
+test.each([
+  [4096, 'authenticated'],
+  [4097, 'failure'],
+])('a look-up of %i bytes gives %s', async (bytes, result) => {
+  const authenticate = () => authenticated({ username: 'ann', extra: { mail: ['x'.repeat(bytes)] } });
+  const verdict = await (await chain(() => enriched({}), { by: 'extra:mail' }, { authenticate })).authenticate('t');
+  expect(verdict.result).toBe(result);
+});
+
+test('no enricher is asked after one has rejected', async () => {
+  const later = vi.fn(() => enriched({}));
+  const { authenticate } = await chainOver(
+    {
+      sso: { authenticate: () => authenticated(ANN) },
+      first: { enrich: () => rejectUser('left') },
+      later: { enrich: later },
+    },
+    { authentication: [{ plugin: 'sso', enrich: [{ plugin: 'first' }, { plugin: 'later' }] }] },
+  );
+  expect(await authenticate('t')).toMatchObject({ result: 'rejected', enrichments: [{ result: 'rejected' }] });
+  expect(later).not.toHaveBeenCalled();
 });

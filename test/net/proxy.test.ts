@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
-import { proxyFor } from '../../src/net/proxy-env.js';
+import { proxyFor } from '../../src/net/outgoing-proxy.js';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';

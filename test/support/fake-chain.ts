@@ -4,9 +4,11 @@ import { buildEngine } from '../../src/runtime/build-engine.js';
 import { callsOf } from '../../src/sdk/handlers.js';
 import { authorizeRequest } from './builtin.js';
 
+const schema = configSchema('/');
+
 /** A real engine over plugins that are plain functions. `clients` lets a test move their revisions. */
-export async function chainOver(plugins, settings) {
-  const parsed = configSchema('/').parse({
+export async function chainOver(plugins, settings, options = {}) {
+  const parsed = schema.parse({
     version: 1,
     server: { tls: { cert: 'c', key: 'k', clientCA: 'ca' } },
     plugins: Object.fromEntries(
@@ -26,8 +28,8 @@ export async function chainOver(plugins, settings) {
       },
     ]),
   );
-  const pool = { lease: async (name) => ({ client: clients[name], release: () => undefined }) };
-  const engine = await buildEngine({ ...parsed, plugins: new Map(Object.entries(parsed.plugins)) }, pool);
+  const pool = { lease: async (name) => ({ client: clients[name], release: () => options.onRelease?.(name) }) };
+  const engine = await buildEngine({ ...parsed, plugins: new Map(Object.entries(parsed.plugins)) }, pool, options);
   const context = (more) => createContext({ purpose: 'offline', ...more });
   return {
     engine,

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import * as grpc from '@grpc/grpc-js';
-import { loadContract } from '../../src/conformance/proto-files.js';
+import { loadContract } from '../../src/conformance/connection.js';
 import { servePlugin } from '../../src/sdk/index.js';
 import { onCleanup, tempDir } from './cleanup.js';
 

@@ -5,7 +5,7 @@ import { packageFile } from '../../src/support/package-files.js';
 import { run } from './processes.js';
 
 /** The commits that count as releases, oldest first. */
-export const RELEASES = ['2e34a78'];
+export const RELEASES = ['2e34a78', '6127393'];
 
 /** A release, built from the git history with the dependencies of its own lock file. It is kept for later runs. */
 export async function buildRelease(commit) {

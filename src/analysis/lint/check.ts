@@ -12,12 +12,11 @@ import { createLog } from '../../support/log.js';
 import { readChainRules } from '../chain-rules.js';
 import { loadRbac } from '../rbac-file.js';
 import { Clock, Simulation, waitForPlugins } from '../simulation.js';
-import { lintEnrichment } from './enrichment-lint.js';
 import { findEscapes } from './escapes.js';
 import { type Account, checkFileAccess, findAccount } from './file-access.js';
+import { findTokenLeaks, lintEnrichment } from './login-lint.js';
 import { lintRules } from './rule-lint.js';
 import { type CaseResult, runCases } from './run-cases.js';
-import { findTokenLeaks } from './token-routing.js';
 
 export interface CheckOptions extends FrontOptions {
   cases?: string;

@@ -1,22 +1,56 @@
 import { randomUUID } from 'node:crypto';
 import type { RequestListener } from 'node:http';
-import { toBinary, type MessageInitShape } from '@bufbuild/protobuf';
+import { type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 import { Code, ConnectError } from '@connectrpc/connect';
 import { connectNodeAdapter } from '@connectrpc/connect-node';
 import {
   AdminService,
   type ExplainRequest,
+  type ExplainResponseSchema,
   type StatusResponseSchema,
+  type VerdictSchema,
 } from '../../../gen/es/kubeauth/admin/v1/admin_pb.js';
 import { AuthorizeRequestSchema } from '../../../gen/es/kubeauth/plugin/v1/authorizer_pb.js';
 import { AuthorizeRequest } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
+import { causeOf, type Decision, type Enrichment, enrichmentsOf, userOf, type Verdict } from '../../engine/decision.js';
 import { createContext } from '../../review/context.js';
 import { Histogram } from '../../support/metrics.js';
 import { packageVersion } from '../../support/package-files.js';
 import { countDisagreements } from '../../telemetry/decision-recorder.js';
 import { MAX_REQUEST_BYTES } from '../../wire/methods.js';
-import { toExplanation, type Explanation } from './explain.js';
 import type { AdminSource } from './source.js';
+
+type Explanation = MessageInitShape<typeof ExplainResponseSchema>;
+
+function toMessage(verdict: Verdict | Enrichment): MessageInitShape<typeof VerdictSchema> {
+  const { result, plugin, reason, revision, durationMs } = verdict;
+  const user = userOf(verdict);
+  return {
+    result,
+    plugin,
+    reason,
+    revision,
+    durationMs,
+    cause: causeOf(verdict),
+    user: user && { ...user, extra: Object.fromEntries(user.extra) },
+  };
+}
+
+/** A decision as `explain` shows it, once its shadow entries have answered too. */
+export async function toExplanation({ verdict, steps, shadows }: Decision): Promise<Explanation> {
+  await shadows;
+  return {
+    verdict: toMessage(verdict),
+    steps: steps.flatMap(({ plugin, effect, verdict: said }) => [
+      { plugin, effect, verdict: said && toMessage(said) },
+      ...enrichmentsOf(said).map((added) => ({
+        plugin: added.plugin,
+        effect: `enriches ${plugin}`,
+        verdict: toMessage(added),
+      })),
+    ]),
+  };
+}
 
 function status(source: AdminSource): MessageInitShape<typeof StatusResponseSchema> {
   const plugins = source.engine.plugins.all.map(({ name, client, required, callers }) => {

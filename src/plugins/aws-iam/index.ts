@@ -2,16 +2,46 @@ import * as z from 'zod';
 import { readText } from '../../files/read.js';
 import { pathIn, strictObject } from '../../files/schema.js';
 import { isSafeUrl } from '../../net/address.js';
-import { abstain, authenticated, reject } from '../../sdk/answers.js';
+import { abstain, authenticated, type Identity, reject } from '../../sdk/answers.js';
 import { UserError } from '../../support/errors.js';
+import { PluginError } from '../../wire/status.js';
 import type { Builtin, BuiltinHost, ClientCommand, ConfiguredBuiltin, Handlers } from '../builtin.js';
 import { Rejection } from '../rejection.js';
 import { loadDocument } from './documents.js';
-import { mapCaller } from './login.js';
-import type { ServerConfig } from './server-config.js';
-import { LiveSetup, type AwsSettings } from './setup.js';
-import { Sts } from './sts.js';
+import { renderNames, toIdentity } from './identity.js';
+import type { BackendName, ServerConfig } from './server-config.js';
+import { type AwsSettings, LiveSetup, type Setup } from './setup.js';
+import { type Caller, Sts } from './sts.js';
 import { parseToken, TOKEN_PREFIX } from './token.js';
+
+interface Login {
+  identity: Identity;
+  backend: BackendName;
+}
+
+/** Asks each back end in turn. The first that knows the caller, or lists the caller's account, decides. */
+export async function mapCaller(caller: Caller, { config, backends, ec2 }: Setup): Promise<Login> {
+  const isScrubbed = config.scrubbedAccounts.has(caller.accountId);
+  for (const { name, backend } of backends) {
+    // Moving on could give the caller a later back end's identity in place of this one's.
+    if (!backend.table) throw new PluginError('UNAVAILABLE', `the ${name} back end has not loaded yet`);
+    const mapping = backend.table.find(caller);
+    if (mapping) {
+      const names = await renderNames(mapping, caller, (id) => ec2.find(id));
+      if (names.username === '') throw new Rejection(`the mapping in ${name} gives an empty username`);
+      const prefix = config.reservedPrefixes.get(name)?.find((reserved) => names.username.startsWith(reserved));
+      if (prefix) throw new Rejection(`the mapping in ${name} gives a username with the reserved prefix "${prefix}"`);
+      return { identity: toIdentity(names, caller, isScrubbed), backend: name };
+    }
+    if (backend.table.accounts.has(caller.accountId)) {
+      return {
+        identity: toIdentity({ username: caller.principal.arn, groups: [] }, caller, isScrubbed),
+        backend: name,
+      };
+    }
+  }
+  throw new Rejection(`${isScrubbed ? 'a principal of a scrubbed account' : caller.principal.arn} is not mapped`);
+}
 
 async function start(settings: AwsSettings, host: BuiltinHost): Promise<Handlers> {
   const live = new LiveSetup(settings, host);

@@ -1,10 +1,65 @@
 import * as z from 'zod';
 import { strictObject } from '../../files/schema.js';
 import type { Builtin } from '../builtin.js';
+import type { Login } from '../login-support/answers.js';
+import { type ApiReply, nextLink, readAllPages, readJson, unexpected } from '../login-support/api-client.js';
 import { backendKeys, baseUrl } from '../login-support/settings.js';
-import { tokenApiBuiltin } from '../login-support/token-api.js';
+import { type Get, tokenApiBuiltin } from '../login-support/token-api.js';
+import { Rejection } from '../rejection.js';
 import { TOKEN_PREFIXES } from '../token-forms.js';
-import { identify } from './identify.js';
+
+interface GitLabSettings {
+  apiUrl: string;
+  /** Full paths, in lower case. */
+  groups: readonly string[];
+  minAccessLevel: number;
+}
+
+const userSchema = z.object({ id: z.int(), username: z.string().min(1), state: z.string().default('active') });
+const groupsSchema = z.array(z.object({ full_path: z.string().min(1) }));
+
+/** What a 403 says when it is about the account or the token. A blocked address gets the same status. */
+const ACCOUNT_REFUSED =
+  /insufficient_scope|account (has been|is) (blocked|deactivated|banned|pending approval)|Terms of Service|password expired|not confirmed/i;
+
+function rejectIfRefused(reply: ApiReply): ApiReply {
+  if (reply.status === 401) throw new Rejection('GitLab does not know the token, or it has expired');
+  if (reply.status === 404) throw unexpected(reply, 'apiUrl usually ends in /api/v4');
+  const refusal = reply.status === 403 && ACCOUNT_REFUSED.exec(reply.text);
+  if (refusal)
+    throw new Rejection(`GitLab refuses the token (${refusal[0]}); it needs an active account and the scope read_api`);
+  return reply;
+}
+
+/** The number comes first, because `Link` holds the server's public address, which need not be ours for it. */
+function nextPage(reply: ApiReply): string | undefined {
+  const page = reply.headers['x-next-page'];
+  if (!page) return nextLink(reply);
+  const url = new URL(reply.url);
+  url.searchParams.set('page', String(page));
+  return url.href;
+}
+
+function isWithin(path: string, allowed: ReadonlySet<string>): boolean {
+  const parts = path.toLowerCase().split('/');
+  return parts.some((_, index) => allowed.has(parts.slice(0, index + 1).join('/')));
+}
+
+async function identify({ apiUrl, groups, minAccessLevel }: GitLabSettings, get: Get): Promise<Login> {
+  const { id, username, state } = readJson(rejectIfRefused(await get(`${apiUrl}/user`)), userSchema);
+  if (state !== 'active') throw new Rejection(`the account ${username} is ${state}`);
+  // Without min_access_level the list holds every group that the user can see.
+  const first = `${apiUrl}/groups?min_access_level=${minAccessLevel}&order_by=id&per_page=100`;
+  const all = await readAllPages(first, async (url) => {
+    const reply = rejectIfRefused(await get(url));
+    return { items: readJson(reply, groupsSchema), next: nextPage(reply) };
+  });
+  const allowed = new Set(groups);
+  const own = all.map((group) => group.full_path).filter((path) => isWithin(path, allowed));
+  if (own.length === 0)
+    throw new Rejection(`${username} is in none of the configured groups at level ${minAccessLevel} or above`);
+  return { username, uid: String(id), groups: [...new Set(own)] };
+}
 
 const MAX_GROUPS = 1000;
 const GROUPS_ADVICE = 'list the groups whose members may log in, since anyone can open an account';

@@ -1,15 +1,34 @@
+import { isUtf8 } from 'node:buffer';
 import { declareFiles } from '../../files/read.js';
 import { abstain, reject } from '../../sdk/answers.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
-import { toEnrichAnswer, toLoginAnswer, type Login } from '../login-support/answers.js';
+import { type Login, toEnrichAnswer, toLoginAnswer } from '../login-support/answers.js';
 import { BackendGate } from '../login-support/backend-gate.js';
 import { Rejection } from '../rejection.js';
+import { TOKEN_PREFIXES } from '../token-forms.js';
 import { Directory } from './directory.js';
 import { findGroups } from './groups.js';
 import { LockoutGuard } from './lockout-guard.js';
-import { settingsSchema, type LdapSettings } from './settings.js';
-import { parseToken, TOKEN_PREFIX, type Credentials } from './token.js';
+import { type LdapSettings, settingsSchema } from './settings.js';
 import { assertEnabled, assertSoleOwner, assertStateIsReadable, findUser, hasName, namesOf } from './users.js';
+
+export const [TOKEN_PREFIX] = TOKEN_PREFIXES.ldap;
+const MAX_TOKEN_LENGTH = 8192;
+
+interface Credentials {
+  name: string;
+  password: string;
+}
+
+/** Reads Guard's token, the base64 of `user:password`. Undefined for anything else. */
+function parseToken(token: string): Credentials | undefined {
+  const encoded = token.startsWith(TOKEN_PREFIX) ? token.slice(TOKEN_PREFIX.length) : token;
+  if (encoded.length > MAX_TOKEN_LENGTH || !/^[A-Za-z\d+/]+={0,2}$/.test(encoded)) return undefined;
+  const bytes = Buffer.from(encoded, 'base64');
+  const text = isUtf8(bytes) ? bytes.toString() : '';
+  const colon = text.indexOf(':');
+  return colon < 1 ? undefined : { name: text.slice(0, colon), password: text.slice(colon + 1) };
+}
 
 async function start(settings: LdapSettings, host: BuiltinHost): Promise<Handlers> {
   const directory = await Directory.start(settings, host);

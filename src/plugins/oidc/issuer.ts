@@ -6,11 +6,20 @@ import type { AuthenticateAnswer, CallContext } from '../../sdk/plugin.js';
 import { Rejection } from '../rejection.js';
 import { DistributedClaims } from './distributed-claims.js';
 import { findUsername, mapIdentity } from './identity.js';
-import { checkHeader, checkRegisteredClaims, type Claims } from './jwt.js';
+import { checkHeader, checkRegisteredClaims, type Claims, type RegisteredClaims } from './jwt.js';
 import { followKeys, type RefreshOptions } from './key-refresh.js';
 import { KeySet } from './key-set.js';
-import { hasGroupOverage } from './overage.js';
 import type { IssuerSettings, KeySource } from './settings.js';
+
+/**
+ * Whether Entra left the groups out because there are too many. It then points to Graph with no token to call it with,
+ * which no standard distributed claim does, or in the implicit flow sets `hasgroups`.
+ */
+function hasGroupOverage(claims: Claims, { _claim_names: names, _claim_sources: sources }: RegisteredClaims): boolean {
+  if (claims.has('groups')) return false;
+  const source = names?.groups ? sources?.[names.groups] : undefined;
+  return source?.endpoint ? !source.access_token : String(claims.get('hasgroups')) === 'true';
+}
 
 /** Covers the time between our answer and its entry into the bridge's cache. */
 const EXPIRY_MARGIN_MS = 1000;

@@ -2,8 +2,7 @@ import * as z from 'zod';
 import { userToJson } from '../../kubernetes/model/review-json.js';
 import { issued, refuse } from '../../sdk/answers.js';
 import type { Plugin } from '../../sdk/plugin.js';
-import { describeError, readStatus } from './replies.js';
-import type { Post } from './upstream.js';
+import { describeError, type Post, readStatus } from './upstream.js';
 
 /** A 401 or 403 may be about the bridge's own credentials, so only these are final. */
 const REFUSALS = [400, 422];

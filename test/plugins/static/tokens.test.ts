@@ -54,3 +54,14 @@ test('a missing file grants nothing', async () => {
   const plugin = await runBuiltin('static', { tokens: 'absent.csv' });
   expect((await plugin.authenticate('anything')).outcome).toBe(2);
 });
+
+test('an empty column logs nobody in, and a short line has no groups', () => {
+  const warnings = [];
+  const table = parseTokens('f', ',ann,1\nnameless,,2\nmy-token,bob,\rtoken-2,cy,4', (warning) =>
+    warnings.push(warning),
+  );
+  expect(findIdentity(table, '')).toBeUndefined();
+  expect(findIdentity(table, 'my-token')).toEqual({ username: 'bob', uid: '', groups: [] });
+  expect(findIdentity(table, 'token-2').username).toBe('cy');
+  expect(warnings).toEqual(['f:1: has no token and is ignored', 'f:2: has no user, so its logins fail']);
+});
