@@ -8,4 +8,4 @@ plugins:
 authentication:
   - { plugin: logins }
 authorization:
-  - { plugin: guard, may: [deny], match: { apiGroups: [''], resources: [secrets] } }
+  - { plugin: guard, may: [deny], match: { actions: [read], apiGroups: [''], resources: [secrets] } }

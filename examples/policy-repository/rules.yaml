@@ -1,8 +1,8 @@
 rules:
   - effect: deny
     groups: [developers]
-    actions: [read, write]
+    actions: [read]
     apiGroups: ['']
     resources: [secrets]
     namespaces: [production]
-    reason: developers may not touch production's secrets
+    reason: developers may not read production's secrets

@@ -1,5 +1,7 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import '../../src/fronts/proxy/front.js';
+import '../../src/fronts/webhook/front.js';
 import '../../src/runtime/bridge.js';
 import { families } from '../../src/support/metrics.js';
 import { packageFile } from '../../src/support/package-files.js';

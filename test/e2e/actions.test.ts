@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { lacksNamespace } from '../../src/kubernetes/model/known-resources.js';
 import { reaches } from '../../src/kubernetes/model/request-set.js';
 import { parseTarget } from '../../src/kubernetes/model/target.js';
@@ -103,7 +103,7 @@ describe('the table of actions, against what a real apiserver does', () => {
     ({ send } = apiClient(cluster));
     const kind = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' };
     await cluster.apply({ ...kind, ...customResourceDefinition('widgets') });
-    await expect.poll(async () => (types = await discover()).map(({ name }) => name)).toContain('widgets/scale');
+    await vi.waitUntil(async () => (types = await discover()).some(({ name }) => name === 'widgets/scale'), 30_000);
 
     const csr = btoa(makeRequest('/CN=a').pem);
     const verbsOf = ({ subresource }) => [
@@ -168,6 +168,7 @@ test('behind a real apiserver, a deny holds for every way to ask', async () => {
   await cluster.kubectl('create clusterrolebinding dev --clusterrole=cluster-admin --group=dev');
   await cluster.kubectl('create secret generic db');
   await cluster.kubectl('create service clusterip vault --tcp=80');
+  await cluster.apply({ apiVersion: 'v1', kind: 'Endpoints', metadata: { name: 'vault' } });
   const { send } = apiClient(cluster);
   const codesOf = (token) =>
     Promise.all(

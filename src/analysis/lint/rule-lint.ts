@@ -2,7 +2,7 @@
 import type { FrontModel } from '../../fronts/front.js';
 import { isAboutObjects, isReview } from '../../kubernetes/model/actions.js';
 import { findKnownResource } from '../../kubernetes/model/known-resources.js';
-import { describeSubject, subjectOfUsername, userOf, type Subject } from '../../kubernetes/model/rbac.js';
+import { describeSubject, type Subject, subjectOfUsername, userOf } from '../../kubernetes/model/rbac.js';
 import { covers, reaches } from '../../kubernetes/model/request-set.js';
 import { containment, OTHER } from '../../kubernetes/model/set-samples.js';
 import { resourceAttributes } from '../../kubernetes/model/target.js';
@@ -80,7 +80,9 @@ function* faultsOf(
     entry.match?.some((set) => containment(set, [{ ...rule, resourceNames: undefined }], reaches) !== 'none') ?? false;
   const inside = containment(rule, entry.match, fits);
   if (inside !== 'all' && (!rule.isConditional || (inside === 'none' && !overlaps()))) {
-    yield `lies ${inside === 'none' && !overlaps() ? 'wholly' : 'partly'} outside its entry's match, where it can never fire; widen the match`;
+    const extent = inside === 'none' && !overlaps() ? 'wholly' : 'partly';
+    const advice = rule.actions ? "add a set with the rule's own actions, resources and namespaces" : 'widen the match';
+    yield `lies ${extent} outside its entry's match, where it can never fire; ${advice}`;
   }
 }
 

@@ -1,3 +1,4 @@
+import { coversTarget } from './target-set.js';
 /** The matchCondition of `init --narrow`, which keeps from the bridge every request that no entry's `match` fits. */
 import * as z from 'zod';
 import { UserError } from '../../support/errors.js';
@@ -55,26 +56,29 @@ const OLD_IDENTITY_CHECKS = [
   { apiGroup: 'authentication.k8s.io', resource: 'userextras', subresource: '*' },
 ].map((what) => ({ resource: resourceAttributes({ verb: 'impersonate', namespace: '*', name: '*', ...what }) }));
 
+const ANY_CONSTRAINED_CHECK = { verb: '*', apiGroup: 'authentication.k8s.io', resource: '*' };
+
+/**
+ * The constrained verbs, for a set that stops the old one and does not name them anyway. Every constrained impersonation
+ * checks an identity, so its impersonate-on checks need not reach the bridge.
+ */
+function constrainedFormsOf(set: RequestSet): RequestSet[] {
+  const { users, groups, namespaces } = set;
+  if (!OLD_IDENTITY_CHECKS.some((check) => reachesTarget(set, check))) return [];
+  const resource = resourceAttributes({ ...ANY_CONSTRAINED_CHECK, namespace: namespaces?.[0] });
+  if (coversTarget(set, { resource })) return [];
+  return [{ users, groups, verbs: CONSTRAINED_VERBS, apiGroups: [resource.apiGroup], namespaces }];
+}
+
 /** Sets that the condition can state, and that hold what the match's sets reach. They have no actions or exceptions. */
 function widen(match: readonly RequestSet[]): RequestSet[] {
-  return match.flatMap((set) => {
-    const { users, groups } = set;
-    const sets: RequestSet[] = partsOf(set).map(
-      ({ verbs, apiGroups, resources, nonResourceURLs, namespaces, subresourcesOf }) => ({
-        users,
-        groups,
-        verbs,
-        apiGroups,
-        resources,
-        nonResourceURLs,
-        namespaces,
-        subresourcesOf,
-      }),
-    );
-    // Every constrained impersonation checks an identity, so its impersonate-on checks need not reach the bridge.
-    const constrained = { users, groups, verbs: CONSTRAINED_VERBS, apiGroups: ['authentication.k8s.io'] };
-    return OLD_IDENTITY_CHECKS.some((check) => reaches(set, check)) ? [...sets, constrained] : sets;
-  });
+  return match.flatMap((set) =>
+    partsOf(set).flatMap(({ verbs, apiGroups, resources, nonResourceURLs, namespaces, subresourcesOf }) => {
+      const { users, groups } = set;
+      const plain = { users, groups, verbs, apiGroups, resources, nonResourceURLs, namespaces, subresourcesOf };
+      return [plain, ...constrainedFormsOf(plain)];
+    }),
+  );
 }
 
 const setsSchema = z.array(z.record(z.string(), z.array(z.string())));

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { findNarrowedOut } from '../../../src/kubernetes/model/narrowing.js';
 import { covers, fitsAny, namesUser, reaches } from '../../../src/kubernetes/model/request-set.js';
 import { containment } from '../../../src/kubernetes/model/set-samples.js';
 import { ask } from '../../support/ask.js';
@@ -391,4 +392,14 @@ test('several actions deny what each does alone, and what a set covers it also r
       },
     ),
   );
+});
+
+test.each([
+  [{ users: ['ann'] }, 0],
+  [{ namespaces: ['production'] }, 0],
+  [{ apiGroups: [''], resources: ['secrets'] }, 0],
+  [{ verbs: ['impersonate'] }, 1],
+  [{ apiGroups: [''], namespaces: ['production'] }, 1],
+])('a file that was narrowed to %j as it is written has %i problems', (set, count) => {
+  expect(findNarrowedOut('f', [set], [{ plugin: 'p', mode: 'enforce', match: [set] }])).toHaveLength(count);
 });
