@@ -75,7 +75,8 @@ const direction = {
         context.report({ node, message });
       }
       if (builtinOf(own) && ![undefined, builtinOf(own), 'login-support'].includes(builtinOf(other))) {
-        const message = 'A built-in may not import another. Move what they share to plugins/ or plugins/login-support/.';
+        const message =
+          'A built-in may not import another. Move what they share to plugins/ or plugins/login-support/.';
         context.report({ node, message });
       }
     });

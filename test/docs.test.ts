@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { loadCases } from '../src/config/cases.js';
 import { loadConfig } from '../src/config/load.js';
+import { parseRules } from '../src/plugins/static/rule-file.js';
 import { abstain, noOpinion, refuse } from '../src/sdk/index.js';
 import { packageFile } from '../src/support/package-files.js';
 import { runBuiltin } from './support/builtin.js';
@@ -80,9 +81,22 @@ test("the threat model's rules close the routes to exempt identities, and leave 
     { verb: 'approve', apiGroup: 'certificates.k8s.io', resource: 'signers' },
     { verb: 'patch', apiGroup: 'apps', resource: 'daemonsets', namespace: 'kube-system' },
     { verb: 'list', resource: 'secrets' },
+    {
+      verb: 'impersonate:serviceaccount',
+      apiGroup: 'authentication.k8s.io',
+      resource: 'serviceaccounts',
+      namespace: 'a',
+    },
+    { verb: 'get', resource: 'nodes', subresource: 'proxy', name: 'a' },
+    { verb: 'get', resource: 'pods', subresource: 'exec', namespace: 'kube-system' },
   ];
   expect(await Promise.all(routes.map(decide))).toEqual(routes.map(() => 2));
   expect(await decide({ verb: 'create', resource: 'pods', namespace: 'default' })).toBe(3);
+});
+
+test('the rules in the README and on the page of the static plugin load', async () => {
+  const texts = [/```yaml\n([^]*?)```/.exec(read('README.md'))[1], ...blocks('policy/static.md', 'yaml').slice(1)];
+  for (const text of texts) expect([...parseRules({ name: 'rules.yaml', text })]).not.toEqual([]);
 });
 
 test('the first diff of the policy guide prints what the guide shows', async () => {

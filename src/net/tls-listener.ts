@@ -68,8 +68,8 @@ export class TlsListener {
       rejectUnauthorized: true,
       handshakeTimeout: handshakeTimeoutMs,
     });
-    // Node's server drops allowPartialTrustChain, and has no public way to take a context. If this field is ever
-    // renamed, intermediates stop being anchors, and nothing more becomes trusted.
+    // Node's server drops allowPartialTrustChain, and has no public way to take a context. Without this, an
+    // intermediate CA could not be the `ca`, as it can for Go. If the field is renamed, nothing more becomes trusted.
     if (ca !== undefined) Object.assign(handshaker, { _sharedCreds: createSecureContext(files) });
     handshaker.on('secureConnection', (socket) => {
       if (this.isDistrusted(socket, ca)) {

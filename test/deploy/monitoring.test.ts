@@ -33,7 +33,7 @@ test.each(['alerts.yaml', 'dashboard.json'])('every metric that %s names exists'
 });
 
 test('the manual lists every metric of the bridge', () => {
-  const manual = read('docs/operators/observability.md');
+  const manual = read('docs/operators/observability.md') + read('docs/operators/proxy.md');
   expect(
     families.map(({ name }) => name.replace('kube_auth_bridge_', '')).filter((name) => !manual.includes(`\`${name}\``)),
   ).toEqual([]);

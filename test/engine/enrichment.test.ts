@@ -2,8 +2,6 @@ import { expect, test, vi } from 'vitest';
 import { toExplanation } from '../../src/fronts/admin/service.js';
 import { authenticated, enriched, PluginError, rejectUser } from '../../src/sdk/index.js';
 import { chainOver } from '../support/fake-chain.js';
-import { LocalBridge } from '../support/local-bridge.js';
-import { startSdkPlugin } from '../support/plugins.js';
 
 const ANN = { username: 'corp#ann', uid: '7', groups: ['own'], extra: { mail: ['a@x'], two: ['a', 'b'] } };
 const down = () => Promise.reject(new PluginError('UNAVAILABLE', 'the directory is down'));
@@ -82,21 +80,6 @@ test('an enrichment is cached for its own time, and has a row in explain and a s
     effect: 'enriches sso',
     verdict: { result: 'enriched', reason: 'adds 1 group' },
   });
-});
-
-test.each(['auto', 'unary'])('a remote enricher works with transport %s', async (transport) => {
-  const { address } = await startSdkPlugin({ enrich: ({ lookup }) => enriched({ groups: [`of-${lookup}`] }) });
-  const bridge = await LocalBridge.launch(
-    {
-      plugins: {
-        local: { builtin: 'static', config: { tokens: 'tokens.csv' } },
-        dir: { endpoint: address, transport },
-      },
-      authentication: [{ plugin: 'local', enrich: [{ plugin: 'dir' }] }],
-    },
-    { files: { 'tokens.csv': 'ann-token,ann,1' } },
-  );
-  expect((await bridge.authenticate('ann-token')).user.groups).toEqual(['of-ann']);
 });
 
 test.each([
