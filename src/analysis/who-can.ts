@@ -1,11 +1,11 @@
 import type { FrontOptions } from '../fronts/front.js';
 import { describeAttributes, hintOnSubresource, type TargetOptions, toAttributes } from '../kubernetes/model/can-i.js';
 import { MASTERS, type Outcome } from '../kubernetes/model/cluster-request.js';
-import { findAmong, keyOf, Rbac, type Subject, subjectOfUsername, userOf } from '../kubernetes/model/rbac.js';
+import { describeSubject, findAmong, keyOf, Rbac, type Subject, userOf } from '../kubernetes/model/rbac.js';
 import { reaches } from '../kubernetes/model/request-set.js';
 import type { Attributes } from '../kubernetes/model/target.js';
 import { readChainRules } from './chain-rules.js';
-import { FALSE_VERBS } from './lint/rule-lint.js';
+import { FALSE_VERBS, subjectsOf } from './lint/rule-lint.js';
 import { loadRbac } from './rbac-file.js';
 import { Simulation } from './simulation.js';
 
@@ -45,8 +45,13 @@ async function findCandidates(
       if (!reaches(rule, attributes) && !(resource && reaches(rule, { resource: { ...resource, subresource: '' } })))
         continue;
       if (rule.effect === 'allow' && !mayAllow) continue;
-      const { users = [], groups = users.length > 0 ? [] : ['system:authenticated'] } = rule;
-      if (rule.effect === 'allow') candidates.push(...users.map(subjectOfUsername), ...groups.map(group));
+      const named = subjectsOf(rule);
+      if (rule.effect === 'allow') candidates.push(...(named.length > 0 ? named : [group('system:authenticated')]));
+      if (rule.except) {
+        const outcome =
+          rule.effect === 'deny' ? 'so they may get in where a row says deny' : 'so it lets none of them in';
+        notes.add(`${rule.place} leaves out ${subjectsOf(rule.except).map(describeSubject).join(', ')}, ${outcome}`);
+      }
       if (rule.isConditional)
         notes.add(
           `${rule.place} has conditions, so whom it ${rule.effect === 'allow' ? 'allows' : 'denies'} cannot be listed`,

@@ -5,7 +5,7 @@ import type { FrontHost, FrontModel, FrontName, FrontOptions, FrontRule, Running
 import { PROXY_RULE } from './proxy/rule.js';
 import { WEBHOOK_RULE } from './webhook/rule.js';
 
-type Section = 'server' | 'proxy';
+export type Section = 'server' | 'proxy';
 
 interface Front {
   name: FrontName;

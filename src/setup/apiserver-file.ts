@@ -5,7 +5,7 @@ import * as z from 'zod';
 import type { AuthorizationEntry } from '../config/schema.js';
 import { readText } from '../files/read.js';
 import { YamlFile } from '../files/yaml-file.js';
-import { readExemptions, type Exemptions } from '../kubernetes/model/exemptions.js';
+import { type Exemptions, readExemptions } from '../kubernetes/model/exemptions.js';
 import { findNarrowedOut, readNarrowCondition } from '../kubernetes/model/narrowing.js';
 import type { RequestSet } from '../kubernetes/model/request-set.js';
 import { UserError } from '../support/errors.js';
@@ -81,8 +81,6 @@ export function judgeConditions(
     (expression) =>
       `${file}: init did not write the matchCondition ${JSON.stringify(expression.slice(0, 200))}; no deny binds what it keeps away`,
   );
-  return {
-    problems: narrowedTo ? findNarrowedOut(file, narrowedTo, entries) : [],
-    warnings: entries.length > 0 ? warnings : [],
-  };
+  const narrowed = narrowedTo ? findNarrowedOut(file, narrowedTo, entries) : { problems: [], warnings: [] };
+  return { problems: narrowed.problems, warnings: entries.length > 0 ? [...narrowed.warnings, ...warnings] : [] };
 }

@@ -25,10 +25,10 @@ export function refuseToOverwrite(dir: string, names: readonly string[], advice:
 /** Gives a file's replacement its mode and owners, so that the same users can read it, and no others. */
 async function keepAccess(draft: string, { mode, uid, gid }: Stats, holdsSecret: boolean): Promise<void> {
   const isPublic = (mode & OTHERS_READ) !== 0;
-  // Only root may give a file away.
-  await chown(draft, process.getuid?.() === 0 ? uid : -1, gid).catch((error: unknown) => {
-    // With another group, the file would be closed to its readers and open to strangers.
-    if (!isPublic && (mode & GROUP_READ) !== 0) throw error;
+  await chown(draft, uid, gid).catch(() => {
+    // With another owner, or another group that counts, the bridge might no longer be able to read the file.
+    if (!isPublic && (uid !== process.getuid?.() || (mode & GROUP_READ) !== 0))
+      throw new Error(`a private file there belongs to ${uid}:${gid}, and this user cannot keep that`);
   });
   await chmod(draft, holdsSecret && isPublic ? SECRET_MODE : mode);
 }
@@ -51,6 +51,9 @@ export async function writeFiles(dir: string, files: Files): Promise<void> {
     }
     await Promise.all(entries.map(({ path, draft }) => rename(draft, path)));
   } catch (error) {
-    throw new UserError(`cannot write to ${dir}: ${messageOf(error)}; choose a folder that this user may write to`);
+    await Promise.allSettled(entries.map(({ draft }) => rm(draft)));
+    throw new UserError(
+      `cannot write to ${dir}: ${messageOf(error)}; run this as its owner, or choose a folder that this user may write to`,
+    );
   }
 }

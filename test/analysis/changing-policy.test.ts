@@ -99,6 +99,12 @@ describe('check warns of a rule that can never fire', () => {
       ),
       'write "in"',
     ],
+    [
+      forbid(
+        'resource has subresource && resource.subresource == "proxy" && resource has name && resource.name == "vault:80"',
+      ),
+      'forbid "vault"',
+    ],
     [forbid('resource has fieldSelector'), 'Kubernetes sends only from 1.32, and init was given 1.30'],
     ['forbid (principal in k8s::Group::"system:masters", action, resource);', 'can never fire for Group'],
   ])('Cedar: %s', async (policy, warning) => {
@@ -165,6 +171,17 @@ test('a failure of check never reads as if the cases had failed', async () => {
   const cases = { cases: [{ user: 'ann', resource: GET_SECRET, expect: 'no_opinion' }] };
   const command = await prepare(staticOn('rules.yaml'), { 'cases.yaml': cases, 'pki/server.key': 'junk' });
   expect((await command('check --cases cases.yaml')).stdout).toMatch(/\nFAILED: 1 error\n$/);
+});
+
+test('who-can names those whom a deny leaves out', async () => {
+  const rules = [{ ...DENY, except: { users: ['bob'], groups: ['on-call'] } }];
+  const command = await prepare(staticOn('rules.yaml'), {
+    'rules.yaml': { rules },
+    'rbac.yaml': rbacOf({ dev: SECRETS }),
+  });
+  expect((await command('who-can list secrets --rbac rbac.yaml')).stdout).toContain(
+    'leaves out User "bob", Group "on-call", so they may get in',
+  );
 });
 
 test('who-can lists subjects with their final results, and says what it cannot list', async () => {

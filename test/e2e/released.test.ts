@@ -12,7 +12,7 @@ import { startCluster } from '../support/cluster.js';
 import { socketAddress } from '../support/plugins.js';
 import { CLI, run, runCli, startNode } from '../support/processes.js';
 import { ProxyProcess } from '../support/proxy-process.js';
-import { bearer } from '../support/proxy.js';
+import { bearer, STATIC } from '../support/proxy.js';
 import { buildRelease, RELEASES } from '../support/released.js';
 import { toolset } from '../support/toolsets.js';
 
@@ -64,8 +64,8 @@ describe.each(RELEASES)('what release %s wrote or offered', (commit) => {
   });
 });
 
-// The first release had no proxy.
-describe.each(RELEASES.slice(1))("the proxy's files of release %s", (commit) => {
+// The first release had no proxy, no issued tokens and no narrowing.
+describe.each(RELEASES.slice(1))('the newer files of release %s', (commit) => {
   let release;
   beforeAll(async () => {
     release = await buildRelease(commit);
@@ -101,6 +101,16 @@ describe.each(RELEASES.slice(1))("the proxy's files of release %s", (commit) => 
     const codeOf = async (path) => (await proxy.send(path, { headers: bearer(token) })).code;
     await expect.poll(() => codeOf('/api/v1/pods')).toBe(200);
     expect(await codeOf('/api/v1/secrets')).toBe(403);
+  });
+
+  test('a file that it narrowed still passes check', async () => {
+    const bridge = await TestBridge.initWith(release.cli);
+    const match = { apiGroups: [''], resources: ['secrets', 'serviceaccounts'] };
+    await bridge.configure({ plugins: { local: STATIC }, authorization: [{ plugin: 'local', match }] });
+    expect((await runOld('init', '--dir', bridge.dir, '--update', '--narrow')).status).toBe(0);
+    expect(await bridge.command('check')).toMatchObject({ status: 0, stdout: expect.stringContaining('1.36') });
+    await runCli(['init', '--dir', bridge.dir, '--update']);
+    expect((await bridge.command('check', '--strict')).status).toBe(0);
   });
 
   test('init --update and --renew keep the settings that its init was given', async () => {

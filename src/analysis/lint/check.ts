@@ -3,7 +3,7 @@ import { DeferredPlugin } from '../../client/deferred.js';
 import { loadCases } from '../../config/cases.js';
 import { type Config, loadConfig } from '../../config/load.js';
 import type { Engine } from '../../engine/engine.js';
-import { loadFronts } from '../../fronts/catalog.js';
+import { loadFronts, type Section } from '../../fronts/catalog.js';
 import type { FrontOptions } from '../../fronts/front.js';
 import { buildEngine } from '../../runtime/build-engine.js';
 import { PluginPool } from '../../runtime/plugin-pool.js';
@@ -119,7 +119,7 @@ async function checkPolicy(
 async function inspect(options: CheckOptions, findings: Findings): Promise<CaseResult[]> {
   const { config: configFile, offline = false } = options;
   const config = await loadConfig(configFile);
-  const isConfigured = (section: 'server' | 'proxy'): boolean => config[section] !== undefined;
+  const isConfigured = (section: Section): boolean => config[section] !== undefined;
   // `--front` chooses whose rule the policy is judged by. The files of every front are checked.
   const fronts = await loadFronts(isConfigured, { ...options, front: undefined });
   const chosen = options.front ? await loadFronts(isConfigured, options) : fronts;

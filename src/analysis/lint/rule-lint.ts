@@ -1,3 +1,6 @@
+import { parseServiceAccount } from '../../kubernetes/model/impersonation.js';
+import { exceptsUser, type People } from '../../kubernetes/model/request-set.js';
+import { WAYS_IN, type Action } from '../../kubernetes/model/actions.js';
 /** Rules that load, and that cannot do what they say. */
 import type { FrontModel } from '../../fronts/front.js';
 import { isAboutObjects, isReview } from '../../kubernetes/model/actions.js';
@@ -13,7 +16,7 @@ const MAX_WARNINGS = 100;
 /** Words that people write for verbs, and that no request to the apiserver has. */
 export const FALSE_VERBS = ['read', 'write', 'exec', 'edit', 'apply', 'describe', 'view', 'logs', 'post', 'put'];
 
-export function subjectsOf({ users = [], groups = [] }: RuleSummary): Subject[] {
+export function subjectsOf({ users = [], groups = [] }: People): Subject[] {
   return [...users.map(subjectOfUsername), ...groups.map((name): Subject => ({ kind: 'Group', name, namespace: '' }))];
 }
 
@@ -48,13 +51,29 @@ function* misspellings({ apiGroups, resources = [], namespaces, verbs = [], acti
     if (known.resource !== name) yield `no resource is named "${name}"; write "${known.resource}"`;
     else if (inGroups && !inGroups.some(Boolean) && !apiGroups?.some((group) => group.includes('.'))) {
       yield `${name} is in the API group "${known.apiGroup}", which the rule does not name`;
-    } else if (resources.length > 1) {
+    } else if (resources.length > 1 && !actions) {
       continue;
     } else if (actions && isReview(known)) {
       yield `${name} are never read or written; deny the verb create`;
     } else if (namespaces && !known.namespaced && (name !== 'namespaces' || actions?.includes('write') === false)) {
       yield `${name} have no namespace, so the rule's namespaces never apply`;
     }
+  }
+}
+
+/** Where a rule with actions stops less than its words suggest. */
+function* gapsOfActions({ actions = [], resources = [], resourceNames }: RuleSummary): Generator<string> {
+  if (!actions.some(isAboutObjects)) return;
+  for (const resource of resources) {
+    const subresource = resource.split('/')[1] ?? '';
+    // A token is minted by a create, and a connection opens with a get or a create.
+    const needed: Action[] = subresource === 'token' ? ['write'] : ['read', 'write'];
+    if (WAYS_IN.includes(subresource) && !needed.every((action) => actions.includes(action)))
+      yield `leaves ${resource} open by another verb; deny verbs: ['*'] on it, or for a pod the action exec`;
+  }
+  for (const action of resourceNames ? actions.filter((other) => !isAboutObjects(other)) : []) {
+    if (action === 'exec' && resources.every((resource) => resource === 'pods')) continue;
+    yield `limits ${action} to its resourceNames too; give ${action} a rule of its own`;
   }
 }
 
@@ -71,6 +90,12 @@ function* faultsOf(
   for (const subject of rule.effect === 'deny' ? subjectsOf(rule).filter(isBypassed) : []) {
     yield `can never fire for ${describeSubject(subject)}, whom the apiserver never puts to the bridge`;
   }
+  for (const subject of subjectsOf(rule).filter((named) => exceptsUser(rule, userOf(named)))) {
+    yield `can never fire for ${describeSubject(subject)}, whom its except leaves out`;
+  }
+  if (rule.verbs?.includes('impersonate') && rule.resourceNames?.some(parseServiceAccount))
+    yield 'names a service account by its username, which the apiserver never asks about; in a static deny write actions: [impersonate]';
+  yield* gapsOfActions(rule);
   for (const fault of misspellings(rule)) yield `can never fire: ${fault}`;
   if (rule.readsSelectors && front.selectorDoubt) yield `reads selectors, ${front.selectorDoubt}`;
   if (!entry.match) return;

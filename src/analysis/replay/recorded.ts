@@ -1,3 +1,4 @@
+import { readUser } from '../../kubernetes/model/review-json.js';
 /** From a line of our decision log or of a Kubernetes audit log to the questions that were asked. */
 import * as z from 'zod';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
@@ -7,7 +8,6 @@ import type { ClusterRequest } from '../../kubernetes/model/cluster-request.js';
 import { AUTHENTICATED, withImplicitGroups } from '../../kubernetes/model/impersonation.js';
 import { parseTarget, resourceAttributes, type Attributes } from '../../kubernetes/model/target.js';
 import { RESULTS, type AccessResult } from '../../review/results.js';
-import { toUserInfo } from '../../sdk/answers.js';
 
 export const DECISION = 'authorization.k8s.io/decision';
 export const REASON = 'authorization.k8s.io/reason';
@@ -59,7 +59,7 @@ export function readDecisionLine(json: unknown): Recorded | undefined {
   const gaps: Gap[] = line.omittedExtras ? ['omittedExtras'] : [];
   if (attributes.resource?.apiVersion === '' && !line.uid && !line.extra && attributes.resource.verb !== 'impersonate')
     gaps.push('oldLine');
-  const user = toUserInfo({ ...line, username: line.user });
+  const user = readUser({ ...line, username: line.user });
   return {
     request: { requestId: 'diff', user, ...attributes },
     baseline: { log: 'decision', result, front: frontOfDecision(line) },
@@ -67,7 +67,7 @@ export function readDecisionLine(json: unknown): Recorded | undefined {
   };
 }
 
-const auditUser = z.object({ username: text, uid: text, groups: texts.optional(), extra }).transform(toUserInfo);
+const auditUser = z.object({ username: text, uid: text, groups: texts.optional(), extra }).transform(readUser);
 const auditEvent = z.object({
   verb: z.string(),
   requestURI: z.string(),

@@ -19,8 +19,6 @@ import { type Exchange, Http1Exchange, Http2Exchange, type Peer, UpgradeExchange
 /** At 1,000 resets nghttp2 drops a connection with all that is on it, so the client is sent to a new one before that. */
 const MAX_RESETS = 500;
 const WINDOWS_PER_CONNECTION = 16;
-/** At shutdown, how long connections stay once nothing is in flight, for the last replies to be read. */
-const LINGER_MS = 1000;
 const ARRIVAL_WAIT_MS = 500;
 const PLAIN_TIMEOUT_MS = 10_000;
 
@@ -29,6 +27,8 @@ export interface HttpServerOptions extends Pick<TlsListenerOptions, 'onHandshake
   warn(fields: object, message: string): void;
   /** For a handshake, and for the headers of an HTTP/1.1 request. */
   headerTimeoutMs: number;
+  /** At shutdown, how long connections stay once nothing is in flight, for the last replies to be read. */
+  lingerMs: number;
   http1: Partial<Pick<Server, 'keepAliveTimeout' | 'requestTimeout' | 'timeout' | 'maxHeadersCount'>> & {
     maxHeaderSize?: number;
   };
@@ -118,7 +118,7 @@ export class HttpServer {
       endTheRest?.();
       this.http1.closeIdleConnections();
       // A peer that does not read never answers GOAWAY, so its connection would never close by itself.
-      await waitUntil(() => listener.sockets.length === 0, LINGER_MS);
+      await waitUntil(() => listener.sockets.length === 0, this.options.lingerMs);
       // A request that crossed the GOAWAY may have started meanwhile.
     } while (isBusy() && performance.now() < graceEnd);
     for (const socket of listener.sockets) socket.destroy();

@@ -3,12 +3,12 @@ import type { AuthorizeRequest } from '../../../gen/kubeauth/plugin/v1/authorize
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import {
   accessReviewToJson,
+  type AccessStatus,
   pathOfReview,
   readAccessStatus,
   readTokenStatus,
-  tokenReviewToJson,
-  type AccessStatus,
   type Review,
+  tokenReviewToJson,
 } from '../../kubernetes/model/review-json.js';
 import type { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import { messageOf } from '../../support/errors.js';
@@ -31,7 +31,9 @@ async function post<Status>(
       maxBytes: MAX_REPLY_BYTES,
     });
     if (status !== 201 && status !== 200) throw new Error(`it answered ${status}: ${text}`);
-    return read(parseJson(text));
+    const body = parseJson(text);
+    if (!(body instanceof Object && 'status' in body)) throw new Error('its answer has no status');
+    return read(body);
   } catch (error) {
     const detail = cleanText(messageOf(error), DEFAULT_REASON_BYTES, secret);
     throw new Refusal(502, `the apiserver did not answer the proxy's ${review.kind}`, detail);

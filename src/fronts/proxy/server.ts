@@ -100,6 +100,7 @@ export class ProxyServer {
       serve: (exchange) => this.serve(exchange),
       warn,
       acceptsUpgrades: true,
+      lingerMs: 1000,
       headerTimeoutMs: headerTimeout,
       // There is no `timeout`, which would cut a quiet watch. With a limit on their count, Node would drop headers in silence.
       http1: {

@@ -48,6 +48,7 @@ export class WebhookFront implements RunningFront {
     this.http = new HttpServer({
       serve: (exchange) => this.dispatch(exchange),
       warn,
+      lingerMs: 500,
       headerTimeoutMs: bodyTimeout,
       http1: { keepAliveTimeout: idleTimeout, timeout: idleTimeout, requestTimeout: 2 * bodyTimeout },
       http2: { maxSessionMemory: SESSION_MEMORY_MB, settings: { initialWindowSize: WINDOW_BYTES } },

@@ -1,3 +1,4 @@
+import { parseServiceAccount } from './impersonation.js';
 /** The table of actions: which requests could read an object, write it, get into a pod, or act as someone else. */
 import type { ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import { lacksNamespace } from './known-resources.js';
@@ -15,18 +16,22 @@ export function isAboutObjects(action: Action): boolean {
 export interface ActionPart extends TargetSet {
   /** Takes requests out of the set again. */
   leavesOut?: (request: ResourceAttributes) => boolean;
-  /** Its requests can touch more than the rule names, so a deny stops them, and an allow never counts for them. */
-  isWider?: true;
+  /** Whether a request does more than the rule names. A deny stops it, and an allow never counts for it. */
+  isWider?: (request: ResourceAttributes) => boolean;
 }
 
 /** What a rule says an action is about. */
 export type Scope = Pick<TargetSet, 'apiGroups' | 'resources' | 'namespaces' | 'resourceNames'>;
 
+const ALWAYS = (): boolean => true;
+const READ_VERBS = ['get', 'list', 'watch'];
 const WRITE_VERBS = ['create', 'update', 'patch', 'delete', 'deletecollection'];
 const CONNECTIONS = ['exec', 'attach', 'portforward', 'proxy'];
+/** Subresources that give a way in, or a credential, and so are more than a read or a write of their object. */
+export const WAYS_IN = [...CONNECTIONS, 'token'];
 /** The exceptions are listed, so that a subresource which Kubernetes or an extension adds is denied until it is known. */
-const NEVER_RETURN_OBJECT = [...CONNECTIONS, 'binding', 'eviction', 'log', 'scale', 'token'];
-const NEVER_CHANGE_OBJECT = [...CONNECTIONS, 'log', 'token'];
+const NEVER_RETURN_OBJECT = [...WAYS_IN, 'binding', 'eviction', 'log', 'scale'];
+const NEVER_CHANGE_OBJECT = [...WAYS_IN, 'log'];
 const EVENT_GROUPS = ['', 'events.k8s.io'];
 const REVIEW_GROUPS = ['authentication.k8s.io', 'authorization.k8s.io'];
 
@@ -49,7 +54,9 @@ function objectParts(
   const { apiGroups, resources = ['*'], namespaces, resourceNames } = scope;
   const isLeftOut = (request: ResourceAttributes): boolean =>
     leavesOut(request) || (namespaces !== undefined && lacksNamespace(request));
-  const written = { verbs, apiGroups, resources, namespaces, resourceNames, leavesOut: isLeftOut };
+  const isWider = ({ verb, subresource }: ResourceAttributes): boolean =>
+    !(verbs ?? READ_VERBS).includes(verb) || WAYS_IN.includes(subresource);
+  const written = { verbs, apiGroups, resources, namespaces, resourceNames, leavesOut: isLeftOut, isWider };
   const parts: ActionPart[] = [written];
   const subresourcesOf = resources.filter((resource) => !/[*/]/.test(resource));
   if (subresourcesOf.length > 0) {
@@ -76,12 +83,12 @@ function write(scope: Scope): ActionPart[] {
   const parts = objectParts(scope, WRITE_VERBS, NEVER_CHANGE_OBJECT, isReview);
   // A Binding names its pod only in the body.
   if (names(scope, '', 'pods')) {
-    parts.push({ verbs: ['create'], apiGroups: [''], resources: ['bindings'], namespaces, isWider: true });
+    parts.push({ verbs: ['create'], apiGroups: [''], resources: ['bindings'], namespaces, isWider: ALWAYS });
   }
   if (!namespaces) return parts;
   // Deleting a Namespace removes all that is in it.
   const namespace = { apiGroups: [''], resources: ['namespaces'] };
-  parts.push({ ...namespace, verbs: ['delete'], resourceNames: namespaces, isWider: true });
+  parts.push({ ...namespace, verbs: ['delete'], resourceNames: namespaces, isWider: ALWAYS });
   const resourceNames = namespaces.filter((name) => admits(scope.resourceNames, name));
   if (names(scope, '', 'namespaces') && resourceNames.length > 0) {
     parts.push(
@@ -98,18 +105,28 @@ function exec({ namespaces, resourceNames }: Scope): ActionPart[] {
   return [
     { apiGroups: [''], resources, namespaces, resourceNames },
     // The kubelet's API runs commands in any pod of its node.
-    { apiGroups: [''], resources: ['nodes/proxy'], ...((namespaces ?? resourceNames) && { isWider: true }) },
+    { apiGroups: [''], resources: ['nodes/proxy'], ...((namespaces ?? resourceNames) && { isWider: ALWAYS }) },
   ];
 }
 
 /** The constrained verbs need no row, since `reaches` takes each for the old verb too. */
 function impersonate({ namespaces, resourceNames }: Scope): ActionPart[] {
   const verbs = ['impersonate'];
-  if (!namespaces) return [{ verbs, resourceNames }];
+  // People name a service account as `--as` does, and the apiserver asks about its namespace and its short name.
+  const accounts = (resourceNames ?? [])
+    .flatMap((username) => parseServiceAccount(username) ?? [])
+    .map(({ namespace, name }) => ({
+      verbs,
+      resources: ['serviceaccounts'],
+      namespaces: [namespace],
+      resourceNames: [name],
+    }));
+  if (!namespaces) return [{ verbs, resourceNames }, ...accounts];
   const withoutNamespace = { resources: ['users', 'groups', 'uids', 'userextras'], subresourcesOf: ['userextras'] };
   return [
     { verbs, namespaces, resourceNames },
-    { verbs, ...withoutNamespace, resourceNames, isWider: true },
+    { verbs, ...withoutNamespace, resourceNames, isWider: ALWAYS },
+    ...accounts,
   ];
 }
 

@@ -70,13 +70,12 @@ function constrainedFormsOf(set: RequestSet): RequestSet[] {
   return [{ users, groups, verbs: CONSTRAINED_VERBS, apiGroups: [resource.apiGroup], namespaces }];
 }
 
-/** Sets that the condition can state, and that hold what the match's sets reach. They have no actions or exceptions. */
+/** Sets that the condition can state, in place of the match's own. They have no actions or exceptions. */
 function widen(match: readonly RequestSet[]): RequestSet[] {
   return match.flatMap((set) =>
-    partsOf(set).flatMap(({ verbs, apiGroups, resources, nonResourceURLs, namespaces, subresourcesOf }) => {
+    partsOf(set).map(({ verbs, apiGroups, resources, nonResourceURLs, namespaces, subresourcesOf }) => {
       const { users, groups } = set;
-      const plain = { users, groups, verbs, apiGroups, resources, nonResourceURLs, namespaces, subresourcesOf };
-      return [plain, ...constrainedFormsOf(plain)];
+      return { users, groups, verbs, apiGroups, resources, nonResourceURLs, namespaces, subresourcesOf };
     }),
   );
 }
@@ -92,7 +91,7 @@ export function narrowCondition(entries: readonly MatchingEntry[]): string {
       : 'there is no entry';
     throw new UserError(`cannot narrow to the authorization section: ${why}; add a match, or pass --no-narrow`);
   }
-  const widened = entries.flatMap(({ match = [] }) => widen(match));
+  const widened = entries.flatMap(({ match = [] }) => widen(match)).flatMap((set) => [set, ...constrainedFormsOf(set)]);
   const sets = new Set(widened.map((set) => JSON.stringify(set)));
   const test = widened.some(({ subresourcesOf }) => subresourcesOf) ? FULL_TEST : PLAIN_TEST;
   const condition = `[${[...sets].join(',')}]${test}`;
@@ -109,19 +108,24 @@ export function readNarrowCondition(expression: string): RequestSet[] | undefine
   return test ? setsSchema.safeParse(parseJson(expression.slice(0, -test.length))).data : undefined;
 }
 
-/** A problem for each enforcing entry that matches requests which the apiserver would keep from it. */
+/** Finds the enforcing entries that match requests which the apiserver would keep from them. */
 export function findNarrowedOut(
   file: string,
   narrowedTo: readonly RequestSet[],
   entries: readonly MatchingEntry[],
-): string[] {
-  return entries
-    .filter(
-      ({ mode, match = [{}] }) =>
-        mode === 'enforce' && widen(match).some((set) => containment(set, narrowedTo, reachesTarget) !== 'all'),
-    )
-    .map(
-      ({ plugin }) =>
-        `${file}: the apiserver keeps away requests that the entry of "${plugin}" matches, so its denies do not bind them; run init --update`,
-    );
+): { problems: string[]; warnings: string[] } {
+  const problems: string[] = [];
+  const warnings: string[] = [];
+  const isKeptAway = (set: RequestSet): boolean => containment(set, narrowedTo, reachesTarget) !== 'all';
+  for (const { plugin, match = [{}] } of entries.filter(({ mode }) => mode === 'enforce')) {
+    const sets = widen(match);
+    const rest = `that the entry of "${plugin}" matches, so its denies do not bind them; run init --update`;
+    if (sets.some(isKeptAway)) problems.push(`${file}: the apiserver keeps away requests ${rest}`);
+    // Only a warning, since such a file is right for every earlier Kubernetes.
+    else if (sets.flatMap(constrainedFormsOf).some(isKeptAway))
+      warnings.push(
+        `${file}: from Kubernetes 1.36, the apiserver keeps away checks of constrained impersonation ${rest}`,
+      );
+  }
+  return { problems, warnings };
 }

@@ -1,9 +1,9 @@
 /** A set of requests, as a `static` rule or an entry's `match` writes one: who asks, and for what. */
 import type { AuthorizeRequest, ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
-import { partsOfAction, type Action, type ActionPart } from './actions.js';
+import { type Action, type ActionPart, partsOfAction } from './actions.js';
 import { asOldImpersonation } from './impersonation.js';
-import { coversTarget, reachesTarget, type List, type TargetSet } from './target-set.js';
+import { coversTarget, type List, reachesTarget, type TargetSet } from './target-set.js';
 import type { Attributes } from './target.js';
 
 /** Either list may fit. */
@@ -39,7 +39,9 @@ function isLeftOut({ leavesOut }: ActionPart, { resource }: Attributes): boolean
 /** Whether all that the request could touch is within the set, whoever asks. An allow needs this. */
 export function covers(set: RequestSet, request: Attributes): boolean {
   if (!set.actions) return coversTarget(set, request);
-  return partsOf(set).some((part) => !part.isWider && coversTarget(part, request) && !isLeftOut(part, request));
+  const { resource } = request;
+  const isWider = (part: ActionPart): boolean => resource !== undefined && part.isWider?.(resource) === true;
+  return partsOf(set).some((part) => coversTarget(part, request) && !isLeftOut(part, request) && !isWider(part));
 }
 
 function reachesAsAsked(set: RequestSet, request: Attributes): boolean {

@@ -1,3 +1,4 @@
+import { parseProxyName } from '../../kubernetes/model/target.js';
 /** What one policy's text says, wherever it stands. */
 import type { DetailedError, PolicyJson } from '@cedar-policy/cedar-wasm/nodejs';
 import { LRUCache } from 'lru-cache';
@@ -105,6 +106,11 @@ export function analyse({ text, depth }: Piece, shape?: Shape): Analysis | Findi
   if (json.effect === 'permit' && constraints.has('resource.resource') && !found.attributes.has('subresource'))
     warnings.push(
       'this permits subresources too, such as exec; to leave them out, add unless { resource has subresource }',
+    );
+  const withPort = constraints.get('resource.name')?.find((name) => name.includes(':'));
+  if (json.effect === 'forbid' && withPort && constraints.get('resource.subresource')?.includes('proxy'))
+    warnings.push(
+      `"${withPort}" can also be reached by its port's name, or with no port; forbid "${parseProxyName(withPort).name}"`,
     );
   return {
     text,

@@ -14,24 +14,26 @@ function reasonOf({ effect, name, reason }: Policy): string {
   return reason ? `${reason} (policy ${name})` : `${effect === 'forbid' ? 'forbidden' : 'permitted'} by policy ${name}`;
 }
 
-/** Another spelling of a request. A forbid that stops it stops the request, or the forbid could be got round. */
-interface Spelling {
-  attributes: Attributes;
-  counts?: (forbid: Policy) => boolean;
+/** No object has this name, so a forbid that stops it does not go by names. */
+const NO_NAME = '%';
+
+/** The other spellings of a request. A forbid that stops one of them stops the request, or it could be got round. */
+interface Spellings {
+  others: Attributes[];
+  /** For a name with a port: the same request under NO_NAME. */
+  nameless?: Attributes;
 }
 
-function otherSpellingsOf(request: AuthorizeRequest): Spelling[] {
-  const { resource } = request;
+function spellingsOf({ resource }: Attributes): Spellings {
   if (resource?.subresource === 'proxy' && resource.name.includes(':')) {
-    const attributes = { resource: { ...resource, name: parseProxyName(resource.name).name } };
-    // A policy that quotes the name with its port, as in an `unless`, has judged that very name already.
-    return [{ attributes, counts: ({ text }) => !text.includes(JSON.stringify(resource.name)) }];
+    const { name, port } = parseProxyName(resource.name);
+    const withPort = port === undefined ? [] : ['', 'http:', 'https:'].map((scheme) => `${scheme}${name}:${port}`);
+    const named = (other: string): Attributes => ({ resource: { ...resource, name: other } });
+    return { others: [name, ...withPort].map(named), nameless: named(NO_NAME) };
   }
   // Cedar's entity for a node comes from the start of its username, which a bare "*" would lack.
   const isAnyNode = resource?.resource === 'nodes' && resource.name === '*';
-  return asOldImpersonation(isAnyNode ? { resource: { ...resource, name: '(any)' } } : request).map((attributes) => ({
-    attributes,
-  }));
+  return { others: asOldImpersonation({ resource: isAnyNode ? { ...resource, name: '(any)' } : resource }) };
 }
 
 /** The name `*` stands for every value. After a deny the apiserver asks by name, or tries its next way to impersonate. */
@@ -49,25 +51,33 @@ export async function decide(
   const access = toCedarRequest(request);
   if (!access) return noOpinion('', CACHED);
   const now = clock();
-  const spellings = otherSpellingsOf(request).flatMap(({ attributes, counts }) => {
-    const other = toCedarRequest({ ...request, ...attributes });
-    return other ? [{ evaluation: new Evaluation(other, queues, call, now), counts }] : [];
-  });
+  const evaluationOf = (attributes: Attributes | undefined): Evaluation[] => {
+    const other = attributes && toCedarRequest({ ...request, ...attributes });
+    return other ? [new Evaluation(other, queues, call, now)] : [];
+  };
+  const spellings = spellingsOf(request);
   const evaluation = new Evaluation(access, queues, call, now);
-  const all = [{ evaluation, counts: undefined }, ...spellings];
-  if (all.some((each) => isAmbiguous(each.evaluation.access))) {
+  const all = [evaluation, ...spellings.others.flatMap(evaluationOf)];
+  const [nameless] = evaluationOf(spellings.nameless);
+  if (all.some((each) => isAmbiguous(each.access))) {
     return deny('policies cannot tell you from the user to impersonate, whose name is your UID', CACHED);
   }
   // So that an open permit never admits system:anonymous.
   const takesPermits = access.principal.uid.type !== USER || !request.user.username.startsWith('system:');
-  const caching = (): typeof CACHED | undefined =>
-    all.some((each) => each.evaluation.dependsOnTime) ? undefined : CACHED;
+  const caching = (): typeof CACHED | undefined => (all.some((each) => each.dependsOnTime) ? undefined : CACHED);
   for (const policies of tiers.map(({ current }) => current)) {
+    // A forbid of all names but some, or one that quotes this very name, has judged the name as it was sent.
+    const ofAllNames = nameless ? await policies.findForbids(nameless) : [];
+    const judgesOnlyAsSent = (forbid: Policy): boolean =>
+      nameless !== undefined &&
+      (ofAllNames.includes(forbid) || forbid.text.includes(JSON.stringify(request.resource?.name)));
     for (const each of all) {
-      const forbid = await policies.findForbid(each.evaluation, each.counts);
+      const forbid = (await policies.findForbids(each)).find(
+        (found) => each === evaluation || !judgesOnlyAsSent(found),
+      );
       if (forbid) return deny(reasonOf(forbid), caching());
     }
-    if (asksForEveryValue(request) && all.some((each) => policies.mayForbidSomeName(each.evaluation.access))) {
+    if (asksForEveryValue(request) && all.some((each) => policies.mayForbidSomeName(each.access))) {
       return deny('a forbid may name one of them, so each has to be checked', caching());
     }
     const permit = takesPermits && (await policies.findPermit(evaluation, onPermitError));

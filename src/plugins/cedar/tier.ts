@@ -24,15 +24,12 @@ export class PolicyVersion {
     return this.indexes.forbid.find(request, ['resource', 'resource.name']).length > 0;
   }
 
-  /** A forbid that matches. It throws a PluginError if any forbid cannot be evaluated. */
-  async findForbid(
-    evaluation: Evaluation,
-    counts: (policy: Policy) => boolean = () => true,
-  ): Promise<Policy | undefined> {
-    let found: Policy | undefined;
+  /** The forbids that match. It throws a PluginError if any forbid cannot be evaluated. */
+  async findForbids(evaluation: Evaluation): Promise<Policy[]> {
+    const found: Policy[] = [];
     await evaluation.evaluate(this.indexes.forbid.find(evaluation.access), ({ matches, errors: [error] }) => {
       if (error) throw new PluginError('INTERNAL', `the forbid ${error.name} could not be evaluated: ${error.message}`);
-      found ??= matches.find(counts);
+      found.push(...matches);
       return false;
     });
     return found;

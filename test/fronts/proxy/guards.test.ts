@@ -112,3 +112,8 @@ test.each([
   await expect.poll(() => proxy.metric('proxy_streams_ended_total', { cause }), { timeout: 10_000 }).toBe(1);
   await ended;
 });
+
+test('an answer to a TokenReview that has no status is a fault of the apiserver, and not of the token', async () => {
+  const { proxy } = await startProxyBeforeMock({ config: { proxy: { tokenPassthrough: true } } });
+  expect((await proxy.send(PODS, { headers: bearer('unknown') })).code).toBe(502);
+});

@@ -159,11 +159,11 @@ describe('read', () => {
     { actions: ['read'], apiGroups: [''], resources: ['secrets', 'pods'] },
     {
       'get secrets': 'all',
-      'patch secrets': 'all',
-      'deletecollection secrets': 'all',
+      'patch secrets': 'some',
+      'deletecollection secrets': 'some',
       'create secrets': 'none',
       'get pods/status': 'all',
-      'patch pods/ephemeralcontainers': 'all',
+      'patch pods/ephemeralcontainers': 'some',
       'get pods/unheard-of': 'all',
       'create pods/status': 'none',
       'get pods/log': 'none',
@@ -394,12 +394,37 @@ test('several actions deny what each does alone, and what a set covers it also r
   );
 });
 
-test.each([
-  [{ users: ['ann'] }, 0],
-  [{ namespaces: ['production'] }, 0],
-  [{ apiGroups: [''], resources: ['secrets'] }, 0],
-  [{ verbs: ['impersonate'] }, 1],
-  [{ apiGroups: [''], namespaces: ['production'] }, 1],
-])('a file that was narrowed to %j as it is written has %i problems', (set, count) => {
-  expect(findNarrowedOut('f', [set], [{ plugin: 'p', mode: 'enforce', match: [set] }])).toHaveLength(count);
+describe('a service account that is named as --as names it', () => {
+  for (const namespaces of [undefined, ['a']]) {
+    holds(
+      { actions: ['impersonate'], namespaces, resourceNames: ['system:serviceaccount:a:ci'] },
+      {
+        'impersonate serviceaccounts ci in a': 'all',
+        [`impersonate:serviceaccount serviceaccounts.${AUTHN} ci in a`]: 'some',
+        'impersonate serviceaccounts ci in b': 'none',
+        'impersonate serviceaccounts other in a': 'none',
+        'impersonate users ci in a': 'none',
+        'get serviceaccounts ci in a': 'none',
+      },
+    );
+  }
 });
+
+test.each([
+  [{ users: ['ann'] }, {}, 0, 0],
+  [{ namespaces: ['production'] }, {}, 0, 0],
+  [{ apiGroups: [''], resources: ['secrets'] }, {}, 0, 0],
+  [{ verbs: ['impersonate'] }, {}, 0, 1],
+  [{ apiGroups: [''], namespaces: ['production'] }, {}, 0, 1],
+  [{ verbs: ['impersonate'] }, { verbs: ['impersonate', 'get'] }, 1, 0],
+])(
+  'a file that was narrowed to just %j, whose match gains %j, has %i problems and %i warnings',
+  (set, more, ...counts) => {
+    const { problems, warnings } = findNarrowedOut(
+      'f',
+      [set],
+      [{ plugin: 'p', mode: 'enforce', match: [{ ...set, ...more }] }],
+    );
+    expect([problems.length, warnings.length]).toEqual(counts);
+  },
+);

@@ -187,6 +187,20 @@ describe('a forbid holds for every spelling of what it names', () => {
   });
 
   test.each([
+    ['when { resource has name && resource.name == "db:80" }', 'db:080 https:db:80 http:db:+80', 'db:81 web:80'],
+    ['when { resource has name && resource.name == "https:db:443" }', 'db:443', 'db:80'],
+    ['when { resource has name && resource.name like "*-db" }', 'pg-db:80', 'web:80'],
+    ['unless { resource has name && resource.name like "web:*" }', 'web db:80', 'web:80'],
+    ['when { resource has name && resource.name like "db*" && resource.name != "db:80" }', 'db:81', 'db:80'],
+  ])('%s stops %s, and not %s', async (clause, ...lists) => {
+    const [stopped, spared] = lists.map((list) => list.split(' ').map((name) => `get services/proxy ${name}`));
+    expect(await results(onProxy(clause), [...stopped, ...spared])).toEqual([
+      ...stopped.map(() => 'deny'),
+      ...spared.map(() => 'no_opinion'),
+    ]);
+  });
+
+  test.each([
     ['k8s::User::"root"', `impersonate:user-info users.${AUTHN} root`, `impersonate:user-info users.${AUTHN} bob`],
     ['k8s::Group::"ops"', `impersonate:user-info groups.${AUTHN} *`, `impersonate:user-info groups.${AUTHN} dev`],
     [

@@ -128,7 +128,7 @@ function unnarrowed(texts, set, access) {
 async function narrowed({ current }, access) {
   const evaluation = new Evaluation(access, new Queues(), new AbortController());
   try {
-    if (await current.findForbid(evaluation)) return 'deny';
+    if ((await current.findForbids(evaluation)).length > 0) return 'deny';
     return (await current.findPermit(evaluation, () => undefined)) ? 'allow' : 'no_opinion';
   } catch (error) {
     return error.message.startsWith('the forbid') ? 'failure' : error;
