@@ -7,5 +7,10 @@ const BESIDE =
   /^test\/(engine|plugins\/static|kubernetes\/model|net\/trust|fronts\/rules|fronts\/proxy\/(access|headers))/;
 
 export default defineConfig({
-  test: { ...COMMON, include: filesOfTier('quick').filter((file) => BESIDE.test(file)) },
+  // Stryker credits a module's top level to the first test that loads it, so the lazily loaded plugin is loaded first.
+  test: {
+    ...COMMON,
+    setupFiles: [...COMMON.setupFiles, 'src/plugins/static/index.ts'],
+    include: filesOfTier('quick').filter((file) => BESIDE.test(file)),
+  },
 });

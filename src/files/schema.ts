@@ -6,6 +6,7 @@ import { nearest } from './nearest.js';
 /** An object that refuses unknown keys, and names a known one that is near, or else all of them. */
 export function strictObject<Shape extends z.core.$ZodLooseShape>(
   shape: Shape,
+  adviceOnType?: string,
 ): z.ZodObject<z.core.util.Writeable<Shape>, z.core.$strict> {
   const known = Object.keys(shape);
   const advise = (key: string): string => {
@@ -14,7 +15,8 @@ export function strictObject<Shape extends z.core.$ZodLooseShape>(
     return `unknown key ${JSON.stringify(key)}; ${hint}`;
   };
   return z.strictObject(shape, {
-    error: (issue) => (issue.code === 'unrecognized_keys' ? issue.keys.slice(0, 5).map(advise).join('; ') : undefined),
+    error: (issue) =>
+      issue.code === 'unrecognized_keys' ? issue.keys.slice(0, 5).map(advise).join('; ') : adviceOnType,
   });
 }
 

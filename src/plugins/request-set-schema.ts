@@ -29,12 +29,15 @@ const people = {
 /** The keys that a `static` rule and an entry's `match` have in common. */
 export const requestSetKeys = {
   ...people,
-  except: strictObject(people)
+  except: strictObject(people, 'write it as { groups: [...] } or { users: [...] }')
     .refine(({ users, groups }) => users ?? groups, 'names nobody; add users or groups, or remove it')
     .optional()
     .describe('People whom this leaves out'),
   actions: z
-    .array(z.enum(ACTIONS, `is no action; write ${ACTIONS.join(', ')}, or list RBAC's verbs under "verbs"`))
+    .array(
+      z.enum(ACTIONS, `is no action; write ${ACTIONS.join(', ')}, or list RBAC's verbs under "verbs"`),
+      'must be a list, as in [read]',
+    )
     .min(1, 'must list at least one value')
     .optional()
     .describe('In place of verbs: every request that could do this'),

@@ -203,3 +203,21 @@ test("a verdict is kept only if the plugin's client knows its revision as the cu
   await authorize();
   expect((await authorize()).cached).toBe(true);
 });
+
+test('a plugin that is not cacheable shares no call, even once it has had a verdict kept', async () => {
+  const { authorize, calls } = await setUp({ cacheable: false });
+  const first = authorize('bob');
+  calls[0].resolve(allow('', { cacheForMs: 60_000 }));
+  await first;
+  void [authorize(), authorize()];
+  expect(calls).toHaveLength(3);
+});
+
+test('a request does not join a call that has used over half of its time', async () => {
+  vi.useFakeTimers({ toFake: ['performance'] });
+  const { authorize, calls } = await setUp();
+  void authorize();
+  vi.advanceTimersByTime(1001);
+  void authorize();
+  expect(calls).toHaveLength(2);
+});

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { abstain, allow, authenticated, deny, noOpinion, PluginError, reject } from '../../src/sdk/index.js';
+import { abstain, allow, authenticated, deny, noOpinion, Outcome, PluginError, reject } from '../../src/sdk/index.js';
 import { chainOver } from '../support/fake-chain.js';
 
 const CACHED = { cacheForMs: 60_000 };
@@ -131,4 +131,21 @@ test('a reason is cut on a character boundary and loses its control characters',
     { authorization: [{ plugin: 'p' }] },
   );
   expect((await authorize()).reason).toBe(`a b[0m${'é'.repeat(509)}`);
+});
+
+test('a rejection after a skipped failure is a failure, which the apiserver does not cache', async () => {
+  const list = ['status', 'reject'].map((does) => ({ does, onFailure: 'skip', mode: 'enforce' }));
+  const { authenticate } = await build('authenticate', 'authentication', list);
+  expect(await authenticate('t')).toMatchObject({ result: 'failure', plugin: 'p0' });
+});
+
+test('a token is taken out of a revision too', async () => {
+  const client = {
+    calls: { authenticate: async ({ token }) => ({ outcome: Outcome.OUTCOME_REJECTED, reason: '', revision: token }) },
+  };
+  const { authenticate } = await chainOver({ p: { client } }, { authentication: [{ plugin: 'p' }] });
+  expect(await authenticate('secret-token')).toMatchObject({
+    result: 'rejected',
+    revision: expect.not.stringContaining('secret'),
+  });
 });

@@ -90,6 +90,34 @@ test.each([
   expect(asked).toEqual(calls);
 });
 
+test('a replacement changes nothing behind an entry that decides, whatever other shadows say', async () => {
+  const { steps } = await review([
+    shadow('allow'),
+    { does: 'deny' },
+    { does: 'pass' },
+    shadow('allow', { replaces: 'p2' }),
+  ]);
+  expect(steps[3]).toMatchObject({ chainResult: 'deny', effect: 'shadow' });
+});
+
+test("an entry that only a replacement reaches is called on the shadows' budget", async () => {
+  const ends = [];
+  const { engine, context } = await chainOver(
+    {
+      old: { authorize: () => deny('no') },
+      next: { authorize: () => noOpinion() },
+      last: { authorize: () => new Promise((resolve) => ends.push(resolve)) },
+    },
+    { authorization: [{ plugin: 'next', mode: 'shadow', replaces: 'old' }, { plugin: 'old' }, { plugin: 'last' }] },
+  );
+  await engine.authorize(PODS, context({ purpose: 'review' }));
+  await expect.poll(() => ends).toHaveLength(1);
+  expect(engine.plugins.get('last').callers.map(({ isShadow, budget }) => [isShadow, budget.used])).toEqual([
+    [false, 0],
+    [true, 1],
+  ]);
+});
+
 const ANN = { username: 'ann', uid: '1', groups: ['a', 'b'], extra: { x: ['1'], y: ['2'] } };
 
 test.each([

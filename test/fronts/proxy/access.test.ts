@@ -200,3 +200,22 @@ describe('an open request', () => {
     },
   );
 });
+
+test('a bug during a recheck counts as a failure, and a client that has left is not checked', async () => {
+  vi.useFakeTimers();
+  onCleanup(() => vi.useRealTimers());
+  const [staying, leaving] = [new Cancellation(), new Cancellation()].map((closed) => {
+    const options = {
+      gatekeeper: { demand: vi.fn(() => Promise.reject(new TypeError('bug'))) },
+      settings: () => ({ recheck: 1000 }),
+      closed,
+      end: vi.fn(),
+    };
+    keepChecking({ token: 't', request: { requestId: 'id', user: ANN, ...ask('watch pods') } }, options);
+    return options;
+  });
+  leaving.closed.cancel();
+  await vi.advanceTimersByTimeAsync(3000);
+  expect(staying.end.mock.calls).toEqual([['failure', 'internal error']]);
+  expect(leaving.gatekeeper.demand).not.toHaveBeenCalled();
+});

@@ -10,11 +10,14 @@ const AUTHN = 'authentication.k8s.io';
 /** Each row is a request, and whether the set holds "all" of what it could touch, "some" of it, or "none". */
 function holds(set, rows) {
   test.each(Object.entries(rows))(`${JSON.stringify(set)}: %s is %s`, (request, expected) => {
-    expect([covers(set, ask(request)), reaches(set, ask(request))]).toEqual([expected === 'all', expected !== 'none']);
+    // A copy, since a set's actions are looked up only once, and each row must test that look-up.
+    const own = { ...set };
+    expect([covers(own, ask(request)), reaches(own, ask(request))]).toEqual([expected === 'all', expected !== 'none']);
   });
 }
 
 describe("RBAC's words", () => {
+  holds({ resources: ['pods-log'] }, { 'get pods/log': 'none' });
   holds({}, { 'get pods': 'all', 'get /metrics': 'all', 'get pods/log': 'all' });
   holds(
     { verbs: ['get'], apiGroups: ['apps'], resources: ['jobs', 'pods/log', '*/scale'] },

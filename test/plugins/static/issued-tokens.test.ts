@@ -58,3 +58,8 @@ test.each([
   ]),
   [renderIssuedTokens([RECORD, { ...RECORD, expires: 'never' }]), 'at tokens[1].expires'],
 ])('a damaged file is refused (%#)', (text, message) => expect(start(text)).rejects.toThrow(message));
+
+test('before the first token is issued there is no file, and the plugin abstains', async () => {
+  const plugin = await runBuiltin('static', { issuedTokens: 'absent' });
+  expect((await plugin.authenticate(token)).outcome).toBe(Outcome.OUTCOME_ABSTAIN);
+});

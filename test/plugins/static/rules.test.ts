@@ -2,11 +2,14 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Decision } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import { covers, fitsAny, reaches } from '../../../src/kubernetes/model/request-set.js';
+import { builtin } from '../../../src/plugins/static/index.js';
 import { parseRules } from '../../../src/plugins/static/rule-file.js';
 import { RuleSet } from '../../../src/plugins/static/rule-set.js';
+import { writeFiles } from '../../../src/setup/write-files.js';
 import { durationToMs } from '../../../src/support/duration.js';
 import { ask } from '../../support/ask.js';
 import { authorizeRequest, runBuiltin } from '../../support/builtin.js';
+import { tempDir } from '../../support/cleanup.js';
 
 function ruleSetOf(rules) {
   const set = new RuleSet();
@@ -270,4 +273,43 @@ test.each([
   ].map(([change, message]) => [JSON.stringify({ rules: [{ ...BASE, effect: 'deny', ...change }] }), message]),
 ])('a file in which a deny could be lost is refused (%#)', (text, message) => {
   expect(() => [...parseRules({ name: 'f', text })]).toThrow(message);
+});
+
+test('many rules that name only a group still decide', () => {
+  const rules = Array.from({ length: 20 }, (_, n) => ({
+    ...BASE,
+    users: undefined,
+    groups: ['dev'],
+    effect: 'deny',
+    namespaces: [`n${n}`],
+  }));
+  expect(effectOf(rules, ask('get pods in n7').resource, { username: 'bob', groups: ['dev'] })).toBe('deny');
+});
+
+test('a deny by verbs gives its own reason, for a resource and for a path', async () => {
+  const deny = { effect: 'deny', users: ['ann'], verbs: ['*'], reason: 'no' };
+  const rules = [
+    { ...BASE, ...deny },
+    { ...deny, nonResourceURLs: ['/metrics'] },
+  ];
+  const plugin = await runBuiltin('static', { rules: 'r' }, { files: { r: JSON.stringify({ rules }) } });
+  for (const attributes of [
+    { verb: 'patch', resource: 'pods' },
+    { verb: 'get', path: '/metrics' },
+  ])
+    expect(await plugin.authorize('ann', attributes)).toMatchObject({ decision: Decision.DECISION_DENY, reason: 'no' });
+});
+
+test.each([
+  [{ rules: 'r' }, ['authorize'], [undefined]],
+  [{ tokens: 't' }, ['authenticate'], ['tokens']],
+  [{ issuedTokens: 'i' }, ['authenticate'], ['issued tokens']],
+])('with %j it declares its roles, its files and its rules', async (config, roles, kinds) => {
+  const dir = tempDir();
+  await writeFiles(dir, { r: JSON.stringify({ rules: [{ ...BASE, effect: 'deny' }] }) });
+  const configured = builtin.schema(dir).parse(config);
+  expect(configured).toMatchObject({ roles, rules: { areComplete: true } });
+  expect(configured.files.map(({ kind }) => kind)).toEqual(kinds);
+  const summary = { ...BASE, place: `${dir}/r:1`, isConditional: false, readsSelectors: false };
+  expect(await configured.rules.list(1000)).toMatchObject(config.rules ? [summary] : []);
 });

@@ -31,6 +31,7 @@ test.each([
   ['ok,a,1\nhunter2', /^f:2: has 1 comma-separated columns/],
   ['ok,a,1\nhunter2"x,ann,1', /^f:2: has a misplaced or unclosed quote/],
   ['Token,User,UID', /^f:1: is a header/],
+  ['# token,user,uid', /^f:1: is a header/],
 ])('a bad line is named and not quoted (%#)', (text, message) => {
   expect(() => parseTokens('f', text, ignore)).toThrow(message);
   expect(() => parseTokens('f', text, ignore)).not.toThrow(/hunter2/);
