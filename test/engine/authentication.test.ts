@@ -105,3 +105,9 @@ test('the names that an entry would refuse are found with their prefixes', () =>
   const entry = { usernamePrefix: 'system:', groupPrefix: 'kubeadm:', allowReserved: ['kubeadm:b'] };
   expect(findRefusedNames(entry, 'ann', ['a', 'b'])).toEqual(['system:ann', 'kubeadm:a']);
 });
+
+test('a login that lacks some of its groups fails where there is no enricher', async () => {
+  const plugin = { authenticate: () => authenticated({ username: 'ann' }, { groupsIncomplete: true }) };
+  const { authenticate } = await chainOver({ p: plugin }, { authentication: [{ plugin: 'p' }] });
+  expect((await authenticate('t')).result).toBe('failure');
+});

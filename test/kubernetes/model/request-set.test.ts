@@ -397,6 +397,13 @@ test('several actions deny what each does alone, and what a set covers it also r
   );
 });
 
+describe('a rule that names Namespaces themselves', () => {
+  holds(
+    { actions: ['write'], apiGroups: [''], resources: ['namespaces'], namespaces: ['a'] },
+    { 'patch namespaces a in a': 'all', 'patch namespaces b in b': 'none' },
+  );
+});
+
 describe('a service account that is named as --as names it', () => {
   for (const namespaces of [undefined, ['a']]) {
     holds(
