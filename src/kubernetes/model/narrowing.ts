@@ -4,7 +4,7 @@ import * as z from 'zod';
 import { UserError } from '../../support/errors.js';
 import { parseJson } from '../../support/json.js';
 import { CONSTRAINED_VERBS } from './impersonation.js';
-import { partsOf, reaches, type RequestSet } from './request-set.js';
+import { partsOf, type RequestSet } from './request-set.js';
 import { containment } from './set-samples.js';
 import { COLLECTION_VERBS, reachesTarget } from './target-set.js';
 import { resourceAttributes } from './target.js';
