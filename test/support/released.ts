@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, mkdtempSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { programCache } from '../../src/dev/programs.js';
 import { packageFile } from '../../src/support/package-files.js';
 import { run } from './processes.js';
 
@@ -9,7 +10,8 @@ export const RELEASES = ['2e34a78', '6127393'];
 
 /** A release, built from the git history with the dependencies of its own lock file. It is kept for later runs. */
 export async function buildRelease(commit) {
-  const cache = packageFile('node_modules/.cache/releases');
+  // Not under node_modules, where the compiler takes a release's own files for a library's.
+  const cache = join(programCache(), 'releases');
   const dir = join(cache, commit);
   if (!existsSync(dir)) {
     mkdirSync(cache, { recursive: true });
