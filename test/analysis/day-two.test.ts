@@ -217,7 +217,7 @@ test(
 test('a file narrowed to those who have logged in is seen to keep out those who have not', () => {
   const problems = (set) =>
     findNarrowedOut('f', [{ groups: ['system:authenticated'] }], [{ plugin: 'p', mode: 'enforce', match: [set] }])
-      .length;
+      .problems.length;
   const sets = [
     { users: ['system:anonymous'] },
     { groups: ['system:unauthenticated'] },

@@ -148,7 +148,7 @@ describe.each(RELEASES.slice(1))('the newer files of release %s', (commit) => {
       '-f',
       join(dir, 'values.yaml'),
       '--set',
-      'image.tag=1',
+      'image.tag=v1',
     ];
     const render = async (root) => {
       const { status, stdout, stderr } = await run(helm('helm'), ['template', join(root, 'deploy/helm'), ...values], {
