@@ -1,6 +1,7 @@
 import type { FrontOptions } from '../fronts/front.js';
 import { describeAttributes, hintOnSubresource, type TargetOptions, toAttributes } from '../kubernetes/model/can-i.js';
 import { MASTERS, type Outcome } from '../kubernetes/model/cluster-request.js';
+import { AUTHENTICATED } from '../kubernetes/model/impersonation.js';
 import { describeSubject, findAmong, keyOf, Rbac, type Subject, userOf } from '../kubernetes/model/rbac.js';
 import { reaches } from '../kubernetes/model/request-set.js';
 import type { Attributes } from '../kubernetes/model/target.js';
@@ -46,7 +47,7 @@ async function findCandidates(
         continue;
       if (rule.effect === 'allow' && !mayAllow) continue;
       const named = subjectsOf(rule);
-      if (rule.effect === 'allow') candidates.push(...(named.length > 0 ? named : [group('system:authenticated')]));
+      if (rule.effect === 'allow') candidates.push(...(named.length > 0 ? named : [group(AUTHENTICATED)]));
       if (rule.except) {
         const outcome =
           rule.effect === 'deny' ? 'so they may get in where a row says deny' : 'so it lets none of them in';

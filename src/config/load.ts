@@ -21,8 +21,12 @@ export type Config = Omit<ConfigFile, 'plugins'> & {
   revision: string;
 };
 
-/** The marks are the same for every folder. The schema is kept, since each scrape of the metrics needs it. */
-const MARKED_SCHEMA = configSchema('/');
+let markedSchema: ReturnType<typeof configSchema> | undefined;
+
+/** The marks are the same for every folder. Only a reload, `status` or a scrape needs them, so start-up does not pay. */
+function schemaOfMarks(): ReturnType<typeof configSchema> {
+  return (markedSchema ??= configSchema('/'));
+}
 
 function findBadReferences(config: Config, yaml: YamlFile): string[] {
   const problems: string[] = [];
@@ -108,13 +112,13 @@ export function listFiles({ server, proxy, kubernetes, plugins }: Config): Decla
 
 /** The sections with a change that only a restart puts in force. */
 export function findRestartSections(running: Config, saved: Config): string[] {
-  const before = omitMarked('reloads', MARKED_SCHEMA, running);
-  const after = omitMarked('reloads', MARKED_SCHEMA, saved);
+  const before = omitMarked('reloads', schemaOfMarks(), running);
+  const after = omitMarked('reloads', schemaOfMarks(), saved);
   return Object.keys(after).filter((section) => !isDeepStrictEqual(before[section], after[section]));
 }
 
 /** The settings that decide reviews, with those of the named plugins alone. */
 export function policyOf(config: Config, pluginNames: readonly string[]): Record<string, unknown> {
   const plugins = Object.fromEntries(pluginNames.map((name) => [name, config.plugins.get(name)]));
-  return omitMarked('local', MARKED_SCHEMA, { ...config, plugins });
+  return omitMarked('local', schemaOfMarks(), { ...config, plugins });
 }

@@ -147,7 +147,8 @@ export class LiveConfig {
 
   private reportRestartKeys(config: Config): void {
     const { file, log } = this.options;
-    const changed = findRestartSections((this.first ??= config), config);
+    const changed = this.first ? findRestartSections(this.first, config) : [];
+    this.first ??= config;
     const problem = changed.length > 0 ? `${file}: the change to ${changed.join(' and ')} needs a restart` : undefined;
     if (problem && problem !== this.restartNotice.problem) log.warn(problem);
     this.restartNotice.setProblem(problem);

@@ -24,7 +24,7 @@ export interface ActionPart extends TargetSet {
 export type Scope = Pick<TargetSet, 'apiGroups' | 'resources' | 'namespaces' | 'resourceNames'>;
 
 const ALWAYS = (): boolean => true;
-const READ_VERBS = ['get', 'list', 'watch'];
+export const READ_VERBS = ['get', 'list', 'watch'];
 const WRITE_VERBS = ['create', 'update', 'patch', 'delete', 'deletecollection'];
 const CONNECTIONS = ['exec', 'attach', 'portforward', 'proxy'];
 /** Subresources that give a way in, or a credential, and so are more than a read or a write of their object. */

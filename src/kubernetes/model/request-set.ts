@@ -1,3 +1,4 @@
+import { READ_VERBS } from './actions.js';
 /** A set of requests, as a `static` rule or an entry's `match` writes one: who asks, and for what. */
 import type { AuthorizeRequest, ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
@@ -64,7 +65,7 @@ export function reaches(set: RequestSet, request: Attributes): boolean {
 
 /** Whether a set can reach this request though it lists other namespaces or names. An index must then try every deny. */
 export function isReachedFromElsewhere({ verb, resource, subresource }: ResourceAttributes): boolean {
-  if (resource === 'namespaces') return !['get', 'list', 'watch'].includes(verb);
+  if (resource === 'namespaces') return !READ_VERBS.includes(verb);
   return subresource === 'proxy' || resource === '*' || verb === '*' || verb.startsWith('impersonate');
 }
 
