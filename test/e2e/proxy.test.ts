@@ -314,7 +314,7 @@ describe('the proxy before an apiserver with only RBAC', () => {
   test('the chart passes lint, refuses a mistyped value, and installs through the proxy', async () => {
     const [chart, dir] = [packageFile('deploy/helm'), tempDir()];
     const values = /```yaml\n(# values.yaml[^]*?)```/.exec(
-      readFileSync(packageFile('docs/operators/proxy.md'), 'utf8'),
+      readFileSync(packageFile('docs/operators/proxy-install.md'), 'utf8'),
     )[1];
     writeFileSync(join(dir, 'values.yaml'), values);
     const runHelm = (...args) => run(helm('helm'), [...args, '-f', join(dir, 'values.yaml')], { env: { HOME: dir } });
