@@ -30,7 +30,7 @@ const DIRECTIONS = {
   'fronts/proxy': [...FRONT, 'telemetry'],
   'fronts/admin': [...FRONT, 'telemetry'],
   // Only these files know both fronts. Everything else reaches a front through them.
-  fronts: [...FRONT, 'fronts/webhook', 'fronts/proxy'],
+  fronts: [...FRONT, 'type telemetry', 'fronts/webhook', 'fronts/proxy'],
   signing: [...CORE, 'engine', 'kubernetes/client', 'type client', 'type config'],
   runtime: [
     ...CORE,

@@ -18,7 +18,7 @@ export function addServe(program: Command): void {
       ]);
       keepHeapSmall();
       const bridge = await Bridge.start(config, createLog());
-      process.on('SIGHUP', () => bridge.decisionLog.reopen());
+      process.on('SIGHUP', () => bridge.reopenLogs());
       await stop;
       await bridge.close();
       await closeLog();

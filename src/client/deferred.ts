@@ -48,7 +48,15 @@ export class DeferredPlugin implements PluginClient {
 
   status(): PluginStatus {
     const blank = { revision: '', transport: '', description: '', addresses: [], warnings: [] };
-    return this.started?.status() ?? { ...blank, ready: false, reason: 'it cannot start', problems: [this.problem] };
+    return (
+      this.started?.status() ?? {
+        ...blank,
+        ready: false,
+        partlyReady: false,
+        reason: 'it cannot start',
+        problems: [this.problem],
+      }
+    );
   }
 
   close(): void {

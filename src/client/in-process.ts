@@ -14,6 +14,7 @@ export function connectInProcess(builtin: RunningBuiltin): PluginClient {
     isCurrent: (candidate) => state.ready && candidate === revision,
     status: () => ({
       ready: state.ready,
+      partlyReady: state.partlyReady,
       reason: cleanText(state.message) || (state.ready ? '' : 'starting'),
       revision,
       transport: 'in process',

@@ -2,6 +2,8 @@ import type { Calls } from '../wire/calls.js';
 
 export interface PluginStatus {
   ready: boolean;
+  /** Whether it can log some of its users in, though it is not ready. */
+  partlyReady: boolean;
   /** Why it is not ready, or else its own message. */
   reason: string;
   /** Several, joined by commas, while replicas differ. */

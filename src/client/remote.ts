@@ -96,6 +96,7 @@ export class RemotePlugin implements PluginClient {
     );
     return {
       ready,
+      partlyReady: live.some(({ watch }) => watch.partlyReady),
       reason: replicas.length > 0 ? distinct(reasons, '; ') : this.set.resolveProblem,
       revision: cleanText(
         distinct(

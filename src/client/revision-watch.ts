@@ -11,6 +11,7 @@ export class RevisionWatch {
   revision = '';
   message = '';
   problems: string[] = [];
+  partlyReady = false;
   private stream: ClientReadableStream<WatchResponse> | undefined;
 
   constructor(
@@ -24,10 +25,11 @@ export class RevisionWatch {
     const { path, request, response } = methods.watch;
     const stream = this.client.makeServerStreamRequest(path, serializer(request), deserializer(response), {});
     this.stream = stream;
-    stream.on('data', ({ revision, message, problems }: WatchResponse) => {
+    stream.on('data', ({ revision, message, problems, partlyReady = false }: WatchResponse) => {
       if (this.stream !== stream) return;
       this.message = cleanText(message);
       this.problems = limitProblems(problems);
+      this.partlyReady = partlyReady;
       this.set('live', revision);
     });
     stream.on('error', () => undefined);
@@ -43,6 +45,7 @@ export class RevisionWatch {
     this.stream = undefined;
     this.message = '';
     this.problems = [];
+    this.partlyReady = false;
     stream?.cancel();
     this.set('unknown', '');
   }

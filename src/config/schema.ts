@@ -13,6 +13,7 @@ const MIB = 1024 * 1024;
 const MAX_PLUGINS = 256;
 const MAX_ENRICHERS = 16;
 const MAX_MATCH_SETS = 4096;
+const MAX_DRAIN_MS = 24 * 3_600_000;
 
 /** Turns a parser that throws into a transform that reports. */
 function attempt<In, Out>(parse: (input: In) => Out): (input: In, context: z.RefinementCtx) => Out {
@@ -137,6 +138,10 @@ const cache = strictObject({
   maxSize: local(sizeBytes.default(32 * MIB)),
 });
 
+function logFile(path: ReturnType<typeof pathIn>): z.ZodType<string, string> {
+  return nonEmpty.transform((file) => (file === '-' ? file : path.parse(file))).describe('"-" is standard output');
+}
+
 // eslint-disable-next-line @typescript-eslint/explicit-function-return-type -- ProxySettings is inferred from it
 function proxySchema(path: ReturnType<typeof pathIn>) {
   return strictObject({
@@ -164,6 +169,21 @@ function proxySchema(path: ReturnType<typeof pathIn>) {
           .refine((ms) => ms <= 600_000, 'must be at most 10m')
           .default(0)
           .describe('How long to go on serving after SIGTERM, while load balancers notice'),
+      ),
+    ),
+    drain: local(
+      reloads(
+        durationMs
+          .refine((ms) => ms <= MAX_DRAIN_MS, 'must be at most 24h')
+          .optional()
+          .describe('How long after SIGTERM exec, attach and port-forward may stay open'),
+      ),
+    ),
+    auditLog: local(
+      reloads(
+        strictObject({ file: logFile(path) })
+          .optional()
+          .describe('One Kubernetes audit event for each request'),
       ),
     ),
     limits: local(
@@ -249,9 +269,7 @@ export function configSchema(baseDir: string) {
     decisionLog: local(
       reloads(
         strictObject({
-          file: nonEmpty
-            .transform((file) => (file === '-' ? file : path.parse(file)))
-            .describe('"-" is standard output'),
+          file: logFile(path),
           include: z
             .enum(['all', 'refusals'])
             .default('all')

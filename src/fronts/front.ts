@@ -8,6 +8,7 @@ import type { Rbac } from '../kubernetes/model/rbac.js';
 import type { RequestSet } from '../kubernetes/model/request-set.js';
 import type { Findings } from '../support/findings.js';
 import type { Log } from '../support/log.js';
+import type { RecordFile } from '../telemetry/record-file.js';
 import type { Tracer } from '../wire/trace.js';
 
 export type FrontName = 'webhook' | 'proxy';
@@ -97,6 +98,7 @@ export interface FrontHost extends WatchOwner {
   hasSettled: () => boolean;
   log: Log;
   tracer: Tracer | undefined;
+  auditLog: Pick<RecordFile, 'isOn' | 'write'>;
 }
 
 /** A front of the running bridge. It is made before the plugins load, and lives until the bridge stops. */

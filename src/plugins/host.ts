@@ -32,7 +32,13 @@ export async function startBuiltin(
     if (state.revision && own.revision !== state.revision && state.ready) {
       environment.log.info({ oldRevision: state.revision, newRevision: own.revision }, 'the plugin has a new revision');
     }
-    state.update({ ready: own.ready, revision: own.revision, message, problems: problems() });
+    state.update({
+      ready: own.ready,
+      partlyReady: own.partlyReady,
+      revision: own.revision,
+      message,
+      problems: problems(),
+    });
   };
   const board = new StatusBoard(environment.log, publish);
   own.subscribe(publish);

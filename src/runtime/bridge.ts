@@ -2,6 +2,7 @@ import type { Server } from 'node:http';
 import type { Config } from '../config/load.js';
 import { createReviewBudgets } from '../engine/budget.js';
 import type { Engine } from '../engine/engine.js';
+import { findServingObstacle } from '../engine/serving.js';
 import { createAdminServer } from '../fronts/admin/server.js';
 import { FRONTS } from '../fronts/catalog.js';
 import type { RunningFront } from '../fronts/front.js';
@@ -9,9 +10,11 @@ import { formatAddress } from '../net/address.js';
 import { listen } from '../net/listen.js';
 import type { Log } from '../support/log.js';
 import { StatusBoard } from '../support/status-board.js';
+import { createAuditLog } from '../telemetry/audit-log.js';
 import { DecisionLog } from '../telemetry/decision-log.js';
 import { DecisionRecorder } from '../telemetry/decision-recorder.js';
 import { setGauges } from '../telemetry/gauges.js';
+import type { RecordFile } from '../telemetry/record-file.js';
 import { startTracing } from '../telemetry/tracing.js';
 import type { Tracer } from '../wire/trace.js';
 import { LiveConfig, type LiveConfigOptions } from './live-config.js';
@@ -28,13 +31,15 @@ export class Bridge {
   readonly addresses: Record<string, string> = {};
   private readonly lifetime = new AbortController();
   private readonly board: StatusBoard;
-  readonly decisionLog: DecisionLog;
+  private readonly decisionLog: DecisionLog;
+  private readonly auditLog: RecordFile;
   private readonly live: LiveConfig;
   private readonly signing: Signing;
   private readonly sideServers: Server[] = [];
   /** By their sections of the configuration. */
   private readonly frontsBySection = new Map<string, RunningFront>();
   private tracer: Tracer | undefined;
+  private proxySettings: Config['proxy'];
   private hasStarted = false;
 
   private constructor(
@@ -44,7 +49,8 @@ export class Bridge {
     const { signal } = this.lifetime;
     this.board = new StatusBoard(log);
     this.signing = new Signing(log, this.board);
-    this.decisionLog = new DecisionLog(log, this.board.createNotice('decision log'));
+    this.decisionLog = new DecisionLog(this.board);
+    this.auditLog = createAuditLog(this.board);
     const recorder = new DecisionRecorder(log, this.decisionLog);
     this.live = new LiveConfig({
       file,
@@ -84,6 +90,10 @@ export class Bridge {
     );
   }
 
+  get servingObstacle(): string | undefined {
+    return this.stopping ? 'shutting down' : findServingObstacle(this.engine);
+  }
+
   private get fronts(): RunningFront[] {
     return [...this.frontsBySection.values()];
   }
@@ -102,7 +112,11 @@ export class Bridge {
   }
 
   get faults(): string[] {
-    return [...this.decisionLog.faults, ...this.fronts.flatMap(({ contact }) => contact?.faults ?? [])];
+    return [
+      ...this.decisionLog.file.faults,
+      ...this.auditLog.faults,
+      ...this.fronts.flatMap(({ contact }) => contact?.faults ?? []),
+    ];
   }
 
   get policyHash(): string {
@@ -124,6 +138,12 @@ export class Bridge {
     for (const front of this.fronts) front.setGauges();
   }
 
+  /** Follows a rotation of their files. */
+  reopenLogs(): void {
+    this.decisionLog.file.reopen();
+    this.auditLog.reopen();
+  }
+
   /** Turns not ready, finishes what is in flight, and flushes telemetry. */
   async close(): Promise<void> {
     if (this.stopping) return;
@@ -132,20 +152,31 @@ export class Bridge {
     await Promise.all(this.fronts.map((front) => front.close(DRAIN_MS)));
     this.lifetime.abort();
     for (const server of this.sideServers) server.close().closeAllConnections();
-    await Promise.all([this.decisionLog.close(), this.tracer?.close()]);
+    await Promise.all([this.decisionLog.close(), this.auditLog.close(), this.tracer?.close()]);
   }
 
   private async prepare(config: Config): ReturnType<LiveConfigOptions['prepare']> {
     if (!this.hasStarted) await this.startFronts(config);
     const decisionLog = await this.decisionLog.prepare(config.decisionLog);
+    // A proxy whose section was removed runs on until the restart, and so must its audit log.
+    const proxy = config.proxy ?? this.proxySettings;
+    const auditLog = await this.auditLog.prepare(proxy?.auditLog?.file).catch((error: unknown) => {
+      decisionLog.discard();
+      throw error;
+    });
     return {
       commit: (engine) => {
         this.log.level = config.log.level;
+        this.proxySettings = proxy;
         decisionLog.commit();
+        auditLog.commit();
         for (const front of this.fronts) front.follow(config);
         if (!this.stopping) this.signing.follow(engine, this.tracer);
       },
-      discard: () => decisionLog.discard(),
+      discard: () => {
+        decisionLog.discard();
+        auditLog.discard();
+      },
     };
   }
 
@@ -156,6 +187,7 @@ export class Bridge {
       hasSettled: () => this.ready || this.stopping,
       log: this.log,
       tracer: this.tracer,
+      auditLog: this.auditLog,
       board: this.board,
       signal: this.lifetime.signal,
     };

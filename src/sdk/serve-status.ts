@@ -31,6 +31,7 @@ export function serveStatus(server: Server, plugin: Plugin): () => void {
     revision: state.revision,
     message: cleanText(state.message),
     problems: limitProblems(state.problems),
+    partlyReady: state.partlyReady || undefined,
   });
   const publish = (): void => {
     setServing(state.ready);

@@ -4,6 +4,8 @@ import { isDeepStrictEqual } from 'node:util';
 export interface StateChange {
   /** False while the plugin cannot decide yet. It may still be asked, and should then throw `UNAVAILABLE`. */
   ready?: boolean;
+  /** While it is not ready: whether it can log some of its users in, as with one of two issuers down. */
+  partlyReady?: boolean;
   /** For operators: shown in `/readyz` and `status`. */
   message?: string;
   /** Names the data that verdicts come from. A new one drops the bridge's cached verdicts. */
@@ -21,7 +23,7 @@ export interface StateChange {
  * state.announce(hashOfPolicies); // just after the new policies are in force
  */
 export class PluginState {
-  #current: Required<StateChange> = { ready: true, message: '', revision: '', problems: [] };
+  #current: Required<StateChange> = { ready: true, partlyReady: false, message: '', revision: '', problems: [] };
   readonly #listeners = new Set<() => void>();
 
   constructor(initial: StateChange = {}) {
@@ -30,6 +32,10 @@ export class PluginState {
 
   get ready(): boolean {
     return this.#current.ready;
+  }
+
+  get partlyReady(): boolean {
+    return this.#current.partlyReady;
   }
 
   get message(): string {
@@ -46,12 +52,13 @@ export class PluginState {
 
   update({
     ready = this.ready,
+    partlyReady = this.partlyReady,
     message = this.message,
     revision = this.revision,
     problems = this.problems,
   }: StateChange): void {
     // A copy, so that a list which the plugin changes in place is seen to differ next time.
-    const next = { ready, message, revision, problems: [...problems] };
+    const next = { ready, partlyReady, message, revision, problems: [...problems] };
     if (isDeepStrictEqual(next, this.#current)) return;
     this.#current = next;
     for (const listener of this.#listeners) listener();

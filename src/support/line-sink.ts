@@ -26,11 +26,16 @@ function closeDescriptor(fd: number): void {
   if (fd > LAST_STANDARD_FD) close(fd, () => undefined);
 }
 
-function isSameFile(a: number, b: number): boolean {
-  const one = fstatSync(a);
-  const other = fstatSync(b);
-  return one.dev === other.dev && one.ino === other.ino;
+function identityOf(fd: number): string {
+  const { dev, ino } = fstatSync(fd);
+  return `${dev}:${ino}`;
 }
+
+/**
+ * By file, the sinks that have lines for it. Only the first writes: a full pipe takes part of a line, and another
+ * sink's lines must not land in the middle of that.
+ */
+const turns = new Map<string, LineSink[]>();
 
 function countLines(bytes: Buffer, from: number): number {
   let lines = 0;
@@ -51,7 +56,8 @@ export class LineSink {
   private readonly queue: Buffer[] = [];
   private offset = 0;
   private queuedBytes = 0;
-  /** True during a write, and while waiting to try one again. */
+  private identity: string;
+  /** True during a write, and while waiting for a turn or to try one again. */
   private isBusy = false;
   private nextFd: number | undefined;
   private onIdle: (() => void) | undefined;
@@ -60,7 +66,9 @@ export class LineSink {
   constructor(
     private fd: number,
     private readonly options: LineSinkOptions = {},
-  ) {}
+  ) {
+    this.identity = identityOf(fd);
+  }
 
   write(line: string): void {
     if (this.state !== 'open' || this.queuedBytes + this.batch.length + line.length > MAX_BUFFERED_BYTES) {
@@ -113,19 +121,43 @@ export class LineSink {
 
   private writeNext(): void {
     if (this.nextFd !== undefined) this.adopt(this.nextFd);
-    const [first, ...rest] = this.queue.slice(0, MAX_BUFFERS_PER_WRITE);
+    const [first] = this.queue;
     this.isBusy = first !== undefined;
-    if (!first) return this.state === 'closed' ? closeDescriptor(this.fd) : this.onIdle?.();
+    if (!first) {
+      this.passTurn();
+      return this.state === 'closed' ? closeDescriptor(this.fd) : this.onIdle?.();
+    }
+    const sinks = this.joinTurns();
+    if (sinks[0] !== this) return;
+    // One buffer at a time soon ends on a whole line, where the next sink can take over.
+    const rest = sinks.length > 1 ? [] : this.queue.slice(1, MAX_BUFFERS_PER_WRITE);
     writev(this.fd, [first.subarray(this.offset), ...rest], (error, written) => {
       this.isFailing = error !== null && codeOf(error) !== 'EAGAIN';
       if (!error) {
         this.advance(written);
+        if (this.offset === 0) this.passTurn();
         return this.writeNext();
       }
       const isFull = codeOf(error) === 'EAGAIN';
       if (!isFull) this.options.onError?.(error);
       setTimeout(() => this.writeNext(), isFull ? FULL_PIPE_RETRY_MS : FAILED_WRITE_RETRY_MS).unref();
     });
+  }
+
+  private joinTurns(): LineSink[] {
+    const sinks = turns.get(this.identity) ?? [];
+    if (!sinks.includes(this)) sinks.push(this);
+    turns.set(this.identity, sinks);
+    return sinks;
+  }
+
+  private passTurn(): void {
+    const sinks = turns.get(this.identity);
+    if (sinks?.[0] !== this) return;
+    sinks.shift();
+    const [next] = sinks;
+    if (next) next.writeNext();
+    else turns.delete(this.identity);
   }
 
   private advance(written: number): void {
@@ -139,9 +171,13 @@ export class LineSink {
 
   private adopt(fd: number): void {
     const [first] = this.queue;
-    // Another file must get the whole of a line that the old one took only part of.
-    if (first && this.offset > 0 && !isSameFile(this.fd, fd))
-      this.offset = first.lastIndexOf(NEWLINE, this.offset - 1) + 1;
+    const identity = identityOf(fd);
+    if (identity !== this.identity) {
+      // Another file must get the whole of a line that the old one took only part of.
+      if (first && this.offset > 0) this.offset = first.lastIndexOf(NEWLINE, this.offset - 1) + 1;
+      this.passTurn();
+      this.identity = identity;
+    }
     if (fd !== this.fd) closeDescriptor(this.fd);
     this.fd = fd;
     this.nextFd = undefined;

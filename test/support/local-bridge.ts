@@ -132,7 +132,11 @@ export class LocalBridge extends WebhookClient {
   }
 
   get decisions() {
-    const file = join(this.dir, 'decisions.jsonl');
+    return this.linesOf('decisions.jsonl');
+  }
+
+  linesOf(name) {
+    const file = join(this.dir, name);
     return existsSync(file) ? jsonLines(readFileSync(file, 'utf8')) : [];
   }
 }

@@ -1,5 +1,4 @@
-export const DECISION = 'authorization.k8s.io/decision';
-export const REASON = 'authorization.k8s.io/reason';
+export { DECISION, REASON } from '../../kubernetes/model/audit-annotations.js';
 
 export type Json = Record<string, unknown>;
 

@@ -105,8 +105,11 @@ export class HttpServer {
     return formatAddress(bound);
   }
 
-  /** Stops listening, waits for up to `graceMs` while `isBusy` says so, and then calls `endTheRest`. */
-  async close(graceMs: number, isBusy: () => boolean, endTheRest?: () => void): Promise<void> {
+  /**
+   * Stops listening, waits for up to `graceMs` while `isBusy` says so, and then calls `endTheRest`. The connections that
+   * are left close once `drained` has resolved.
+   */
+  async close(graceMs: number, isBusy: () => boolean, endTheRest?: () => void, drained?: Promise<void>): Promise<void> {
     const { listener } = this;
     this.isClosing = true;
     listener.server.close();
@@ -125,6 +128,7 @@ export class HttpServer {
       await waitUntil(() => listener.sockets.length === 0, this.options.lingerMs);
       // A request that crossed the GOAWAY may have started meanwhile.
     } while (isBusy() && performance.now() < graceEnd);
+    await drained;
     for (const socket of listener.sockets) socket.destroy();
   }
 

@@ -7,7 +7,7 @@ import { AUTHENTICATED, parseServiceAccount, withImplicitGroups } from '../../ku
 import type { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import { createContext, type ReviewContext } from '../../review/context.js';
 import { reviewAccess, reviewToken } from './cluster-reviews.js';
-import { forbidden, Refusal, unauthorized, undecided } from './refusal.js';
+import { Denial, forbidden, Refusal, unauthorized, undecided } from './refusal.js';
 import { findRefusal, identityRounds } from './rule.js';
 
 /** With `--as`, this extra names the real caller in the audit log. */
@@ -89,12 +89,12 @@ export class Gatekeeper {
   async demand(rounds: readonly Question[][]): Promise<void> {
     for (const round of rounds) {
       const denial = await this.findDenial(round);
-      if (denial) throw forbidden(denial.question, denial.reason);
+      if (denial) throw denial;
     }
   }
 
   /** Throws if the chain fails, and returns what it denies. */
-  async findDenial(round: readonly Question[]): Promise<{ question: Question; reason: string } | undefined> {
+  async findDenial(round: readonly Question[]): Promise<Denial | undefined> {
     const engine = this.options.engine();
     if (!engine.config.authorization) return undefined;
     const ask = async (question: Question): Promise<Said> => {
@@ -103,7 +103,9 @@ export class Gatekeeper {
     };
     const refusal = findRefusal(await Promise.all(round.map(ask)));
     if (refusal?.result === 'failure') throw undecided(refusal);
-    return refusal && { question: refusal.question, reason: refusal.reason || `denied by plugin "${refusal.plugin}"` };
+    return (
+      refusal && new Denial(refusal.question, refusal.reason || `denied by plugin "${refusal.plugin}"`, refusal.plugin)
+    );
   }
 
   /** Each question is a review of its own, with a span under the request's. */

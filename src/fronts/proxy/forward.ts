@@ -9,6 +9,7 @@ import type { Exchange } from '../http/exchange.js';
 import type { RequestFootprint } from './footprint.js';
 import { endToEndHeaders } from './headers.js';
 import { Refusal } from './refusal.js';
+import { type FailureStatus, overhearStatus } from './reply-status.js';
 
 export const KEEP_ALIVE_MS = 30_000;
 
@@ -26,6 +27,8 @@ export interface Forwarding {
   closed: Cancellation;
   footprint: RequestFootprint;
   warn(problem: string): void;
+  /** Gets the `Status` of a reply that is a failure. Without it, no reply is read. */
+  onFailure: ((status: FailureStatus) => void) | undefined;
 }
 
 function framingOf({ exchange, heldBody }: Forwarding): OutgoingHttpHeaders {
@@ -59,6 +62,7 @@ function relay(reply: IncomingMessage, outgoing: ClientRequest, forwarding: Forw
       (chunk: Buffer) => /impersonat/i.test(String(chunk)) && forwarding.warn(cleanText(String(chunk))),
     );
   }
+  if (status >= 400 && forwarding.onFailure) overhearStatus(reply, forwarding.onFailure);
   reply.on('close', () => {
     if (!reply.complete) exchange.abort();
     // The apiserver has answered without reading the whole body.

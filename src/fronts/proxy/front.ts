@@ -67,7 +67,8 @@ export class ProxyFront implements RunningFront {
   }
 
   async close(graceMs: number): Promise<void> {
-    if (this.server?.http.listener.server.listening) await setTimeout(this.settings.shutdownDelay);
-    await this.server?.close(graceMs);
+    const { shutdownDelay, drain } = this.settings;
+    if (this.server?.http.listener.server.listening) await setTimeout(shutdownDelay);
+    await this.server?.close(graceMs, drain === undefined ? undefined : drain - shutdownDelay);
   }
 }

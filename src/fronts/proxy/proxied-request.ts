@@ -1,18 +1,21 @@
 import { randomUUID } from 'node:crypto';
-import { type Attributes, parseTarget } from '../../kubernetes/model/target.js';
+import { parseTarget } from '../../kubernetes/model/target.js';
 import { Cancellation } from '../../support/cancellation.js';
 import { framesOf, UserError } from '../../support/errors.js';
 import { defineCounter } from '../../support/metrics.js';
-import type { Span, Tracer } from '../../wire/trace.js';
+import type { Span } from '../../wire/trace.js';
+import type { FrontHost } from '../front.js';
 import type { Exchange } from '../http/exchange.js';
 import { type AccessOptions, Gatekeeper } from './access.js';
+import { AuditRecord } from './audit-record.js';
 import type { RequestFootprint } from './footprint.js';
 import { forward } from './forward.js';
 import { type ClientHeaders, readClientHeaders } from './headers.js';
 import { toIdentityHeaders } from './identity-headers.js';
 import type { LoginLimiter } from './login-limiter.js';
 import { type Admission, keepChecking, type RecheckQueue } from './recheck.js';
-import { Refusal, unauthorized } from './refusal.js';
+import { CLIENT_LEFT, Refusal, unauthorized } from './refusal.js';
+import { hasNoEnd, isAuditedAtStart } from './request-kinds.js';
 import { requestRound } from './rule.js';
 import { deniedSelfReview, isSelfReview, parseSelfReview, readWholeBody } from './self-review.js';
 import { plainAddress } from './sources.js';
@@ -31,8 +34,7 @@ const ANSWER_TIMEOUT_MS = 10_000;
 /** Any other protocol, such as h2c, could carry requests that the proxy never sees. */
 const TUNNEL_PROTOCOLS = /^(websocket|spdy\/3\.1)$/i;
 
-export interface RequestOptions extends AccessOptions {
-  tracer: Tracer | undefined;
+export interface RequestOptions extends AccessOptions, Pick<FrontHost, 'tracer' | 'auditLog'> {
   logins: LoginLimiter;
   rechecks: RecheckQueue;
   warn: (fields: object, message: string) => void;
@@ -45,15 +47,6 @@ function screen({ method, upgrade, hasBody }: Exchange): void {
   }
 }
 
-/** Whether the reply goes on until the client leaves. What a pod, service or node will send is not known, so it gets its time. */
-function hasNoEnd({ upgrade, target }: Exchange, resource: Attributes['resource']): boolean {
-  if (upgrade || resource?.verb === 'watch') return true;
-  if (resource?.subresource !== 'log') return false;
-  const follow = new URLSearchParams(target.slice(target.indexOf('?'))).get('follow');
-  // The apiserver takes any other value, even an empty one, for true.
-  return follow !== null && !/^(0|false)$/i.test(follow);
-}
-
 /** One request, from its arrival to its end. Plain requests and upgrades take this same path. */
 export class ProxiedRequest {
   /** Also the Audit-Id that the apiserver records. */
@@ -61,7 +54,10 @@ export class ProxiedRequest {
   readonly closed = new Cancellation();
   /** Whether it stays open for as long as the client likes, so that a shutdown does not wait for it. */
   isLongRunning = false;
+  /** Whether it is an upgrade that the client cannot simply open again, as it can a watch. */
+  isTunnel = false;
   private span: Span | undefined;
+  private readonly audit: AuditRecord | undefined;
 
   constructor(
     readonly exchange: Exchange,
@@ -69,6 +65,11 @@ export class ProxiedRequest {
     private readonly options: RequestOptions,
   ) {
     exchange.onClose(() => this.closed.cancel());
+    const { auditLog, engine, upstream } = options;
+    if (!auditLog.isOn) return;
+    const audit = new AuditRecord(this.id, exchange, engine().config.cluster ?? upstream.url.origin);
+    this.audit = audit;
+    this.closed.onCancel(() => auditLog.write(audit.toLine('ResponseComplete')));
   }
 
   /** Never rejects. */
@@ -92,13 +93,21 @@ export class ProxiedRequest {
         'request refused',
       );
     }
+    this.audit?.noteRefusal(refusal);
     this.answer(status, refusal.toBody(this.id), status >= 500 ? message : undefined);
   }
 
+  /** Ends a request that was let through. */
+  end(problem: string): void {
+    if (this.audit) this.audit.ended ??= problem;
+    this.exchange.abort();
+  }
+
   private async admitAndForward(): Promise<void> {
-    const { exchange } = this;
+    const { exchange, audit } = this;
     screen(exchange);
     const { passed, token, actAs } = readClientHeaders(exchange.rawHeaders);
+    if (audit) audit.token = token;
     this.startSpan(passed);
     if (token === undefined) throw unauthorized();
     const gatekeeper = new Gatekeeper(this.options, { id: this.id, cancellation: this.closed, span: this.span });
@@ -106,10 +115,12 @@ export class ProxiedRequest {
     const attempt = { source: this.footprint.source, token, limit, closed: this.closed };
     const caller = await this.options.logins.attempt(attempt, () => gatekeeper.logIn(token));
     this.footprint.username = caller.user.username;
+    audit?.noteCaller(caller.user, actAs);
 
     const attributes = parseTarget(exchange.method, exchange.target);
     const isApply = passed.get('content-type')?.some((type) => /apply-patch/i.test(type)) ?? false;
     const creates = isApply && attributes.resource?.verb === 'patch';
+    audit?.noteRequest(attributes, creates);
     const impersonate = actAs ? await gatekeeper.actAs(caller, actAs) : caller.impersonate;
     const identity = impersonate ? toIdentityHeaders(impersonate) : [];
     const asker = { requestId: this.id, user: caller.user, actAs, actor: actAs && impersonate };
@@ -124,6 +135,7 @@ export class ProxiedRequest {
     }
 
     this.watchOver(gatekeeper, { token, request });
+    if (audit) audit.isForwarded = true;
     const status = await forward(this.options.upstream, {
       exchange,
       // The identity comes last, so that nothing of the client's can replace it.
@@ -135,8 +147,11 @@ export class ProxiedRequest {
       footprint: this.footprint,
       warn: (problem) =>
         this.options.warn({ requestId: this.id, problem }, 'the apiserver refused to impersonate a user'),
+      onFailure: audit && ((failure) => (audit.failure = failure)),
     });
     this.record('apiserver', status);
+    const hasStarted = status === 101 || (status < 300 && isAuditedAtStart(attributes));
+    if (audit && hasStarted) this.options.auditLog.write(audit.toLine('ResponseStarted'));
   }
 
   private startSpan(passed: ClientHeaders['passed']): void {
@@ -158,7 +173,8 @@ export class ProxiedRequest {
 
   private watchOver(gatekeeper: Gatekeeper, admission: Admission): void {
     const { user, resource } = admission.request;
-    this.isLongRunning = hasNoEnd(this.exchange, resource);
+    this.isLongRunning = hasNoEnd(this.exchange, admission.request);
+    this.isTunnel = this.exchange.upgrade !== undefined && resource?.verb !== 'watch';
     keepChecking(admission, {
       gatekeeper,
       queue: this.options.rechecks,
@@ -167,7 +183,7 @@ export class ProxiedRequest {
       end: (cause, problem) => {
         streamsEnded.with({ cause }).value++;
         this.options.warn({ requestId: this.id, user: user.username, cause, problem }, 'an open request was ended');
-        this.exchange.abort();
+        this.end(problem);
       },
     });
   }
@@ -187,8 +203,8 @@ export class ProxiedRequest {
   }
 
   private record(by: 'proxy' | 'apiserver', status: number, failure?: string): void {
-    // 499 is the usual name for a client that left before its answer.
-    const code = this.closed.cancelled && by === 'proxy' ? 499 : status;
+    const code = this.closed.cancelled && by === 'proxy' ? CLIENT_LEFT : status;
+    if (this.audit) this.audit.code = code;
     requests.with({ by, code: String(code) }).value++;
     if (this.span?.sampled)
       this.span.end({ 'kubeauth.request_id': this.id, 'http.response.status_code': code }, failure);

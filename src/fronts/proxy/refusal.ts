@@ -16,6 +16,9 @@ const REASONS = {
   503: 'ServiceUnavailable',
 } as const;
 
+/** The usual status, in logs and metrics, of a request whose client left before its answer. */
+export const CLIENT_LEFT = 499;
+
 /** A request that the proxy answers itself, and does not forward. The client sees the message. */
 export class Refusal extends CodedError {
   readonly code: string;
@@ -39,6 +42,17 @@ export class Refusal extends CodedError {
   }
 }
 
+/** A plugin's deny. */
+export class Denial extends Refusal {
+  constructor(
+    question: Question,
+    readonly reason: string,
+    readonly plugin: string,
+  ) {
+    super(403, describeForbidden(question, reason));
+  }
+}
+
 /** It never says why, since the holder of a token may not be its owner. */
 export function unauthorized(): Refusal {
   return new Refusal(401, 'Unauthorized');
@@ -49,16 +63,20 @@ export function undecided(failure: Failure): Refusal {
   return new Refusal(503, describeFailure(failure));
 }
 
+/** For what the cluster's own authorizers refuse when the proxy asks them. */
+export function forbidden(question: Question, reason: string): Refusal {
+  return new Refusal(403, describeForbidden(question, reason));
+}
+
 /** Worded as the apiserver words it, since people and scripts know that sentence. */
-export function forbidden({ user, resource, nonResource }: Question, reason: string): Refusal {
+function describeForbidden({ user, resource, nonResource }: Question, reason: string): string {
   const quote = JSON.stringify;
   const who = `User ${quote(user.username)} cannot`;
   const why = reason && `: ${reason}`;
-  if (!resource)
-    return new Refusal(403, `forbidden: ${who} ${nonResource?.verb} path ${quote(nonResource?.path)}${why}`);
+  if (!resource) return `forbidden: ${who} ${nonResource?.verb} path ${quote(nonResource?.path)}${why}`;
   const { verb, apiGroup, subresource, name, namespace } = resource;
   const object = `${resource.resource}${apiGroup && `.${apiGroup}`}${name && ` ${quote(name)}`}`;
   const what = `resource ${quote(resource.resource + (subresource && `/${subresource}`))} in API group ${quote(apiGroup)}`;
   const where = namespace ? `in the namespace ${quote(namespace)}` : 'at the cluster scope';
-  return new Refusal(403, `${object} is forbidden: ${who} ${verb} ${what} ${where}${why}`);
+  return `${object} is forbidden: ${who} ${verb} ${what} ${where}${why}`;
 }

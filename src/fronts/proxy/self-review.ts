@@ -1,20 +1,16 @@
 /** `kubectl auth can-i`, whose question is in the body of a SelfSubjectAccessReview. */
 import type { Readable } from 'node:stream';
-import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { countValues, parseYamlDocuments } from '../../files/yaml-document.js';
 import { object, unlessMalformed } from '../../kubernetes/model/json-fields.js';
 import { readAttributes } from '../../kubernetes/model/review-json.js';
 import type { Attributes } from '../../kubernetes/model/target.js';
 import { parseJson } from '../../support/json.js';
+import { decodeObject, isProtobuf, type Layout } from './protobuf.js';
 import { Refusal } from './refusal.js';
 
 const MAX_BODY_BYTES = 64 * 1024;
 const MAX_MERGED_KEYS = 1000;
 const BODY_TIMEOUT_MS = 10_000;
-const PROTOBUF_MAGIC = Buffer.from('k8s\0');
-
-/** By field number: the key in JSON, the layout of a nested message, and whether the field repeats. */
-type Layout = Record<number, [key: string, nested?: Layout | undefined, repeats?: true]>;
 
 const SELECTOR: Layout = {
   1: ['rawSelector'],
@@ -35,25 +31,7 @@ const SPEC: Layout = {
   1: ['resourceAttributes', RESOURCE],
   2: ['nonResourceAttributes', { 1: ['path'], 2: ['verb'] }],
 };
-const ENVELOPE: Layout = { 2: ['review', { 2: ['spec', SPEC] }] };
-
-function decodeMessage(bytes: Uint8Array, layout: Layout): Record<string, unknown> {
-  const message: Record<string, unknown> = {};
-  const lists: Record<string, unknown[]> = {};
-  for (const reader = new BinaryReader(bytes); reader.pos < reader.len;) {
-    const [number, wireType] = reader.tag();
-    const field = layout[number];
-    if (!field || wireType !== WireType.LengthDelimited) {
-      reader.skip(wireType);
-      continue;
-    }
-    const [key, nested, repeats] = field;
-    const value = nested ? decodeMessage(reader.bytes(), nested) : reader.string();
-    if (repeats) (lists[key] ??= []).push(value);
-    else message[key] = value;
-  }
-  return { ...message, ...lists };
-}
+const REVIEW: Layout = { 2: ['spec', SPEC] };
 
 export interface SelfReview {
   spec: object;
@@ -93,9 +71,8 @@ function decodeYaml(text: string): unknown {
 }
 
 function decodeBody(body: Buffer): unknown {
-  const isProtobuf = body.subarray(0, PROTOBUF_MAGIC.length).equals(PROTOBUF_MAGIC);
   try {
-    if (isProtobuf) return decodeMessage(body.subarray(PROTOBUF_MAGIC.length), ENVELOPE).review;
+    if (isProtobuf(body)) return decodeObject(body, REVIEW);
     const text = body.toString();
     return parseJson(text) ?? decodeYaml(text);
   } catch {

@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { createThrottledWarning, type Log } from '../../support/log.js';
 import { defineCounter } from '../../support/metrics.js';
+import { waitUntil } from '../../support/retry.js';
 import type { Exchange, Peer } from '../http/exchange.js';
 import { HttpServer } from '../http/server.js';
 import { ClientMemory, type ShedCause } from './client-memory.js';
@@ -28,6 +29,7 @@ const HEADER_BYTES_PER_REQUEST = 16 * 1024;
 const HEADER_OVERHEAD_BYTES = 16;
 const UNREAD_REFUSALS_PER_SOURCE = 1024;
 const REQUESTS_WHEN_CROWDED = 16;
+const LINGER_MS = 1000;
 
 /** A few sources at their limits would fill the memory, so once they hold twice the limit, each gets only a little. */
 function takeShare(counts: SourceCounts, source: string, limit: number, weight: number): boolean {
@@ -68,7 +70,7 @@ export class ProxyServer {
       serve: (exchange) => this.serve(exchange),
       warn,
       acceptsUpgrades: true,
-      lingerMs: 1000,
+      lingerMs: LINGER_MS,
       headerTimeoutMs: headerTimeout,
       // There is no `timeout`, which would cut a quiet watch. With a limit on their count, Node would drop headers in silence.
       http1: {
@@ -101,11 +103,29 @@ export class ProxyServer {
     return { connections: this.connections.total, requests: this.open.size };
   }
 
-  /** Lets ordinary requests finish for up to `graceMs`, and then ends the watches, logs and tunnels. */
-  async close(graceMs: number): Promise<void> {
+  /**
+   * Lets ordinary requests finish for up to `graceMs`, and then ends the watches and logs. Tunnels end with those, or
+   * else after `drainMs`.
+   */
+  async close(graceMs: number, drainMs: number | undefined): Promise<void> {
     const isBusy = (): boolean => [...this.open].some(({ isLongRunning }) => !isLongRunning);
-    await this.http.close(graceMs, isBusy, () => this.open.forEach(({ exchange }) => exchange.abort()));
+    const endTheRest = (): void => this.endAll(({ isTunnel }) => !isTunnel || drainMs === undefined);
+    await this.http.close(graceMs, isBusy, endTheRest, drainMs === undefined ? undefined : this.drainTunnels(drainMs));
+    // A request's last audit event is written when its socket has closed.
+    await waitUntil(() => this.open.size === 0, LINGER_MS);
     this.memory.close();
+  }
+
+  private async drainTunnels(drainMs: number): Promise<void> {
+    // An upgrade that is still being judged may become a tunnel.
+    const hasUpgrades = (): boolean => [...this.open].some(({ exchange }) => exchange.upgrade);
+    await waitUntil(() => !hasUpgrades(), drainMs);
+    this.endAll(({ exchange }) => exchange.upgrade !== undefined);
+    await waitUntil(() => !hasUpgrades(), LINGER_MS);
+  }
+
+  private endAll(isChosen: (request: ProxiedRequest) => boolean): void {
+    for (const request of this.open) if (isChosen(request)) request.end('the proxy is shutting down');
   }
 
   private reportShed(footprint: Footprint, cause: ShedCause): void {

@@ -52,9 +52,11 @@ export class Authenticator {
 
   private publish(): void {
     const issuers = [...this.issuers.values()];
-    this.hasBeenReady ||= issuers.every(({ keys }) => keys.fetchedAt !== undefined);
+    const loaded = issuers.filter(({ keys }) => keys.fetchedAt !== undefined);
+    this.hasBeenReady ||= loaded.length === issuers.length;
     this.host.state.update({
       ready: this.hasBeenReady,
+      partlyReady: !this.hasBeenReady && loaded.length > 0,
       message: issuers.flatMap(({ notice }) => notice ?? []).join('; '),
       revision: revisionOf(this.settings?.revision ?? '', ...issuers.map(({ keys }) => keys.revision)),
     });

@@ -97,6 +97,11 @@ export interface WatchResponse {
    * Absent: none. The first 32 are read, each cut at 1 KiB.
    */
   problems: string[];
+  /**
+   * Though it is NOT_SERVING, it can log some of its users in, as with one of two
+   * issuers down. The bridge then counts it for /readyz/serving. Absent: it cannot.
+   */
+  partlyReady?: boolean | undefined;
 }
 
 function createBaseDescribeRequest(): DescribeRequest {
@@ -317,7 +322,7 @@ export const WatchRequest: MessageFns<WatchRequest> = {
 };
 
 function createBaseWatchResponse(): WatchResponse {
-  return { revision: "", message: "", problems: [] };
+  return { revision: "", message: "", problems: [], partlyReady: undefined };
 }
 
 export const WatchResponse: MessageFns<WatchResponse> = {
@@ -330,6 +335,9 @@ export const WatchResponse: MessageFns<WatchResponse> = {
     }
     for (const v of message.problems) {
       writer.uint32(26).string(v!);
+    }
+    if (message.partlyReady !== undefined) {
+      writer.uint32(32).bool(message.partlyReady);
     }
     return writer;
   },
@@ -369,6 +377,14 @@ export const WatchResponse: MessageFns<WatchResponse> = {
             }
 
             message.problems.push(reader.string());
+            continue;
+          }
+          case 4: {
+            if (tag !== 32) {
+              break;
+            }
+
+            message.partlyReady = reader.bool();
             continue;
           }
         }
