@@ -101,20 +101,24 @@ function fitsLabel(label, value) {
   return label.startsWith('*') && label.length > 1 ? value.endsWith(label.slice(1)) : matchesPattern(label, value);
 }
 
-function isInRow(row, user, { resource: { verb, resource, subresource, namespace, name } }, at) {
+/** The row's subject as a pattern of usernames or of groups, with the request's own values filled in. */
+function patternOf({ kind, name, namespace }, resource) {
+  const text = kind === 'ServiceAccount' ? `system:serviceaccount:${namespace}:${name}` : name;
+  return text.replace(/\{(\w+)\}/g, (_, attribute) => resource[attribute]);
+}
+
+function isInRow(row, user, request, at) {
+  const { verb, resource, subresource, namespace, name } = request.resource;
   const { subject, alsoIn, except } = row;
-  const username =
-    subject.kind === 'ServiceAccount' ? `system:serviceaccount:${subject.namespace}:${subject.name}` : subject.name;
+  const who = new RegExp(`^${patternOf(subject, request.resource).replaceAll('*', '.*')}$`);
   const fits = (labels, value, excepted = []) =>
     labels.some((label) => label === value || (fitsLabel(label, value) && !excepted.includes(value)));
   const fitsResource = (label) => {
     const [parent, part = parent === '*' ? '*' : ''] = label.split('/');
     return fits([parent], resource, except.resources) && fits([part], subresource, except.subresources);
   };
-  // Where a policy goes by a pattern of names, a row gives one name as an example.
-  const isExample = subject.kind !== 'Group' && subject.name !== 'ann' && username !== 'system:anonymous';
   return (
-    (subject.kind === 'Group' ? user.groups.includes(subject.name) : user.username === username || isExample) &&
+    (subject.kind === 'Group' ? user.groups : [user.username]).some((text) => who.test(text)) &&
     alsoIn.every((group) => user.groups.includes(group)) &&
     (row.uid ?? user.uid) === user.uid &&
     Date.parse(row.from) <= at &&
@@ -125,43 +129,30 @@ function isInRow(row, user, { resource: { verb, resource, subresource, namespace
   );
 }
 
-/** Whether some person and request of the row really change. Its values may lie outside the universe. */
-async function isRowTrue(row, universe, changes) {
-  const { subject, alsoIn, from, uid } = row;
-  const fill = (label, other) => label.replace('*', other);
-  const groups = [...(subject.kind === 'Group' ? [subject.name] : []), ...alsoIn];
-  const account = groups.includes('system:serviceaccounts:prod') ? 'system:serviceaccount:prod:zed' : 'zed';
-  const username = {
-    User: subject.name,
-    ServiceAccount: `system:serviceaccount:${subject.namespace}:${subject.name}`,
-    Group: account,
-  }[subject.kind];
-  const user = person(
-    username,
-    groups.filter((group) => !/^system:(authenticated|serviceaccounts)/.test(group)),
-    uid,
-  );
-  const [resource, subresource = ''] = row.resources[0].split('/');
-  for (const name of row.resourceNames.length > 0
-    ? [fill(row.resourceNames[0], 'zz'), username.split(':').at(-1)]
-    : ['zz', '', username.split(':').at(-1)]) {
-    for (const namespace of row.namespaces[0] === '*' ? ['zz', ''] : [fill(row.namespaces[0], 'zz')]) {
-      const kind = {
-        verb: fill(row.verbs[0], 'zz'),
-        apiGroup: fill(row.apiGroups[0], 'zz'),
-        resource: fill(resource, 'zz'),
-        subresource: fill(subresource, 'zz'),
-      };
-      const request = {
-        resource: resourceAttributes({
-          ...kind,
-          apiVersion: 'v1',
-          namespace,
-          name: (resource === 'namespaces' && namespace) || name,
-        }),
-      };
-      if (await changes(user, request, Date.parse(from))) return true;
+function* requestsOf({ verbs, apiGroups, resources, namespaces, resourceNames }, ownName) {
+  const fill = (label) => label.replaceAll('*', 'zz');
+  const [resource, subresource = ''] = fill(resources[0]).split('/');
+  const kind = { verb: fill(verbs[0]), apiGroup: fill(apiGroups[0]), apiVersion: 'v1', resource, subresource };
+  // A label shows only one of the patterns that its names match, so these letters make it match the others.
+  const names = ['zz', 'a', 'b', 'ab'].map((letters) => (resourceNames[0] ?? '*').replaceAll('*', letters));
+  for (const name of [...names, ownName, ...(resourceNames.length > 0 ? [] : [''])]) {
+    for (const namespace of namespaces[0] === '*' ? ['zz', ''] : [fill(namespaces[0])]) {
+      yield resourceAttributes({ ...kind, namespace, name: (resource === 'namespaces' && namespace) || name });
     }
+  }
+}
+
+/** Whether some person and request of the row really change. Its values may lie outside the universe. */
+async function isRowTrue(row, changes) {
+  const { subject, alsoIn, from, uid } = row;
+  for (const resource of requestsOf(row, subject.kind === 'Group' ? 'zed' : subject.name.split(':').at(-1))) {
+    const named = patternOf(subject, resource).replaceAll('*', 'zed');
+    const groups = [...(subject.kind === 'Group' ? [named] : []), ...alsoIn];
+    const ofAccounts = groups.find((group) => group.startsWith('system:serviceaccounts'));
+    const member = ofAccounts ? `system:serviceaccount:${ofAccounts.split(':')[2] ?? 'zed'}:zed` : 'zed';
+    const further = groups.filter((group) => !/^system:(authenticated|serviceaccounts)/.test(group));
+    const user = person(subject.kind === 'Group' ? member : named, further, uid);
+    if (await changes(user, { resource }, Date.parse(from))) return true;
   }
   return false;
 }
@@ -181,7 +172,7 @@ async function checkDiff(world, now, earlier, tally) {
         expect.fail(`not among the ${list}: ${JSON.stringify(question)}`);
     }
     for (const row of report[list]) {
-      if (!(await isRowTrue(row, universe, changes))) expect.fail(`wrongly among the ${list}: ${JSON.stringify(row)}`);
+      if (!(await isRowTrue(row, changes))) expect.fail(`wrongly among the ${list}: ${JSON.stringify(row)}`);
     }
   }
 }
@@ -202,8 +193,6 @@ export async function checkWorld(given, tally) {
     sides.push(await startSide(join(dir, 'now'), grants, chain, front));
     await checkProof(world, sides[0], tally);
     if (!world.earlierGrants && !world.earlierChain) return;
-    // A comparison of two names makes a diff take seconds, so only a world with one grant has both.
-    if (grants.length > 1 && JSON.stringify(world).includes('== principal.name')) return;
     sides.push(await startSide(join(dir, 'earlier'), earlierGrants, earlierChain, front));
     await checkDiff(world, sides[0], sides[1], tally);
   } finally {

@@ -1,13 +1,13 @@
 /** Rules that apply to more than their authors are likely to mean. */
 import type { ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { AuthorizationEntry } from '../../config/schema.js';
-import { AUTHENTICATED } from '../../kubernetes/model/impersonation.js';
+import { AUTHENTICATED, UNAUTHENTICATED } from '../../kubernetes/model/impersonation.js';
 import type { PolicyRule } from '../../kubernetes/model/rbac-objects.js';
 import { describeSubject, type Rbac } from '../../kubernetes/model/rbac.js';
 import { namesUser } from '../../kubernetes/model/request-set.js';
 import { resourceAttributes } from '../../kubernetes/model/target.js';
 import type { ChainRule } from '../chain-rules.js';
-import { ANONYMOUS, UNAUTHENTICATED } from '../proof/model/people.js';
+import { ANONYMOUS } from '../proof/model/people.js';
 import { couldMatch } from './cedar-match.js';
 import type { Fault, Warning } from './codes.js';
 import { subjectsOf } from './rule-lint.js';

@@ -76,7 +76,10 @@ export function findSlip({ never, always = {}, who }: Guarantee, model: Model): 
   const set = never ?? always;
   const { cluster, chain, space } = model;
   const { subjects, grants } = cluster.rbac;
-  const groups = [...subjects.flatMap(({ kind, name }) => (kind === 'Group' ? name : [])), ...chain.groups];
+  const groups = [
+    ...subjects.flatMap(({ kind, name }) => (kind === 'Group' ? name : [])),
+    ...chain.concerns.flatMap((concern) => concern.groups ?? []),
+  ];
   const users = [
     ...subjects.flatMap((subject) => (subject.kind === 'Group' ? [] : userOf(subject).username)),
     ...space.chain.named('username').values,

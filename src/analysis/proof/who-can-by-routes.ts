@@ -1,5 +1,5 @@
 /** For `who-can --routes`: the subjects who can get to a request by way of another identity, more rights or a pod. */
-import { parseServiceAccount } from '../../kubernetes/model/impersonation.js';
+import { parseServiceAccount, UNAUTHENTICATED } from '../../kubernetes/model/impersonation.js';
 import { keyOf, type Subject, userOf } from '../../kubernetes/model/rbac.js';
 import type { RequestSet } from '../../kubernetes/model/request-set.js';
 import type { Attributes } from '../../kubernetes/model/target.js';
@@ -9,7 +9,7 @@ import { Accepted } from './accepted.js';
 import { accountNamespacesOf } from './model/concerns.js';
 import type { Model } from './model/model.js';
 import { accountName, ANY_NODE, SOMEONE } from './model/names.js';
-import { ANONYMOUS, evidentGroupsOf, NODES, onePerson, type People, UNAUTHENTICATED } from './model/people.js';
+import { ANONYMOUS, evidentGroupsOf, NODES, onePerson, type People } from './model/people.js';
 import { loadPolicy, startSimulation } from './policy.js';
 import { toWitness, type Witness } from './prove.js';
 import { Prover } from './prover.js';
@@ -21,7 +21,7 @@ export interface Reached extends Subject {
 }
 
 /** Someone who is this subject and nothing more. */
-export function personOf({ chain, names }: Model, subject: Subject): People {
+export function personOf({ chain, names, space }: Model, subject: Subject): People {
   const { kind, name: group } = subject;
   const [namespace] = group === 'system:serviceaccounts' ? ['default'] : accountNamespacesOf([group]);
   const member = namespace
@@ -36,7 +36,7 @@ export function personOf({ chain, names }: Model, subject: Subject): People {
   const isAlone = parseServiceAccount(name) !== undefined || chain.linked.size === 0;
   return onePerson(
     name,
-    `one ${names.classOfUsername(name)} ${groups.filter((each) => !isAlone || chain.groups.has(each)).join()}`,
+    `one ${names.classOfUsername(name)} ${groups.filter((each) => !isAlone || space.chain.namesGroup(each)).join()}`,
     groups,
   );
 }

@@ -5,8 +5,10 @@ import { isDnsSubdomain } from './selectors.js';
 import { resourceAttributes, type Attributes } from './target.js';
 
 export const AUTHENTICATED = 'system:authenticated';
-const UNAUTHENTICATED = 'system:unauthenticated';
-const NODE_PREFIX = 'system:node:';
+export const UNAUTHENTICATED = 'system:unauthenticated';
+export const NODE_PREFIX = 'system:node:';
+/** The API group of the constrained verbs. */
+export const AUTHENTICATION = 'authentication.k8s.io';
 
 /** The account that a username names, if the apiserver would take it for one. */
 export function parseServiceAccount(username: string): { namespace: string; name: string } | undefined {
@@ -31,7 +33,7 @@ export function isEvidentGroup(group: string): boolean {
 /** What a caller must be allowed in order to act as `target`: one check for each value. */
 export function impersonationChecks({ username, uid, groups, extra }: UserInfo): Attributes[] {
   const account = parseServiceAccount(username);
-  const authentication = { apiGroup: 'authentication.k8s.io', apiVersion: 'v1' };
+  const authentication = { apiGroup: AUTHENTICATION, apiVersion: 'v1' };
   return [
     account ? { resource: 'serviceaccounts', ...account } : { resource: 'users', name: username },
     ...[...new Set(groups)].map((name) => ({ resource: 'groups', name })),
@@ -71,7 +73,7 @@ export function constrainedChecks(
   const identities = constraint.endsWith('-node')
     ? [{ resource: 'nodes', name: nodeName }]
     : impersonationChecks(target).map((check) => check.resource);
-  const constrained = { verb: constraint, apiGroup: 'authentication.k8s.io', apiVersion: 'v1' };
+  const constrained = { verb: constraint, apiGroup: AUTHENTICATION, apiVersion: 'v1' };
   return [action, ...identities.map((identity) => ({ resource: resourceAttributes({ ...identity, ...constrained }) }))];
 }
 

@@ -39,10 +39,16 @@ export function subjectOfUsername(username: string): Subject {
   return account ? { kind: 'ServiceAccount', ...account } : { kind: 'User', name: username, namespace: '' };
 }
 
+/** Undefined for a group. */
+export function usernameOf(subject: Subject | undefined): string | undefined {
+  if (subject?.kind === 'ServiceAccount') return `system:serviceaccount:${subject.namespace}:${subject.name}`;
+  return subject?.kind === 'User' ? subject.name : undefined;
+}
+
 /** Someone who is this subject and nothing more, beyond the groups that every such user has. */
-export function userOf({ kind, name, namespace }: Subject): UserInfo {
-  const username =
-    kind === 'ServiceAccount' ? `system:serviceaccount:${namespace}:${name}` : kind === 'User' ? name : OTHER;
+export function userOf(subject: Subject): UserInfo {
+  const { kind, name } = subject;
+  const username = usernameOf(subject) ?? OTHER;
   return withImplicitGroups({ username, uid: '', groups: kind === 'Group' ? [name] : [], extra: new Map() });
 }
 
@@ -51,7 +57,7 @@ export function describeSubject({ kind, name, namespace }: Subject): string {
 }
 
 export function keyOf(subject: Subject): string {
-  return subject.kind === 'Group' ? `group ${subject.name}` : `user ${userOf(subject).username}`;
+  return subject.kind === 'Group' ? `group ${subject.name}` : `user ${usernameOf(subject)}`;
 }
 
 /** The subjects of a binding, as the authorizer reads them. */

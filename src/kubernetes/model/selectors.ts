@@ -4,7 +4,7 @@ import { UserError } from '../../support/errors.js';
 
 const LABEL_TOKEN = /==|!=|[=!(),<>]|[^ \t\r\n=!(),<>]+/g;
 const LABEL_VALUE = /^(?:[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?)?$/;
-const DNS_LABEL = /^[a-z0-9](?:[a-z0-9-]*[a-z0-9])?$/;
+const DNS_SUBDOMAIN = /^[a-z0-9](?:[a-z0-9-]*[a-z0-9])?(?:\.[a-z0-9](?:[a-z0-9-]*[a-z0-9])?)*$/;
 const MAX_PREFIX_LENGTH = 253;
 const SHOWN_LENGTH = 100;
 
@@ -13,7 +13,7 @@ function malformed(kind: string, term: string, advice: string): UserError {
 }
 
 export function isDnsSubdomain(text: string): boolean {
-  return text.length <= MAX_PREFIX_LENGTH && text.split('.').every((label) => DNS_LABEL.test(label));
+  return text.length <= MAX_PREFIX_LENGTH && DNS_SUBDOMAIN.test(text);
 }
 
 function isLabelKey(key: string): boolean {

@@ -1,6 +1,6 @@
 /** Which combinations of attributes an apiserver really asks about. */
 import type { ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
-import { CONSTRAINED_VERBS } from './impersonation.js';
+import { AUTHENTICATION, CONSTRAINED_VERBS } from './impersonation.js';
 import { BUILT_IN_GROUPS, KNOWN, REQUEST_VERBS, subresourcesOf } from './known-resources.js';
 import type { ResourceNames } from './resource-names.js';
 
@@ -8,7 +8,6 @@ type Kind = Pick<ResourceAttributes, 'verb' | 'apiGroup' | 'resource' | 'subreso
 
 const BUILT_IN = new Set(KNOWN.map(({ apiGroup, resource }) => `${apiGroup}/${resource}`));
 const BUILT_IN_RESOURCES = new Set(KNOWN.map(({ resource }) => resource));
-const AUTHENTICATION = 'authentication.k8s.io';
 
 export function isBuiltIn({ apiGroup, resource }: Pick<Kind, 'apiGroup' | 'resource'>): boolean {
   return BUILT_IN.has(`${apiGroup}/${resource}`);

@@ -1,23 +1,24 @@
 /** What one model allows and another does not. Losses are the gains of the other way round. */
-import { AUTHENTICATED, parseServiceAccount } from '../../../kubernetes/model/impersonation.js';
-import { type Subject, subjectOfUsername } from '../../../kubernetes/model/rbac.js';
+import { AUTHENTICATED } from '../../../kubernetes/model/impersonation.js';
+import { type Subject, usernameOf } from '../../../kubernetes/model/rbac.js';
 import { coversTarget, type TargetSet } from '../../../kubernetes/model/target-set.js';
+import type { Attributes } from '../../../kubernetes/model/target.js';
 import { listSome } from '../../../support/groups.js';
 import { remember } from '../../../support/remember.js';
 import { type ChainModel, type ModelledRule, questionOf } from '../model/chain-model.js';
 import type { Slice } from '../model/concerns.js';
 import { all, and, atom, type Formula, groupOf, inGroup, not, TIME, UID } from '../model/formula.js';
-import { type Example, type Model, usernameOf } from '../model/model.js';
+import type { Example, Model } from '../model/model.js';
 import { SOMEONE } from '../model/names.js';
 import { ANYONE, evidentGroupsOf, membershipOf } from '../model/people.js';
-import { Cell, sliceOf } from '../model/request-classes.js';
+import { Cell, linkedValuesOf, sliceOf } from '../model/request-classes.js';
 import { concernOf, mayOverlap, personalValuesOf } from '../model/search.js';
 import type { Source } from '../model/sources.js';
 import { findRegions, type Region } from './regions.js';
 
 export interface Outcome {
-  /** Set where it takes this name. Otherwise it is for the source's holder. */
-  name: string | undefined;
+  /** Set where it takes a certain name. Otherwise it is for the source's holder. */
+  named: Subject | undefined;
   alsoIn: string[];
   uid: string | undefined;
   /** As `Date.now()` counts; absent means from the start. */
@@ -29,6 +30,16 @@ export interface Outcome {
 
 export interface Gain extends Region<Outcome> {
   source: Source;
+}
+
+/** Whether RBAC gives the right only afterwards, or on both sides, or the chain gives it. */
+type Kind = 'new' | 'kept' | 'chain';
+
+interface Asked {
+  request: Attributes;
+  slice: Slice;
+  /** The usernames that are worth trying. */
+  names: readonly string[];
 }
 
 const ROOT = { nonResource: { verb: 'get', path: '/' } };
@@ -84,6 +95,7 @@ export class Gains {
   private readonly changesBySlice = new WeakMap<Slice, string[]>();
   private readonly changedSets: TargetSet[];
   private readonly touched = new Map<TargetSet, Set<string>>();
+  private readonly numbers = new Map<Source, number>();
   private readonly exempt = new Map<string, boolean>();
   private readonly known = new Map<TargetSet, Map<string, Region<Outcome>[]>>();
 
@@ -146,14 +158,14 @@ export class Gains {
 
   /** With RBAC the same on both sides, holders and namespaces that no rule names all fare alike. */
   private findKept(source: Source, set: TargetSet): Region<Outcome>[] {
-    const { after, before } = this;
+    const { after } = this;
     const { holder, namespace } = source;
     if (!this.mayDiffer(set, namespace)) return [];
     const isNamed = namespace === '' || set.resourceNames?.includes(namespace);
     const place = isNamed
       ? `=${namespace}`
       : `${after.names.classOf('namespace', namespace)} ${after.names.classOf('name', namespace)}`;
-    const key = `${after.keyOf(ANYONE, holder)} ${before.keyOf(ANYONE, holder)} ${place} ${source.doubt?.cause}`;
+    const key = `${after.keyOf(ANYONE, holder)} ${place} ${source.doubt?.cause}`;
     return remember(
       remember(this.known, set, () => new Map<string, Region<Outcome>[]>()),
       key,
@@ -182,12 +194,7 @@ export class Gains {
     ]);
   }
 
-  private find(
-    source: Source,
-    set: TargetSet,
-    kind: 'new' | 'kept' | 'chain',
-    held: readonly Source[],
-  ): Region<Outcome>[] {
+  private find(source: Source, set: TargetSet, kind: Kind, held: readonly Source[]): Region<Outcome>[] {
     const { space } = this.after;
     const places = concernOf({ namespaces: held.flatMap(({ namespace }) => namespace || []) });
     const concerns = [...new Set([set, ...held.flatMap(({ rights }) => rights.sets)])].map(concernOf);
@@ -197,15 +204,33 @@ export class Gains {
       personal: personalValuesOf(ANYONE, source),
       namespace: source.namespace || undefined,
     };
+    const known = new Map<Slice, Map<string, Outcome[]>>();
     const judge = {
       isSettled: ({ slice }: Cell) => kind !== 'new' && this.isUnchangedIn(slice),
-      decide: (cell: Cell) =>
-        kind === 'chain' || coversTarget(set, cell.request) ? this.decide(source, cell, kind) : undefined,
+      decide: ({ request, slice }: Cell) => {
+        if (kind !== 'chain' && !coversTarget(set, request)) return undefined;
+        const names = this.after.listNames(ANYONE, source.holder, request, slice);
+        const asked = { request, slice, names };
+        return remember(
+          remember(known, slice, () => new Map<string, Outcome[]>()),
+          this.viewOf(asked, kind),
+          () => this.decide(source, asked, kind),
+        );
+      },
     };
     return Cell.roots(space, search).flatMap((root) => findRegions(root, judge) ?? []);
   }
 
-  private decide(source: Source, { request, slice }: Cell, kind: 'new' | 'kept' | 'chain'): Outcome[] {
+  /** Requests of one slice with equal views have equal outcomes. Most of a wide rule's requests are alike. */
+  private viewOf({ request, slice, names }: Asked, kind: Kind): string {
+    const { after, before } = this;
+    const allowing = kind === 'kept' ? [] : before.listAllowing(names, request);
+    const compared = slice.hasLinks && linkedValuesOf(after.space, request.resource ?? request.nonResource ?? {});
+    const numbers = allowing.map((each) => remember(this.numbers, each, () => this.numbers.size));
+    return `${numbers.join()} ${JSON.stringify([names, compared])} ${after.viewOf(request, slice)} ${before.viewOf(request, slice)}`;
+  }
+
+  private decide(source: Source, { request, slice, names: tried }: Asked, kind: Kind): Outcome[] {
     const { after, before } = this;
     const { holder } = source;
     const isGained = (name: string): Formula => {
@@ -217,9 +242,7 @@ export class Gains {
     };
     const outcomes: Outcome[] = [];
     const covered: Formula[] = [];
-    const names = after
-      .listNames(ANYONE, holder, request, slice)
-      .filter((name) => this.canHold(name, holder) && (kind === 'new' || !this.isExemptInBoth(name)));
+    const names = tried.filter((name) => this.canHold(name, holder) && (kind === 'new' || !this.isExemptInBoth(name)));
     for (const [index, name] of names.entries()) {
       // Each further example must need something that the earlier ones do not.
       const excluded = [...covered];
@@ -229,14 +252,20 @@ export class Gains {
         const alsoIn = [...example.solution.keys()]
           .flatMap((variable) => groupOf(variable) ?? [])
           .filter((group) => holder?.kind !== 'Group' || group !== holder.name);
-        outcomes.push(this.toOutcome(source, example, alsoIn.sort(), index > 0, kind === 'new' ? undefined : slice));
+        const outcome = this.toOutcome(source, example, alsoIn.sort(), kind === 'new' ? undefined : slice);
+        if (index > 0) {
+          outcome.named = after.names.describe(name, slice, request);
+          const needsHolder = holder && !evidentGroupsOf(name).includes(holder.name);
+          if (needsHolder) outcome.alsoIn = [holder.name, ...alsoIn];
+        }
+        outcomes.push(outcome);
         const needs = and(all(alsoIn.map(inGroup)), all([TIME, UID].map((variable) => isSetAsIn(example, variable))));
         excluded.push(needs);
         if (index === 0) covered.push(needs);
       }
       if (covered.includes(true)) break;
     }
-    return outcomes;
+    return [...new Map(outcomes.map((outcome) => [JSON.stringify(outcome), outcome])).values()];
   }
 
   private isExemptInBoth(name: string, group?: string): boolean {
@@ -251,15 +280,14 @@ export class Gains {
 
   private toOutcome(
     source: Source,
-    { name, solution, doubts }: Example,
+    { solution, doubts }: Example,
     alsoIn: string[],
-    needsName: boolean,
     slice: Slice | undefined,
   ): Outcome {
     const causes = [...new Set([source.doubt ?? [], doubts].flat().map(({ cause }) => cause))];
     const from = solution.get(TIME);
     return {
-      name: needsName ? name : undefined,
+      named: undefined,
       alsoIn,
       uid: solution.get(UID)?.toString(),
       from: typeof from === 'number' ? from : undefined,
@@ -270,15 +298,12 @@ export class Gains {
 }
 
 /** Whom a gain is for, and the further groups that it takes. */
-export function whoGains({ source: { holder }, outcome: { name, alsoIn } }: Gain): {
+export function whoGains({ source: { holder }, outcome: { named, alsoIn } }: Gain): {
   subject: Subject;
   alsoIn: string[];
 } {
   const asGroup = (group: string): Subject => ({ kind: 'Group', name: group, namespace: '' });
-  if (name !== undefined) {
-    const isEvident = !holder || evidentGroupsOf(name).includes(holder.name) || parseServiceAccount(name);
-    return { subject: subjectOfUsername(name), alsoIn: isEvident ? alsoIn : [holder.name, ...alsoIn] };
-  }
+  if (named) return { subject: named, alsoIn };
   const [first, ...others] = alsoIn;
   if (holder && (holder.name !== AUTHENTICATED || first === undefined)) return { subject: holder, alsoIn };
   return { subject: asGroup(first ?? AUTHENTICATED), alsoIn: others };

@@ -161,7 +161,7 @@ function everythingElse(table: RightsTable): Gain {
   return {
     values: { apiGroup: '*', resource: '*', subresource: '*' },
     except: {},
-    outcome: { name: undefined, alsoIn: [], uid: undefined, from: undefined, rules: undefined, doubt: undefined },
+    outcome: { named: undefined, alsoIn: [], uid: undefined, from: undefined, rules: undefined, doubt: undefined },
     source: { holder: undefined, namespace: '', rights: table.ofSets([]), from: '' },
   };
 }

@@ -3,9 +3,9 @@
  * One of each sort stands for those that no rule names.
  */
 import { isReview } from '../../../kubernetes/model/actions.js';
+import { AUTHENTICATION } from '../../../kubernetes/model/impersonation.js';
 import { KNOWN, type KnownResource, subresourcesOf } from '../../../kubernetes/model/known-resources.js';
 import { groupBy } from '../../../support/groups.js';
-import { AUTHENTICATION } from './concerns.js';
 import type { Named } from './values.js';
 
 export const IDENTITIES = ['users', 'groups', 'serviceaccounts', 'uids', 'userextras', 'nodes'];

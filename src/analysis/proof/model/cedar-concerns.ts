@@ -85,7 +85,6 @@ function readComparison(expression: unknown): { variables: Variable[]; named: Na
 
 export interface CedarMentions {
   concern: Concern;
-  groups: string[];
   /** The variables that it compares with something other than literals, such as with each other. */
   linked: Variable[];
 }
@@ -147,5 +146,5 @@ export function readMentions(policy: PolicyJson, constraints: Constraints): Ceda
   visit([policy.principal, policy.action, policy.resource, policy.conditions]);
   add([...linked], joinNamed(loose));
   add(['principal.namespace'], exactly(accountNamespacesOf(groups)));
-  return { concern: { ...boundsOf(constraints), named, isLinking: linked.size > 0 }, groups, linked: [...linked] };
+  return { concern: { ...boundsOf(constraints), named, groups, isLinking: linked.size > 0 }, linked: [...linked] };
 }

@@ -83,8 +83,8 @@ export function questionOf(name: string, request: Attributes, groups: string[] =
 export class ChainModel {
   readonly rules: ModelledRule[] = [];
   readonly concerns: Concern[] = [];
-  /** The groups that anything names. Being in any other changes no verdict. */
-  readonly groups = new Set([MASTERS]);
+  /** The one of `concerns` that tells apart those whom the front exempts. */
+  readonly ofExemptions: Concern;
   readonly linked = new Set<Variable>();
   private readonly exemptions = new Map<string, Formula>();
 
@@ -98,17 +98,15 @@ export class ChainModel {
   ) {
     const { narrowedTo = [], exemptGroups, exemptNames } = front.reach;
     for (const set of [...narrowedTo, ...entries.flatMap(({ entry }) => entry.match ?? [])])
-      this.concerns.push(...this.readSet(set));
+      this.concerns.push(...concernsOfSet(set));
     for (const entry of entries) for (const rule of entry.rules) this.addRule(rule, entry);
-    for (const group of exemptGroups) this.groups.add(group);
-    this.concerns.push({
+    const unbound = exactly(front.unboundNamespaces === 'all' ? [] : front.unboundNamespaces);
+    this.ofExemptions = {
       set: {},
-      named: { username: namedByPrefixes(exemptNames), path: namedByPrefixes(HEALTH_PATHS) },
-    });
-    this.concerns.push({
-      set: {},
-      named: { 'principal.namespace': exactly(front.unboundNamespaces === 'all' ? [] : front.unboundNamespaces) },
-    });
+      groups: [MASTERS, ...exemptGroups],
+      named: { username: namedByPrefixes(exemptNames), 'principal.namespace': unbound },
+    };
+    this.concerns.push(this.ofExemptions, { set: {}, named: { path: namedByPrefixes(HEALTH_PATHS) } });
   }
 
   /** `concerns` are those that could apply to the request. */
@@ -161,22 +159,16 @@ export class ChainModel {
     );
   }
 
-  private readSet(set: RequestSet): Concern[] {
-    for (const group of [...(set.groups ?? []), ...(set.except?.groups ?? [])]) this.groups.add(group);
-    return concernsOfSet(set);
-  }
-
   private addRule(rule: ChainRule, entry: ChainEntry): void {
     const modelled: ModelledRule = { number: this.rules.length, rule, entry, concerns: [] };
     if (rule.cedar) {
       const policy = parsePolicy(rule.cedar.text);
-      const { concern, groups, linked } = readMentions(policy, rule.cedar.constraints);
-      for (const group of groups) this.groups.add(group);
+      const { concern, linked } = readMentions(policy, rule.cedar.constraints);
       for (const variable of linked) this.linked.add(variable);
       modelled.concerns = [concern];
       modelled.condition = new Condition(policy, rule.place);
     } else {
-      modelled.concerns = this.readSet(rule);
+      modelled.concerns = concernsOfSet(rule);
     }
     for (const concern of modelled.concerns)
       this.concerns.push({ ...concern, rule: this.firstNumber + this.rules.length });

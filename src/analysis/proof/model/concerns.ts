@@ -1,12 +1,11 @@
 /** Which rules could apply to a request that is only partly chosen, and which values they tell apart. */
+import { AUTHENTICATION } from '../../../kubernetes/model/impersonation.js';
 import { partsOf, type RequestSet } from '../../../kubernetes/model/request-set.js';
 import { admits, hasResources, hasUrls, type TargetSet } from '../../../kubernetes/model/target-set.js';
 import { addTo } from '../../../support/groups.js';
 import { remember } from '../../../support/remember.js';
 import { joinNamed, type Named, namedByPrefixes } from './values.js';
 import type { Work } from './work.js';
-
-export const AUTHENTICATION = 'authentication.k8s.io';
 
 export const VARIABLES = [
   'verb',
@@ -26,6 +25,8 @@ export interface Concern {
   /** Holds every request that its rule could apply to. */
   set: TargetSet;
   named: Partial<Record<Variable, Named | undefined>>;
+  /** The groups that it tells apart. */
+  groups?: readonly string[];
   /** The namespaces of the service accounts that `principal.name` is about. Absent means any. */
   accountNamespaces?: readonly string[] | undefined;
   /** Set if its rule compares two variables, so that what is named for one matters to the other. */
@@ -66,7 +67,7 @@ export function concernsOfSet(set: RequestSet): Concern[] {
   };
   return partsOf(set)
     .map(concernOfTargets)
-    .map((concern) => ({ ...concern, named: { ...concern.named, ...people } }));
+    .map((concern) => ({ ...concern, groups, named: { ...concern.named, ...people } }));
 }
 
 export function accountNamespacesOf(groups: readonly string[]): string[] {
@@ -103,28 +104,37 @@ export function mayConcern(set: TargetSet, choice: Choice): boolean {
   return resource === undefined || mayNameResource(set, choice);
 }
 
-/** The chain's concerns that are left after some choices. It keeps each narrower slice, so no choice is filtered twice. */
+/** The slices that were cut from one list of concerns. */
+interface Family {
+  numbers: ReadonlyMap<Concern, number>;
+  byContent: Map<string, Slice>;
+}
+
+/** The chain's concerns that are left after some choices. Choices that leave the same ones share a slice, and its caches. */
 export class Slice {
   readonly hasLinks: boolean;
   private readonly narrower = new Map<string, Slice>();
   private readonly namedBy = new Map<Variable, Named>();
+  private readonly valuesBy = new Map<Variable, Set<string>>();
+  private groups: Set<string> | undefined;
   private byNamespace: Map<string | undefined, Concern[]> | undefined;
 
   constructor(
     readonly concerns: readonly Concern[],
     private readonly work: Work,
+    private readonly family: Family = {
+      numbers: new Map(concerns.map((concern, number) => [concern, number])),
+      byContent: new Map(),
+    },
   ) {
     this.hasLinks = concerns.some(({ isLinking }) => isLinking);
   }
 
-  /** `choice` has all the choices so far, and `key` tells the newest from its siblings. */
-  narrow(key: string, choice: Choice): Slice {
-    return remember(this.narrower, key, () => {
+  /** `choice` has all the choices so far. */
+  narrow(choice: Choice): Slice {
+    return remember(this.narrower, JSON.stringify(choice), () => {
       this.work.spend(this.concerns.length);
-      return new Slice(
-        this.concerns.filter(({ set }) => mayConcern(set, choice)),
-        this.work,
-      );
+      return this.sliceWith(this.concerns.filter(({ set }) => mayConcern(set, choice)));
     });
   }
 
@@ -141,11 +151,26 @@ export class Slice {
     const everywhere = this.byNamespace.get(undefined) ?? [];
     return remember(this.narrower, own.length > 0 ? `in ${namespace}` : 'elsewhere', () => {
       this.work.spend(everywhere.length + own.length);
-      return new Slice([...everywhere, ...own], this.work);
+      return this.sliceWith([...everywhere, ...own]);
     });
   }
 
   named(variable: Variable): Named {
     return remember(this.namedBy, variable, () => joinNamed(this.concerns.map(({ named }) => named[variable])));
+  }
+
+  namesValue(variable: Variable, value: string): boolean {
+    return remember(this.valuesBy, variable, () => new Set(this.named(variable).values)).has(value);
+  }
+
+  namesGroup(group: string): boolean {
+    this.groups ??= new Set(this.concerns.flatMap(({ groups = [] }) => groups));
+    return this.groups.has(group);
+  }
+
+  private sliceWith(concerns: readonly Concern[]): Slice {
+    const { family, work } = this;
+    const content = concerns.map((concern) => family.numbers.get(concern)).join();
+    return remember(family.byContent, content, () => new Slice(concerns, work, family));
   }
 }

@@ -1,6 +1,6 @@
 /** Answers "could any of these people make this request?" for a cluster, a front and a chain. */
 import type { FrontModel } from '../../../fronts/front.js';
-import { keyOf, type Subject, subjectOfUsername, userOf } from '../../../kubernetes/model/rbac.js';
+import { keyOf, type Subject, usernameOf } from '../../../kubernetes/model/rbac.js';
 import { isInnerCheck } from '../../../kubernetes/model/sent-requests.js';
 import { coversTarget } from '../../../kubernetes/model/target-set.js';
 import type { Attributes } from '../../../kubernetes/model/target.js';
@@ -47,6 +47,7 @@ interface Hearing {
 
 interface Prepared {
   questions: Attributes[];
+  view: string;
   byName: Map<string, Hearing>;
 }
 
@@ -61,7 +62,7 @@ const UNNAMED_DOUBT: Doubt = { cause: 'a condition that the model cannot decide'
 function listTakenNames({ rbac }: ClusterModel): string[] {
   const rules = [...new Set(rbac.grants.map((grant) => grant.rules))].flat();
   return [
-    ...rbac.subjects.flatMap((subject) => [userOf(subject).username, subject.namespace]),
+    ...rbac.subjects.flatMap((subject) => [usernameOf(subject) ?? '', subject.namespace]),
     ...rbac.grants.map(({ namespace }) => namespace),
     ...rules.flatMap(({ verbs, apiGroups, resources, resourceNames, nonResourceURLs }) => [
       ...verbs,
@@ -85,9 +86,13 @@ export function createSpace(
   );
   const linked = VARIABLES.filter((variable) => chains.some((each) => each.linked.has(variable)));
   const isAboutPeople = linked.includes('principal.name');
-  const shared = joinNamed(
-    [...linked, ...(isAboutPeople ? (['username'] as const) : [])].map((variable) => chain.named(variable)),
+  // No policy sees a person whom every chain exempts, so no request needs to be tried under such a name.
+  const areExemptAlike = new Set(chains.map(({ ofExemptions }) => JSON.stringify(ofExemptions))).size === 1;
+  const heard = chains.flatMap(({ concerns, ofExemptions }) =>
+    concerns.filter((concern) => !areExemptAlike || concern !== ofExemptions),
   );
+  const variables = [...linked, ...(isAboutPeople ? (['username'] as const) : [])];
+  const shared = joinNamed(variables.flatMap((variable) => heard.map(({ named }) => named[variable])));
   return {
     chain,
     linked: new Map(linked.map((variable) => [variable, shared])),
@@ -95,10 +100,6 @@ export function createSpace(
     resources: clusters[0].resources,
     work,
   };
-}
-
-export function usernameOf(holder: Subject | undefined): string | undefined {
-  return holder && holder.kind !== 'Group' ? userOf(holder).username : undefined;
 }
 
 export function allowsRequest({ sets }: Rights, request: Attributes): boolean {
@@ -134,7 +135,7 @@ export class Model {
         people,
         holder,
         { nonResource: { verb: 'get', path: '/' } },
-        this.space.chain.narrow('urls', { path: '' }),
+        this.space.chain.narrow({ path: '' }),
       );
       return this.findExample(people, names, () => holder?.kind !== 'Group' || inGroup(holder.name)) !== undefined;
     });
@@ -145,22 +146,19 @@ export class Model {
     if (name === undefined) {
       return [...this.sources.byHolder.values()].flatMap((own) => (this.mayHold(people, own[0]?.holder) ? own : []));
     }
-    const holders = [
-      subjectOfUsername(name),
-      ...groups.map((group): Subject => ({ kind: 'Group', name: group, namespace: '' })),
-      undefined,
-    ];
-    return holders.flatMap((holder) => this.sources.of(holder));
+    const ofGroups = groups.flatMap((group) => this.sources.of({ kind: 'Group', name: group, namespace: '' }));
+    return [...this.sources.ofUser(name), ...ofGroups, ...this.sources.of(undefined)];
   }
 
-  /** The same for all holders whose requests the chain treats alike among these people. */
-  keyOf(people: People, holder: Subject | undefined): string {
+  /** The same for all holders whose requests the rules of the slice treat alike among these people. */
+  keyOf(people: People, holder: Subject | undefined, slice: Slice = this.space.chain): string {
     if (!holder || people.name !== undefined) return people.key;
     const name = usernameOf(holder);
     const isApart =
       people.tellsApart(name ?? holder.name) ||
-      (name === undefined && (this.chain.groups.has(holder.name) || this.space.linked.size > 0));
-    return `${people.key} ${isApart ? keyOf(holder) : name === undefined ? 'group' : this.names.classOfUsername(name)}`;
+      (name === undefined && (slice.namesGroup(holder.name) || this.space.linked.size > 0));
+    if (isApart) return `${people.key} ${keyOf(holder)}`;
+    return `${people.key} ${name === undefined ? 'group' : this.names.classOfUsername(name, slice)}`;
   }
 
   /** Whether the question never comes through the front. */
@@ -185,24 +183,29 @@ export class Model {
     );
   }
 
-  /** Whether any binding allows the request. */
-  byRbac(people: People, name: string, request: Attributes): Formula {
+  /** The bindings that allow the request to a group, or to one of these usernames. */
+  listAllowing(names: readonly string[], request: Attributes): Source[] {
     const places = new Set(['', request.resource?.namespace ?? '']);
-    const own = people.hasBindingsOf(name) ? this.sources.of(subjectOfUsername(name)) : [];
+    const own = names.flatMap((name) => this.sources.ofUser(name));
     const ofGroups = [...places].flatMap((place) => this.sources.ofGroupsByNamespace.get(place) ?? []);
-    const membership = membershipOf(people, name);
     const verdicts = new Map<Rights, boolean>();
     this.work.spend(own.length + ofGroups.length);
+    return [...own, ...ofGroups].filter(
+      ({ namespace, rights }) =>
+        rights.rules && places.has(namespace) && remember(verdicts, rights, () => allowsRequest(rights, request)),
+    );
+  }
+
+  /** Whether any binding allows the request. */
+  byRbac(people: People, name: string, request: Attributes): Formula {
+    const membership = membershipOf(people, name);
     return any(
-      [...own, ...ofGroups].map(({ holder, namespace, rights, doubt, grant }) => {
-        const isHeld = holder?.kind !== 'Group' || (membership && (membership(holder.name) ?? inGroup(holder.name)));
-        if (isHeld === false || !rights.rules || !places.has(namespace)) return false;
-        const isAllowed = remember(verdicts, rights, () => allowsRequest(rights, request));
-        return (
-          isAllowed &&
-          and(isHeld, !doubt || doubtful(`${grant?.source.roleRef.name} ${JSON.stringify(request)}`, doubt))
-        );
-      }),
+      this.listAllowing(people.hasBindingsOf(name) ? [name] : [], request).map(({ holder, doubt, grant }) =>
+        and(
+          holder?.kind !== 'Group' || (membership && (membership(holder.name) ?? inGroup(holder.name))),
+          !doubt || doubtful(`${grant?.source.roleRef.name} ${JSON.stringify(request)}`, doubt),
+        ),
+      ),
     );
   }
 
@@ -236,7 +239,7 @@ export class Model {
       if (formula === false) continue;
       const possible = solve(formula, work);
       if (!possible) continue;
-      const sure = solve(surely(formula, work), work);
+      const sure = hasDoubts(formula) ? solve(surely(formula, work), work) : possible;
       if (sure) return { name, solution: sure, doubts: [] };
       const doubts = doubtsBehind(formula, possible, work);
       unsure ??= { name, solution: possible, doubts: doubts.length > 0 ? doubts : [UNNAMED_DOUBT] };
@@ -286,6 +289,11 @@ export class Model {
     return [...new Set([...[...solution.keys()].flatMap((variable) => groupOf(variable) ?? []), ...certain])];
   }
 
+  /** Requests of one slice with equal views fare alike at the front and in the chain, whoever makes them. */
+  viewOf(request: Attributes, slice: Slice): string {
+    return `${isInnerCheck(request.resource)} ${this.prepare(request, slice).view}`;
+  }
+
   /** The front's questions for a request, with what the chain can see of them. Many names are tried on one request. */
   private prepare(request: Attributes, slice: Slice): Prepared {
     return remember(this.prepared, request, () => {
@@ -293,7 +301,7 @@ export class Model {
       const questions = asked.map(({ resource, nonResource }) => (resource ? { resource } : { nonResource }));
       const view = questions.map((question) => this.chain.viewOf(question, slice.concerns)).join();
       if (this.hearings.size > MAX_VIEWS) this.hearings.clear();
-      return { questions, byName: remember(this.hearings, view, () => new Map<string, Hearing>()) };
+      return { questions, view, byName: remember(this.hearings, view, () => new Map<string, Hearing>()) };
     });
   }
 

@@ -1,38 +1,71 @@
 /** Which usernames are worth trying, and which names the chain cannot tell apart. */
-import { parseServiceAccount } from '../../../kubernetes/model/impersonation.js';
-import type { Attributes } from '../../../kubernetes/model/target.js';
+import { NODE_PREFIX, parseServiceAccount } from '../../../kubernetes/model/impersonation.js';
+import { type Subject, subjectOfUsername } from '../../../kubernetes/model/rbac.js';
+import { type Attributes, parseProxyName } from '../../../kubernetes/model/target.js';
 import { remember } from '../../../support/remember.js';
 import { accountNamespacesOf, exactly, type Slice, type Variable } from './concerns.js';
-import { ANONYMOUS, membershipOf, NODE_PREFIX, type People } from './people.js';
+import { ANONYMOUS, membershipOf, type People } from './people.js';
 import { linkedValuesOf, type Space } from './request-classes.js';
-import { joinNamed, type Named, signatureOf, within } from './values.js';
+import { joinNamed, labelOf, type Named, namedByPrefixes, signatureOf, within } from './values.js';
 
 export const SOMEONE = 'someone';
 export const ANY_NODE = `${NODE_PREFIX}any-node`;
+
+const RESERVED = namedByPrefixes(['system:*']);
 
 export const accountName = (namespace: string, name: string): string => `system:serviceaccount:${namespace}:${name}`;
 
 export class Names {
   private readonly tried = new WeakMap<Slice, Map<string, string[]>>();
-  private readonly namedValues = new Map<Variable, Set<string>>();
 
   constructor(private readonly space: Space) {}
 
   /** Values with the same class get the same answers. Once a policy compares two variables, each value is its own. */
-  classOf(variable: Variable, value: string): string {
-    const { chain, linked } = this.space;
-    const { values, patterns } = chain.named(variable);
-    const isNamed = linked.size > 0 || remember(this.namedValues, variable, () => new Set(values)).has(value);
-    return isNamed ? `=${value}` : signatureOf(patterns, value);
+  classOf(variable: Variable, value: string, slice: Slice = this.space.chain): string {
+    const isNamed = this.space.linked.size > 0 || slice.namesValue(variable, value);
+    return isNamed ? `=${value}` : signatureOf(slice.named(variable).patterns, value);
   }
 
-  classOfUsername(username: string): string {
+  classOfUsername(username: string, slice: Slice = this.space.chain): string {
     const account = parseServiceAccount(username);
     const short = account?.name ?? username.replace(NODE_PREFIX, '');
     const kind = account
-      ? `account ${this.classOf('principal.namespace', account.namespace)}`
+      ? `account ${this.classOf('principal.namespace', account.namespace, slice)}`
       : username.startsWith('system:') && username;
-    return JSON.stringify([kind, this.classOf('username', username), this.classOf('principal.name', short)]);
+    const classes = [this.classOf('username', username, slice), this.classOf('principal.name', short, slice)];
+    return JSON.stringify([kind, ...classes]);
+  }
+
+  /**
+   * Whom a name from `list` stands for. A part that no rule names is shown as its pattern, and one that a policy may
+   * have compared with the request as `{name}` or `{namespace}`.
+   */
+  describe(username: string, slice: Slice, request: Attributes): Subject {
+    const { chain, linked, standIns } = this.space;
+    const subject = subjectOfUsername(username);
+    const asked: Partial<Record<Variable, string>> = request.resource ?? request.nonResource ?? {};
+    const label = (variable: Variable, value: string): string => {
+      const isCompared = slice.hasLinks && linked.has(variable);
+      const same = isCompared && [...linked.keys()].find((other) => asked[other] === value);
+      if (same) return `{${same}}`;
+      if (isCompared && asked.subresource === 'proxy' && parseProxyName(asked.name ?? '').name === value) return '{name}';
+      const isNamed = chain.namesValue(variable, value) || chain.namesValue('username', username);
+      if (isNamed || standIns.isTaken(value) || linked.get(variable)?.values.includes(value)) return value;
+      return labelOf(joinNamed([slice.named(variable), slice.named('username'), linked.get(variable), RESERVED]).patterns, value);
+    };
+    if (username === ANONYMOUS) return subject;
+    if (subject.kind === 'ServiceAccount') {
+      const namespace = label('principal.namespace', subject.namespace);
+      const name = label('principal.name', subject.name);
+      if (name !== '*') return { ...subject, namespace, name };
+      return {
+        kind: 'Group',
+        name: `system:serviceaccounts${namespace === '*' ? '' : `:${namespace}`}`,
+        namespace: '',
+      };
+    }
+    const prefix = username.startsWith(NODE_PREFIX) ? NODE_PREFIX : '';
+    return { ...subject, name: prefix + label('principal.name', username.slice(prefix.length)) };
   }
 
   /** One name for each way in which the rules of the slice could treat these people, in the group if one is given. */

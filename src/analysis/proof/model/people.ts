@@ -5,6 +5,7 @@ import { KUBELET_CLIENT, matchConditions, readExemptions } from '../../../kubern
 import {
   AUTHENTICATED,
   isEvidentGroup,
+  NODE_PREFIX,
   parseServiceAccount,
   withImplicitGroups,
 } from '../../../kubernetes/model/impersonation.js';
@@ -17,9 +18,7 @@ import { and, type Formula, not } from './formula.js';
 import { joinNamed, namedByPrefixes } from './values.js';
 
 export const ANONYMOUS = 'system:anonymous';
-export const UNAUTHENTICATED = 'system:unauthenticated';
 export const NODES = 'system:nodes';
-export const NODE_PREFIX = 'system:node:';
 
 /** Undefined where the person may or may not be in the group. */
 export type Membership = (group: string) => boolean | undefined;

@@ -1,21 +1,13 @@
 /** Cuts all requests into classes that every rule treats alike, one attribute at a time. */
-import { CONSTRAINED_VERBS } from '../../../kubernetes/model/impersonation.js';
+import { AUTHENTICATION, CONSTRAINED_VERBS, NODE_PREFIX } from '../../../kubernetes/model/impersonation.js';
 import { REQUEST_VERBS } from '../../../kubernetes/model/known-resources.js';
 import type { ResourceNames } from '../../../kubernetes/model/resource-names.js';
 import { namespacesOfKind, namingOf } from '../../../kubernetes/model/sent-requests.js';
 import type { TargetSet } from '../../../kubernetes/model/target-set.js';
 import { type Attributes, parseProxyName, resourceAttributes } from '../../../kubernetes/model/target.js';
 import { IDENTITIES, sampleApiGroups, sampleResources, sampleSubresources } from './built-in-samples.js';
-import {
-  AUTHENTICATION,
-  type Choice,
-  type Concern,
-  exactly,
-  mayConcern,
-  type Slice,
-  type Variable,
-} from './concerns.js';
-import { joinNamed, matches, type Named, type StandIns, within } from './values.js';
+import { type Choice, type Concern, exactly, mayConcern, type Slice, type Variable } from './concerns.js';
+import { joinNamed, labelOf, type Named, type StandIns, within } from './values.js';
 import type { Work } from './work.js';
 
 const RESOURCE_ORDER = ['apiGroup', 'resource', 'subresource', 'verb', 'namespace', 'name'] as const;
@@ -75,13 +67,12 @@ function withPorts({ values, patterns }: Named): Named {
 
 /** Rules name a node by its username or by the rest of it, and the apiserver asks in both ways. */
 function withNodeNames(named: Named): Named {
-  const prefix = 'system:node:';
-  const strip = (text: string): string => text.replace(prefix, '');
+  const strip = (text: string): string => text.replace(NODE_PREFIX, '');
   const short = {
     values: named.values.map(strip),
     patterns: named.patterns.map(([first = '', ...rest]) => [strip(first), ...rest]),
   };
-  return joinNamed([named, short, within([prefix], short), { values: [], patterns: [[prefix, '']] }]);
+  return joinNamed([named, short, within([NODE_PREFIX], short), { values: [], patterns: [[NODE_PREFIX, '']] }]);
 }
 
 /** The request's own values that a policy could compare with another variable. */
@@ -91,18 +82,19 @@ export function linkedValuesOf({ linked }: Space, request: Partial<Record<Variab
 
 function narrow(slice: Slice, attribute: Attribute, choice: Choice): Slice {
   if (attribute === 'name' || attribute === 'path') return slice;
-  const value = choice[attribute] ?? '';
-  return attribute === 'namespace' ? slice.inNamespace(value) : slice.narrow(value, choice);
+  return attribute === 'namespace' ? slice.inNamespace(choice.namespace ?? '') : slice.narrow(choice);
 }
 
 /** The chain's concerns that could apply to one request. */
 export function sliceOf({ chain }: Space, { resource, nonResource }: Attributes): Slice {
-  if (!resource) return narrow(chain.narrow('urls', { path: '' }), 'verb', { path: '', verb: nonResource?.verb ?? '' });
-  const choice: Choice & { name?: string } = {};
-  return RESOURCE_ORDER.reduce(
-    (slice, attribute) => narrow(slice, attribute, Object.assign(choice, { [attribute]: resource[attribute] })),
-    chain.narrow('resources', {}),
-  );
+  if (!resource) return chain.narrow({ path: '', verb: nonResource?.verb ?? '' });
+  const { apiGroup, subresource, verb, namespace } = resource;
+  const kind = { apiGroup, resource: resource.resource, subresource };
+  return chain
+    .narrow({ apiGroup })
+    .narrow(kind)
+    .narrow({ ...kind, verb })
+    .inNamespace(namespace);
 }
 
 /** Some requests, which agree in the attributes that have been chosen. With all of them chosen, it is one class. */
@@ -120,9 +112,9 @@ export class Cell {
 
   /** The requests for resources, and those for other paths. */
   static roots(space: Space, search: Search): Cell[] {
-    const roots = [new Cell(space, search, RESOURCE_ORDER, {}, space.chain.narrow('resources', {}))];
+    const roots = [new Cell(space, search, RESOURCE_ORDER, {}, space.chain.narrow({}))];
     if (!search.namespace)
-      roots.push(new Cell(space, search, URL_ORDER, { path: '' }, space.chain.narrow('urls', { path: '' })));
+      roots.push(new Cell(space, search, URL_ORDER, { path: '' }, space.chain.narrow({ path: '' })));
     return roots.filter(({ choice }) => search.bounds.every((bound) => mayConcern(bound, choice)));
   }
 
@@ -169,10 +161,7 @@ export class Cell {
   labelOf({ value, cell }: Branch): string {
     if (this.next === 'name' && this.isNamespaceObject && this.choice.namespace) return '*';
     if (!cell.isStandIn || !this.next) return value;
-    const fitting = this.named(this.next)
-      .patterns.filter((pattern) => matches(pattern, value))
-      .map((pattern) => pattern.join('*'));
-    return fitting.sort((one, other) => other.length - one.length)[0]?.replace(/^\/\*$/, '*') ?? '*';
+    return labelOf(this.named(this.next).patterns, value).replace(/^\/\*$/, '*');
   }
 
   /** Cuts it into whole classes, or only until `attribute` is the next to choose. */
@@ -276,7 +265,8 @@ export class Cell {
     // A Namespace is asked about as if it were in itself.
     const named = joinNamed([this.named('namespace'), this.isNamespaceObject ? this.named('name') : undefined]);
     const [values, standIns] = this.withStandIns('namespace', [], named);
-    return [[...values, ...none], standIns];
+    // A policy may compare the namespace with a username or a group, but no namespace has a colon.
+    return [[...values.filter((value) => !value.includes(':')), ...none], standIns];
   }
 
   private listNames(): [string[], string[]] {

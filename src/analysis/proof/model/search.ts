@@ -1,14 +1,15 @@
 /** Finds the requests of a set that some people could make by one source. */
-import { parseServiceAccount } from '../../../kubernetes/model/impersonation.js';
+import { NODE_PREFIX, parseServiceAccount } from '../../../kubernetes/model/impersonation.js';
+import { usernameOf } from '../../../kubernetes/model/rbac.js';
 import { partsOf, reaches, type RequestSet } from '../../../kubernetes/model/request-set.js';
 import { isServed } from '../../../kubernetes/model/sent-requests.js';
 import { admits, coversTarget, type TargetSet } from '../../../kubernetes/model/target-set.js';
 import type { Attributes } from '../../../kubernetes/model/target.js';
 import { remember } from '../../../support/remember.js';
-import { accountNamespacesOf, type Concern, concernOfTargets } from './concerns.js';
+import { accountNamespacesOf, type Concern, concernOfTargets, Slice } from './concerns.js';
 import type { Doubt } from './formula.js';
-import { type Model, usernameOf } from './model.js';
-import { NODE_PREFIX, type People } from './people.js';
+import type { Model } from './model.js';
+import type { People } from './people.js';
 import { Cell, type Search } from './request-classes.js';
 import type { Rights, Source } from './sources.js';
 
@@ -57,11 +58,18 @@ export function personalValuesOf(people: People, { holder }: Pick<Source, 'holde
 export class SetSearch {
   private readonly kindsByRule = new Map<TargetSet, Cell[]>();
   private readonly rbacKindsByRule = new Map<TargetSet, Cell[]>();
+  /** Whether a policy compares a kind of request with the person, so that each person has kinds of their own. */
+  private readonly areKindsLinked: boolean;
+  private readonly slices = new Map<Rights, Slice>();
 
   constructor(
     private readonly model: Model,
     readonly set: RequestSet,
-  ) {}
+  ) {
+    this.areKindsLinked = [...model.space.linked.keys()].some((variable) =>
+      /^(apiGroup|(sub)?resource|path)$/.test(variable),
+    );
+  }
 
   /** With `namespace` undefined, it tries all that the source covers. */
   *find(people: People, source: Source, namespace: string | undefined): Generator<Finding> {
@@ -70,15 +78,11 @@ export class SetSearch {
     const personal = isLinked ? personalValuesOf(people, source) : [];
     const more = people.acting?.concerns ?? [];
     const isRbac = source.rights.rules !== undefined;
-    const areKindsPersonal =
-      more.length > 0 ||
-      [...model.space.linked.keys()].some((variable) => /^(apiGroup|(sub)?resource|path)$/.test(variable));
+    const areKindsPersonal = more.length > 0 || this.areKindsLinked;
     for (const rule of source.rights.sets) {
       const kinds = areKindsPersonal
         ? this.listKinds(rule, isRbac, { concerns: more, personal })
-        : remember(isRbac ? this.rbacKindsByRule : this.kindsByRule, rule, () =>
-            this.listKinds(rule, isRbac, { concerns: [], personal: [] }),
-          );
+        : this.kindsOf(rule, isRbac);
       for (const kind of kinds) {
         if (namespace && kind.request.nonResource) continue;
         for (const cell of kind.next ? kind.with({ namespace, personal }).cut() : [kind]) {
@@ -91,8 +95,24 @@ export class SetSearch {
   }
 
   /** False if these rights have no request of the set, whoever holds them. */
-  mayFind({ sets }: Rights): boolean {
+  mayFind({ sets, rules }: Rights): boolean {
+    if (!this.areKindsLinked) return sets.some((rule) => this.kindsOf(rule, rules !== undefined).length > 0);
     return sets.some((rule) => partsOf(this.set).some((part) => mayOverlap(part, rule)));
+  }
+
+  /** The chain's concerns that could apply to a request of the set which these rights allow. */
+  sliceOf(rights: Rights): Slice {
+    return remember(this.slices, rights, () => {
+      const kinds = rights.sets.flatMap((rule) => this.kindsOf(rule, rights.rules !== undefined));
+      const slices = [...new Set(kinds.map(({ slice }) => slice))];
+      return new Slice([...new Set(slices.flatMap((slice) => slice.concerns))], this.model.work);
+    });
+  }
+
+  private kindsOf(rule: TargetSet, isRbac: boolean): Cell[] {
+    return remember(isRbac ? this.rbacKindsByRule : this.kindsByRule, rule, () =>
+      this.listKinds(rule, isRbac, { concerns: [], personal: [] }),
+    );
   }
 
   private listKinds(rule: TargetSet, isRbac: boolean, more: Pick<Search, 'concerns' | 'personal'>): Cell[] {

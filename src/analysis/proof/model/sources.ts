@@ -93,6 +93,10 @@ export class Sources {
     return this.byHolder.get(holder ? keyOf(holder) : '') ?? [];
   }
 
+  ofUser(username: string): readonly Source[] {
+    return this.of({ kind: 'User', name: username, namespace: '' });
+  }
+
   inNamespace(holder: Subject | undefined, namespace: string): readonly Source[] {
     const make = (): Map<string, Source[]> => groupBy(this.of(holder), (source) => source.namespace);
     return remember(this.byHolderAndNamespace, holder ? keyOf(holder) : '', make).get(namespace) ?? [];

@@ -53,7 +53,13 @@ export function matches([first = '', ...others]: Pattern, text: string): boolean
 }
 
 export function signatureOf(patterns: readonly Pattern[], text: string): string {
-  return patterns.flatMap((pattern, index) => (matches(pattern, text) ? index : [])).join();
+  return patterns.map((pattern) => Number(matches(pattern, text))).join('');
+}
+
+/** A stand-in as a report shows it: the longest pattern that it matches, or a star. */
+export function labelOf(patterns: readonly Pattern[], text: string): string {
+  const fitting = patterns.filter((pattern) => matches(pattern, text)).map((pattern) => pattern.join('*'));
+  return fitting.sort((one, other) => other.length - one.length)[0] ?? '*';
 }
 
 const STAR = Symbol('star');
@@ -108,6 +114,10 @@ export class StandIns {
     private readonly taken: ReadonlySet<string>,
     private readonly work: Work,
   ) {}
+
+  isTaken(text: string): boolean {
+    return this.taken.has(text);
+  }
 
   /** One for each combination of the patterns, and none of them a named value. The first looks like `usual`. */
   find({ values, patterns }: Named, usual: string): [string, ...string[]] {

@@ -5,7 +5,7 @@ import { partsOf, type RequestSet } from '../../../kubernetes/model/request-set.
 import { isServed } from '../../../kubernetes/model/sent-requests.js';
 import { groupBy } from '../../../support/groups.js';
 import { remember } from '../../../support/remember.js';
-import { accountNamespacesOf, exactly } from '../model/concerns.js';
+import { accountNamespacesOf, exactly, type Slice } from '../model/concerns.js';
 import type { Model } from '../model/model.js';
 import type { People } from '../model/people.js';
 import { USUAL } from '../model/request-classes.js';
@@ -17,6 +17,8 @@ import { listOpenings, type Opening, type OpeningName, type Setup } from './tabl
 export interface Ability extends Finding {
   opening: OpeningName;
 }
+
+type IsSpent = (namespace: string, opening: OpeningName) => boolean;
 
 /** The namespaces that the table of routes itself names. */
 const SPECIAL_NAMESPACES = ['kube-system', BRIDGE_NAMESPACE];
@@ -59,9 +61,9 @@ export class Abilities {
   private readonly searches = new Map<RequestSet, SetSearch>();
   private readonly possible = new Map<Rights, [OpeningName, Opening][]>();
   private readonly byClass = new Map<string, Map<OpeningName, Ability[]>>();
+  private readonly byRules = new Map<string, Ability[]>();
   private readonly ofWholeCluster = new Map<string, Ability[]>();
   private readonly reaching = new WeakMap<RequestSet, Map<string, Finding[]>>();
-  private readonly classes = new Map<string, string>();
 
   /** `first` and `usernames` are the namespaces and the users that the questions are about. */
   constructor(
@@ -98,30 +100,10 @@ export class Abilities {
   }
 
   /** What the source lets the people do that opens a route. An opening that `isSpent` there is not worked out. */
-  *of(
-    people: People,
-    source: Source,
-    isSpent: (namespace: string, opening: OpeningName) => boolean,
-  ): Generator<Ability> {
-    const key = this.keyOf(people, source);
-    const openings = this.openingsOf(source.rights);
-    const listIn = (namespace: string, own: [OpeningName, Opening]): Ability[] => {
-      const known = remember(
-        this.byClass,
-        `${key} ${this.classOf(namespace, people, source)}`,
-        () => new Map<OpeningName, Ability[]>(),
-      );
-      this.model.work.spend();
-      return remember(known, own[0], () => this.workOut(people, source, namespace, ...own)).map((ability) =>
-        moveTo(namespace, ability),
-      );
-    };
-    if (source.namespace !== '') {
-      for (const own of openings) if (!isSpent(source.namespace, own[0])) yield* listIn(source.namespace, own);
-      return;
-    }
-    const everywhere = remember(this.ofWholeCluster, key, () =>
-      ['', ...this.namespaces].flatMap((namespace) => openings.flatMap((own) => listIn(namespace, own))),
+  *of(people: People, source: Source, isSpent: IsSpent): Generator<Ability> {
+    if (source.namespace !== '') return yield* this.listIn(source.namespace, people, source, isSpent);
+    const everywhere = remember(this.ofWholeCluster, this.keyOf(people, source), () =>
+      ['', ...this.namespaces].flatMap((namespace) => [...this.listIn(namespace, people, source, () => false)]),
     );
     this.model.work.spend(everywhere.length);
     for (const ability of everywhere)
@@ -138,15 +120,49 @@ export class Abilities {
   /** A request of the set that the source lets the people make. */
   findIn(set: RequestSet, people: People, source: Source): Finding | undefined {
     const { namespace } = source;
+    if (namespace && partsOf(set).every(({ namespaces }) => namespaces?.includes(namespace) === false))
+      return undefined;
     const isNamed = partsOf(set).some(
       (part) => part.namespaces?.includes(namespace) || part.resourceNames?.includes(namespace),
     );
-    const key = `${this.keyOf(people, source)} ${isNamed ? `=${namespace}` : this.classOf(namespace, people, source)}`;
+    const key = `${this.keyAmong([set], people, source, namespace)} ${isNamed && namespace}`;
     const known = remember(this.reaching, set, () => new Map<string, Finding[]>());
     const [found] = remember(known, key, () =>
       [bestOf(this.search(set).find(people, source, namespace || undefined)) ?? []].flat(),
     );
     return found && namespace ? moveTo(namespace, found) : found;
+  }
+
+  /** The same ability for another name, if the source is good for that too. */
+  forName(people: People, source: Source, ability: Ability, name: string): Ability | undefined {
+    const { model } = this;
+    const asked = ability.request.resource;
+    if (!asked) return undefined;
+    const request = { resource: { ...asked, name } };
+    const isAlike =
+      ability.isWide &&
+      asked.name !== '' &&
+      !people.acting?.admits &&
+      model.names.classOf('name', name) === model.names.classOf('name', asked.name);
+    const doubts = isAlike ? ability.doubts : model.tryBy(people, source, request)?.doubts;
+    return doubts && { ...ability, request, doubts };
+  }
+
+  private *listIn(namespace: string, people: People, source: Source, isSpent: IsSpent): Generator<Ability> {
+    const openings = this.openingsOf(source.rights);
+    if (openings.length === 0) return;
+    const key = `${this.keyOf(people, source)} ${this.classOf(namespace, people, source)}`;
+    const known = remember(this.byClass, key, () => new Map<OpeningName, Ability[]>());
+    for (const [opening, own] of openings) {
+      if (isSpent(namespace, opening)) continue;
+      this.model.work.spend();
+      const abilities = remember(known, opening, () =>
+        remember(this.byRules, `${opening} ${this.keyAmong(own.sets, people, source, namespace)}`, () =>
+          this.workOut(people, source, namespace, opening, own),
+        ),
+      );
+      for (const ability of abilities) yield moveTo(namespace, ability);
+    }
   }
 
   private search(set: RequestSet): SetSearch {
@@ -157,16 +173,21 @@ export class Abilities {
     return `${this.model.keyOf(people, holder)} ${rights.id}`;
   }
 
-  private classOf(namespace: string, { acting }: People, { rights }: Source): string {
+  /** As `keyOf` with `classOf`, by only the rules that could apply to the sets there. Far more share it, but it is slower. */
+  private keyAmong(sets: readonly RequestSet[], people: People, source: Source, namespace: string): string {
+    const slices = sets.map((set) => this.search(set).sliceOf(source.rights).inNamespace(namespace));
+    const keys = slices.map(
+      (slice) => `${this.model.keyOf(people, source.holder, slice)} ${this.classOf(namespace, people, source, slice)}`,
+    );
+    return `${source.rights.id} ${keys.join('\0')}`;
+  }
+
+  private classOf(namespace: string, { acting }: People, { rights }: Source, slice?: Slice): string {
     // What a caller may do as someone else can differ from one namespace to the next.
     if (acting?.admits || namespace === '' || SPECIAL_NAMESPACES.includes(namespace) || rights.names.has(namespace))
       return `=${namespace}`;
     const { names } = this.model;
-    return remember(
-      this.classes,
-      namespace,
-      () => `${names.classOf('namespace', namespace)} ${names.classOf('name', namespace)}`,
-    );
+    return `${names.classOf('namespace', namespace, slice)} ${names.classOf('name', namespace, slice)}`;
   }
 
   private *find(

@@ -1,12 +1,13 @@
 /** Follows routes from some people, shortest first, until they get to a set of requests. */
 import { aggregate } from '../../../kubernetes/model/aggregation.js';
+import { NODE_PREFIX } from '../../../kubernetes/model/impersonation.js';
 import { reaches, type RequestSet } from '../../../kubernetes/model/request-set.js';
 import { isBuiltIn } from '../../../kubernetes/model/sent-requests.js';
 import { type Attributes, resourceAttributes } from '../../../kubernetes/model/target.js';
 import { remember } from '../../../support/remember.js';
 import { inGroup } from '../model/formula.js';
-import { accountName, ANY_NODE } from '../model/names.js';
-import { ANONYMOUS, NODE_PREFIX, NODES, type People } from '../model/people.js';
+import { ANY_NODE } from '../model/names.js';
+import { ANONYMOUS, NODES, type People } from '../model/people.js';
 import type { Source } from '../model/sources.js';
 import type { Abilities } from './abilities.js';
 import { CertificateRoutes } from './certificate-routes.js';
@@ -200,9 +201,7 @@ export class Exploration implements Trail {
     const { namespace = '', verb = '' } = request.resource ?? {};
     switch (opening) {
       case 'mintToken':
-        return this.tryAccounts(able, 'token', (account) =>
-          this.terrain.identities.named(accountName(namespace, account)),
-        );
+        return this.mintTokens(able, namespace);
       case 'impersonate':
         return this.impersonations.use(able);
       case 'readSecret':
@@ -248,42 +247,46 @@ export class Exploration implements Trail {
   /** For a right that may hold for some accounts of a namespace and not for others. */
   tryAccounts(able: Able, route: Route, identityOf: (name: string) => People, means: number = 0): void {
     const { people, source, ability } = able;
-    const { model } = this.abilities;
+    const { identities } = this.terrain;
     const asked = ability.request.resource;
-    if (
-      !asked ||
-      !this.isNew(
-        `${means} ${asked.verb} ${asked.namespace} ${asked.name} ${this.idOf(people)} ${model.keyOf(people, source.holder)} ${source.rights.id} ${!this.take(able, route)}`,
-      )
-    )
-      return;
-    for (const name of new Set([
-      ...this.terrain.identities.accountsIn(asked.namespace),
-      ...(ability.isWide ? [] : [asked.name]),
-    ])) {
-      if (this.isHeldBy(this.terrain.identities.named(accountName(asked.namespace, name)), lengthOf(able.path) + 1))
-        continue;
-      const request = { resource: { ...asked, name } };
-      const example = model.tryBy(people, source, request);
-      if (example)
-        this.holdBy({ ...able, ability: { ...ability, request, doubts: example.doubts } }, route, identityOf(name));
+    if (!asked) return;
+    const { verb, namespace } = asked;
+    const holder = `${this.idOf(people)} ${this.abilities.model.keyOf(people, source.holder)} ${source.rights.id}`;
+    if (!this.isNew(`${means} ${verb} ${namespace} ${asked.name} ${holder} ${!this.take(able, route)}`)) return;
+    for (const name of new Set([...identities.accountsIn(namespace), ...(ability.isWide ? [] : [asked.name])])) {
+      if (this.isHeldBy(identities.account(namespace, name), lengthOf(able.path) + 1)) continue;
+      const forAccount = this.abilities.forName(people, source, ability, name);
+      if (forAccount) this.holdBy({ ...able, ability: forAccount }, route, identityOf(name));
     }
     // A name that only a pattern picks out has no other way onto the list.
     if (ability.isWide) this.holdBy(able, route, identityOf(asked.name));
+  }
+
+  private mintTokens(able: Able, namespace: string): void {
+    const { identities } = this.terrain;
+    this.tryAccounts(able, 'token', (name) => identities.account(namespace, name));
+    const isHeld = (name: string): boolean =>
+      this.isHeldBy(identities.account(namespace, name), lengthOf(able.path) + 1);
+    if (identities.accountsIn(namespace).every(isHeld)) this.spendAccounts(namespace);
+  }
+
+  /** Once all of a namespace's accounts are held, the other ways to their tokens add nothing. */
+  private spendAccounts(namespace: string): void {
+    this.spend(namespace, 'mintToken', 'readSecret', 'impersonate');
+    if (namespace !== 'kube-system') this.spend(namespace, 'writeSecret');
   }
 
   /** The last step of `path` gives the token of any account there. */
   private holdAccounts(namespace: string, path: Path | undefined): void {
     const last = path?.at(-1);
     if (!path || !last) return;
-    if (namespace !== EVERY_NAMESPACE) this.spend(namespace, 'mintToken', 'readSecret', 'impersonate');
-    if (namespace !== 'kube-system') this.spend(namespace, 'writeSecret');
+    this.spendAccounts(namespace);
     this.later(lengthOf(path), () => {
       if (this.seen.has(`accounts ${EVERY_NAMESPACE}`) || !this.isNew(`accounts ${namespace}`)) return;
       const { identities } = this.terrain;
       for (const place of namespace === EVERY_NAMESPACE ? this.abilities.namespaces : [namespace]) {
         for (const name of identities.accountsIn(place)) {
-          const gives = identities.named(accountName(place, name));
+          const gives = identities.account(place, name);
           this.hold(gives, [...path.slice(0, -1), { ...last, gives }]);
         }
       }

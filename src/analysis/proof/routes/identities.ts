@@ -6,7 +6,9 @@ import {
   constrainedChecks,
   constraintsFor,
   impersonationChecks,
+  NODE_PREFIX,
   parseServiceAccount,
+  UNAUTHENTICATED,
 } from '../../../kubernetes/model/impersonation.js';
 import type { Attributes } from '../../../kubernetes/model/target.js';
 import { groupBy } from '../../../support/groups.js';
@@ -15,17 +17,7 @@ import { questionOf } from '../model/chain-model.js';
 import { type Concern, concernOfTargets, exactly, Slice } from '../model/concerns.js';
 import type { Example, Model } from '../model/model.js';
 import { accountName, ANY_NODE } from '../model/names.js';
-import {
-  type Acting,
-  ANONYMOUS,
-  ANYONE,
-  evidentGroupsOf,
-  NODE_PREFIX,
-  NODES,
-  onePerson,
-  type People,
-  UNAUTHENTICATED,
-} from '../model/people.js';
+import { type Acting, ANONYMOUS, ANYONE, evidentGroupsOf, NODES, onePerson, type People } from '../model/people.js';
 import type { Source } from '../model/sources.js';
 import { joinNamed, within } from '../model/values.js';
 
@@ -124,10 +116,15 @@ export class Identities {
   /** Someone with this name, in no group but those that come with it. */
   named(name: string): People {
     return remember(this.persons, name, () => {
-      const { chain, names } = this.model;
-      const groups = evidentGroupsOf(name).filter((group) => chain.groups.has(group));
-      return onePerson(name, `one ${names.classOfUsername(name)} ${groups.join()}`);
+      const { space, names } = this.model;
+      const groups = evidentGroupsOf(name);
+      const named = groups.filter((group) => space.chain.namesGroup(group));
+      return onePerson(name, `one ${names.classOfUsername(name)} ${named.join()}`, groups);
     });
+  }
+
+  account(namespace: string, name: string): People {
+    return this.named(accountName(namespace, name));
   }
 
   /** The short names of a namespace's accounts that anything tells apart, and those that stand for the rest. */
@@ -154,7 +151,7 @@ export class Identities {
   /** A service account, as a caller who impersonates it. */
   impersonatedAccount(caller: Impersonator, namespace: string, name: string): People {
     const { people, constraint, isSure, logsInDirectly } = caller;
-    const account = this.named(accountName(namespace, name));
+    const account = this.account(namespace, name);
     const known = remember(this.ofImpersonated, people, () => new Map<string, People>());
     return remember(
       known,

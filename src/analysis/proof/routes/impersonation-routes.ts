@@ -1,6 +1,6 @@
 /** The route `impersonate`. */
+import { usernameOf } from '../../../kubernetes/model/rbac.js';
 import { addTo } from '../../../support/groups.js';
-import { usernameOf } from '../model/model.js';
 import { ANY_NODE } from '../model/names.js';
 import type { People } from '../model/people.js';
 import type { Source } from '../model/sources.js';
