@@ -149,11 +149,22 @@ function deniesOf(own) {
   ];
 }
 
+/** Anonymous callers are bound in both namespaces, and denied only in the twin. */
+const PUBLIC_OBJECTS = ['public', 'public-twin'].flatMap((name) => [
+  namespace(name),
+  { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'db', namespace: name }, data: { password: SECRET } },
+  binding('read-secrets', group('system:unauthenticated'), name),
+]);
+const PUBLIC_DENIES = [
+  { effect: 'deny', groups: ['visitors'], ...SECRETS, namespaces: ['public', 'public-twin'] },
+  { effect: 'deny', groups: ['system:unauthenticated'], ...SECRETS, namespaces: ['public-twin'] },
+];
+
 describe('witnesses, on a real apiserver behind the webhook', () => {
   let cluster, bridge, rbac;
 
   beforeAll(async () => {
-    const rules = JSON.stringify({ rules: CASES.flatMap(deniesOf) });
+    const rules = JSON.stringify({ rules: [...CASES.flatMap(deniesOf), ...PUBLIC_DENIES] });
     bridge = await startBridge(
       onePlugin({ builtin: 'static', config: { rules: 'rules.yaml', tokens: 'tokens.csv' } }),
       { files: { 'rules.yaml': rules, 'tokens.csv': '' } },
@@ -175,6 +186,7 @@ describe('witnesses, on a real apiserver behind the webhook', () => {
       namespace('kube-auth-bridge'),
       settings,
       ...CASES.flatMap(objectsOf),
+      ...PUBLIC_OBJECTS,
     );
     await cluster.waitForAggregation();
     const { id } = CASES.find(({ name }) => name === 'app');
@@ -197,6 +209,19 @@ describe('witnesses, on a real apiserver behind the webhook', () => {
     const { stdout, stderr } = await run('bash', ['-ec', commands.join('\n')], { env, cwd: tempDir() });
     return stdout + stderr;
   }
+
+  test('no credential at all', async () => {
+    const judge = (place) =>
+      proveOne(
+        { who: { groups: ['visitors'] }, alsoIn: [], never: { ...SECRETS, namespaces: [place] } },
+        { rbac, config: bridge.configFile },
+      );
+    const [{ routes, commands }] = (await judge('public')).witnesses;
+    expect([routes, (await judge('public-twin')).result]).toEqual([['anonymous'], 'holds']);
+    expect(await runAs('visitors', commands)).toContain(SECRET);
+    const inTwin = commands.map((line) => line.replace('public', 'public-twin'));
+    expect(await runAs('visitors', inTwin)).toMatch(/forbidden/i);
+  });
 
   test.each(CASES)('$title', async ({ id, routes, gets = SECRET, name = 'db', then, restores }) => {
     const judge = (who) =>

@@ -1,16 +1,18 @@
 /** Compares `prove` and `diff` with the real engine's answer to every question of a small world. */
+import assert from 'node:assert/strict';
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { expect } from 'vitest';
 import { loadCluster } from '../../src/analysis/cluster/cluster-model.js';
 import { compareSides } from '../../src/analysis/proof/diff/rights-diff.js';
 import { loadPolicy } from '../../src/analysis/proof/policy.js';
 import { proveFor } from '../../src/analysis/proof/prove.js';
-import { Simulation } from '../../src/analysis/simulation.js';
+import { judgeRequest, Simulation } from '../../src/analysis/simulation.js';
+import { NO_FRONT } from '../../src/fronts/catalog.js';
 import { covers, namesUser, reaches } from '../../src/kubernetes/model/request-set.js';
 import { Rbac } from '../../src/kubernetes/model/rbac.js';
 import { resourceAttributes } from '../../src/kubernetes/model/target.js';
+import { createContext } from '../../src/review/context.js';
 import { matchesPattern } from '../../src/support/text.js';
 import { binding, clusterRole, save } from './policy-files.js';
 import { saveChain } from './proofs.js';
@@ -18,29 +20,68 @@ import { NOW, person, universeOf } from './small-worlds.js';
 
 const isBuiltIn = ({ username }) => /^system:(anonymous|serviceaccount:)/.test(username);
 
-async function startSide(dir, grants, chain, front) {
-  mkdirSync(dir);
+function loadGrants(dir, grants) {
   const items = grants.flatMap(({ subject, rule, namespace }, index) => [
     clusterRole(`r${index}`, rule),
     binding(`r${index}`, subject, namespace),
   ]);
-  const cluster = await loadCluster([save({ apiVersion: 'v1', kind: 'List', items }, 'rbac.json', dir)]);
-  const config = saveChain(chain, front, dir);
-  const real = await Simulation.start({ config }, cluster.rbac);
-  const direct = await Simulation.start({}, cluster.rbac);
-  const answers = new Map();
-  const ask = async (user, request, at) => {
+  return loadCluster([save({ apiVersion: 'v1', kind: 'List', items }, 'rbac.json', dir)]);
+}
+
+/** Keeps one result for each person, request and time. The first two are told apart by identity. */
+function remembering(compute) {
+  const byUser = new WeakMap();
+  return (user, request, at) => {
+    if (!byUser.has(user)) byUser.set(user, new Map());
+    const byRequest = byUser.get(user);
+    if (!byRequest.has(request)) byRequest.set(request, new Map());
+    const byTime = byRequest.get(request);
+    if (!byTime.has(at)) byTime.set(at, compute(user, request, at));
+    return byTime.get(at);
+  };
+}
+
+/** The real engine behind its front. It does not see RBAC, so each question is put to it once for all clusters. */
+async function startChain(dir, chain, frontName, cluster) {
+  mkdirSync(dir);
+  const config = saveChain(chain, frontName, dir);
+  const real = await Simulation.start({ config }, undefined);
+  const askEngine = async (question) =>
+    (await real.engine.authorize(question, createContext({ purpose: 'offline', id: '' }))).verdict;
+  const hear = remembering(async (user, request, at) => {
     // Behind the proxy, these log in at the apiserver itself.
-    const simulation = front === 'proxy' && isBuiltIn(user) ? direct : real;
-    simulation.clock.at = at;
-    return (await simulation.decide({ requestId: '', user, ...request })).result === 'allow';
+    const front = frontName === 'proxy' && isBuiltIn(user) ? NO_FRONT : real.front;
+    real.clock.at = at;
+    // A front that only hands back what it has heard, so that it can be added up with any RBAC.
+    const listener = Object.assign(Object.create(front), {
+      addUp: (asked, rounds) => (rbac) => front.addUp(asked, rounds, rbac),
+    });
+    return judgeRequest(
+      listener,
+      undefined,
+      { requestId: '', user, ...request },
+      front === NO_FRONT ? silence : askEngine,
+    );
+  });
+  return { real, hear, policy: await loadPolicy({ config }, cluster) };
+}
+
+const silence = async () => ({ result: 'no_opinion', plugin: '', reason: '' });
+
+function sideOf({ real, hear, policy }, cluster) {
+  const { roles, bindings } = cluster.objects;
+  const ofGroups = [...bindings.values()].filter(({ subjects }) => subjects[0].kind === 'Group');
+  const allowsWith =
+    (rbac) =>
+    async (...question) =>
+      (await hear(...question))(rbac).result === 'allow';
+  return {
+    cluster,
+    policy,
+    simulation: new Simulation(real.engine, real.fronts, cluster.rbac, real.clock),
+    allows: remembering(allowsWith(cluster.rbac)),
+    allowsByGroups: allowsWith(new Rbac([...roles.values()], ofGroups)),
   };
-  const allows = (user, request, at) => {
-    const key = JSON.stringify([user, request, at]);
-    if (!answers.has(key)) answers.set(key, ask(user, request, at));
-    return answers.get(key);
-  };
-  return { cluster, config, policy: await loadPolicy({ config }, cluster), real, allows };
 }
 
 function isAbout({ who, except, alsoIn }, user) {
@@ -57,42 +98,32 @@ function isAbout({ who, except, alsoIn }, user) {
 async function breaks(guarantee, side, user, request, at) {
   const { never, always, who, alsoIn } = guarantee;
   if (!isAbout(guarantee, user) || !(never ? reaches(never, request) : covers(always, request))) return false;
-  if (!alsoIn || !who || who.users?.includes(user.username) || isBuiltIn(user))
-    return (await side.allows(user, request, at)) === Boolean(never);
   // With alsoIn, the bindings to users whom `who` does not name are left out.
-  const { roles, bindings } = side.cluster.objects;
-  const ofGroups = [...bindings.values()].filter(({ subjects }) => subjects[0].kind === 'Group');
-  const { engine, fronts, clock } = side.real;
-  const goesRound = fronts[0].name === 'proxy' && isBuiltIn(user);
-  clock.at = at;
-  const { result } = await new Simulation(
-    goesRound ? undefined : engine,
-    fronts,
-    new Rbac([...roles.values()], ofGroups),
-    clock,
-  ).decide({ requestId: '', user, ...request });
-  return (result === 'allow') === Boolean(never);
+  const hasOwnBindings = !alsoIn || !who || who.users?.includes(user.username) || isBuiltIn(user);
+  return (await (hasOwnBindings ? side.allows : side.allowsByGroups)(user, request, at)) === Boolean(never);
 }
 
 function* questionsOf({ everyone, requests, times }) {
   for (const at of times) for (const user of everyone) for (const request of requests) yield [user, request, at];
 }
 
-async function checkProof(world, side, tally) {
-  const guarantees = world.guarantees.map((guarantee, index) => ({ ...guarantee, name: `${index}`, place: '' }));
-  const report = await proveFor({ guarantees, accept: [], workloads: [] }, side.cluster, side.policy, { at: NOW });
+async function checkProof(given, side, universe, tally) {
+  const guarantees = given.map((guarantee, index) => ({ ...guarantee, name: `${index}`, place: '' }));
+  const report = await proveFor({ guarantees, accept: [], workloads: [] }, side.cluster, side.policy, side.simulation, {
+    at: NOW,
+  });
   for (const [index, { result, reason, witnesses }] of report.guarantees.entries()) {
     const guarantee = guarantees[index];
     tally[result]++;
-    if (result === 'unknown') expect(reason, `guarantee ${index}`).toMatch(/about nobody|no apiserver sends/);
+    if (result === 'unknown') assert.match(reason, /about nobody|no apiserver sends/);
     for (const { user, groups, uid, at, steps } of witnesses) {
       const request = { resource: resourceAttributes({ ...steps[0], apiVersion: 'v1' }) };
       const isTrue = await breaks(guarantee, side, { ...person(user, [], uid), groups }, request, Date.parse(at));
-      expect(isTrue, `guarantee ${index} has a false witness: ${JSON.stringify([user, groups, at, steps])}`).toBe(true);
+      assert(isTrue, `guarantee ${index} has a false witness: ${JSON.stringify([user, groups, at, steps])}`);
     }
-    for (const question of result === 'broken' ? [] : questionsOf(universeOf(world))) {
+    for (const question of result === 'broken' ? [] : questionsOf(universe)) {
       if (await breaks(guarantee, side, ...question))
-        expect.fail(`guarantee ${index} is "${result}" in spite of ${JSON.stringify(question)}`);
+        assert.fail(`guarantee ${index} is "${result}" in spite of ${JSON.stringify(question)}`);
     }
   }
 }
@@ -157,10 +188,9 @@ async function isRowTrue(row, changes) {
   return false;
 }
 
-async function checkDiff(world, now, earlier, tally) {
+async function checkDiff(now, earlier, universe, tally) {
   const report = compareSides(now, earlier, NOW);
-  const universe = universeOf(world);
-  expect(report.unknown).toEqual([]);
+  assert.deepEqual(report.unknown, []);
   for (const [list, after, before] of [
     ['gained', now, earlier],
     ['lost', earlier, now],
@@ -169,10 +199,10 @@ async function checkDiff(world, now, earlier, tally) {
     tally[list] += report[list].length;
     for (const question of questionsOf(universe)) {
       if ((await changes(...question)) && !report[list].some((row) => isInRow(row, ...question)))
-        expect.fail(`not among the ${list}: ${JSON.stringify(question)}`);
+        assert.fail(`not among the ${list}: ${JSON.stringify(question)}`);
     }
     for (const row of report[list]) {
-      if (!(await isRowTrue(row, changes))) expect.fail(`wrongly among the ${list}: ${JSON.stringify(row)}`);
+      if (!(await isRowTrue(row, changes))) assert.fail(`wrongly among the ${list}: ${JSON.stringify(row)}`);
     }
   }
 }
@@ -182,21 +212,35 @@ function withoutFirstRule([{ rules, tiers, ...settings }, ...others]) {
   return [{ ...settings, ...fewer }, ...others];
 }
 
-/** `tally` counts the results, so that a test can see that each kind came up. */
+/** Counts the results, so that a test can see that each kind came up. */
+export const newTally = () => ({ clusters: 0, holds: 0, broken: 0, unknown: 0, gained: 0, lost: 0 });
+
+/** Each cluster is compared with the one before it. The first is compared under the earlier policy. */
 export async function checkWorld(given, tally) {
   const world = JSON.parse(JSON.stringify(given));
-  const { front, grants, chain, earlierGrants = grants } = world;
+  const { front, chain, clusters, earlierGrants = clusters[0].grants } = world;
   const earlierChain = world.earlierChain === 'one rule less' ? withoutFirstRule(chain) : (world.earlierChain ?? chain);
+  const universe = universeOf(world);
   const dir = mkdtempSync(join(tmpdir(), 'kab-world-'));
-  const sides = [];
+  const chains = [];
   try {
-    sides.push(await startSide(join(dir, 'now'), grants, chain, front));
-    await checkProof(world, sides[0], tally);
-    if (!world.earlierGrants && !world.earlierChain) return;
-    sides.push(await startSide(join(dir, 'earlier'), earlierGrants, earlierChain, front));
-    await checkDiff(world, sides[0], sides[1], tally);
+    const first = await loadGrants(dir, earlierGrants);
+    chains.push(await startChain(join(dir, 'now'), chain, front, first));
+    if (earlierChain !== chain) chains.push(await startChain(join(dir, 'earlier'), earlierChain, front, first));
+    let earlier = sideOf(chains.at(-1), first);
+    for (const [index, { grants, guarantees }] of clusters.entries()) {
+      const now = sideOf(chains[0], await loadGrants(dir, grants));
+      try {
+        await checkProof(guarantees, now, universe, tally);
+        await checkDiff(now, earlier, universe, tally);
+      } catch (error) {
+        throw new Error(`in cluster ${index}: ${JSON.stringify({ grants, guarantees })}`, { cause: error });
+      }
+      tally.clusters++;
+      earlier = now;
+    }
   } finally {
-    for (const { real } of sides) real.close();
+    for (const { real } of chains) real.close();
     rmSync(dir, { recursive: true });
   }
 }

@@ -111,7 +111,7 @@ const grant = fc.record({
   rule: fc.record({ verbs, apiGroups: scope.apiGroups, resources, resourceNames: scope.resourceNames }),
   namespace: pick(undefined, undefined, 'prod', 'dev'),
 });
-const grants = fc.array(grant, { minLength: 1, maxLength: 3 });
+const grantsOf = (maxLength) => fc.array(grant, { minLength: 1, maxLength });
 const chain = fc.array(entry, { minLength: 1, maxLength: 2 });
 
 const guarantee = merged(
@@ -123,15 +123,20 @@ const guarantee = merged(
   ),
 );
 
-/** A cluster and a policy, an earlier version of one or both, and some guarantees. */
-export const worlds = fc.record({
-  front: pick('webhook', 'webhook', 'proxy'),
-  grants,
-  chain,
-  earlierGrants: fc.option(grants, { freq: 2, nil: undefined }),
-  earlierChain: fc.oneof({ weight: 3, arbitrary: pick(undefined, 'one rule less', 'one rule less') }, chain),
-  guarantees: fc.array(guarantee, { minLength: 3, maxLength: 3 }),
-});
+const exactly = (count, arbitrary) => fc.array(arbitrary, { minLength: count, maxLength: count });
+
+/** A policy with an earlier version, and so many clusters under it, each with so many guarantees. */
+export const worldsOf = ({ clusters, guarantees, mostGrants }) =>
+  fc.record({
+    front: pick('webhook', 'webhook', 'proxy'),
+    chain,
+    earlierGrants: fc.option(grantsOf(mostGrants), { freq: 2, nil: undefined }),
+    earlierChain: fc.oneof({ weight: 3, arbitrary: pick(undefined, 'one rule less', 'one rule less') }, chain),
+    clusters: exactly(
+      clusters,
+      fc.record({ grants: grantsOf(mostGrants), guarantees: exactly(guarantees, guarantee) }),
+    ),
+  });
 
 export const person = (username, groups = [], uid = '') =>
   withImplicitGroups({ username, uid, groups, extra: new Map() });

@@ -19,7 +19,7 @@ export function listAssumptions(
       : []),
     ...(followsRoutes
       ? [
-          'Admission control stops nothing but what Pod Security labels do, and those exempt nobody. No privileged pod already runs under a label that would refuse it, and nobody deletes a namespace to make it again without its label.',
+          'Admission control stops nothing but what Pod Security labels do, and those exempt nobody. No privileged pod already runs under a label that would refuse it.',
           `Only Kubernetes' own workloads make pods ${listed}. No operator does more for its users, such as copying a Secret or applying manifests.`,
           'Nothing leaks outside the API: by logs, backups, etcd or the network, or by a credential in a ConfigMap, or in a Secret that a role names.',
         ]

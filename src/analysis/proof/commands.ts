@@ -208,6 +208,7 @@ class Script {
         return [plain, comment('Such a change can add a conversion webhook, which gets every object of that kind.')];
       case 'changeBridge':
         return [plain, comment('That can change what the bridge decides by.')];
+      case 'deleteNamespace':
       case 'bind':
       case 'escalate':
       case 'approve':

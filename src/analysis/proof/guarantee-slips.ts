@@ -10,6 +10,7 @@ import type { Guarantee } from './guarantees.js';
 import type { Model } from './model/model.js';
 import { Cell } from './model/request-classes.js';
 import { concernOf, isMeant } from './model/search.js';
+import { OutOfWork } from './model/work.js';
 
 const INNER_VERBS = ['bind', 'escalate', 'approve', 'sign', 'attest', 'use', 'impersonate', ...CONSTRAINED_VERBS];
 
@@ -45,14 +46,19 @@ function findUnknownTarget(set: RequestSet, { cluster, sources }: Model): string
   return undefined;
 }
 
-function isEmpty(set: RequestSet, { space }: Model): boolean {
+function explainEmpty(set: RequestSet, { space }: Model): string | undefined {
   const parts = partsOf(set);
-  for (const root of parts.flatMap((part) =>
-    Cell.roots(space, { bounds: [part], concerns: parts.map(concernOf), personal: [] }),
-  )) {
-    for (const { request } of root.cut()) if (reaches(set, request) && isMeant(set, request)) return false;
+  const search = { concerns: parts.map(concernOf), personal: [] };
+  space.work.renew();
+  try {
+    for (const root of parts.flatMap((part) => Cell.roots(space, { ...search, bounds: [part] }))) {
+      for (const { request } of root.cut()) if (reaches(set, request) && isMeant(set, request)) return undefined;
+    }
+  } catch (error) {
+    if (!(error instanceof OutOfWork)) throw error;
+    return `to find a request that it is about, ${error.message}; narrow it`;
   }
-  return true;
+  return 'no apiserver sends such a request; check its verbs, resources and namespaces';
 }
 
 /** A name that is not in the files may be right, so only one that nearly matches another counts as a slip. */
@@ -93,9 +99,7 @@ export function findSlip({ never, always = {}, who }: Guarantee, model: Model): 
   ];
   return (
     findUnknownTarget(set, model) ??
-    (isEmpty(set, model)
-      ? 'no apiserver sends such a request; check its verbs, resources and namespaces'
-      : undefined) ??
+    explainEmpty(set, model) ??
     findNearMiss(
       'group',
       who?.groups?.filter((group) => !group.startsWith('system:')),

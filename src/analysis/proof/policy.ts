@@ -3,7 +3,7 @@ import { type Config, loadConfig, type PluginConfig } from '../../config/load.js
 import { loadFronts, NO_FRONT } from '../../fronts/catalog.js';
 import type { FrontModel } from '../../fronts/front.js';
 import { UserError } from '../../support/errors.js';
-import { readChainRules } from '../chain-rules.js';
+import { type ChainRule, readChainRules } from '../chain-rules.js';
 import type { ClusterModel } from '../cluster/cluster-model.js';
 import { Clock, keepAuthorizers, type PolicyOptions, Simulation, startReadyEngine } from '../simulation.js';
 import type { ChainEntry } from './model/chain-model.js';
@@ -15,6 +15,7 @@ export interface Policy {
   front: FrontModel;
   /** The enforcing entries. */
   entries: ChainEntry[];
+  notes: string[];
 }
 
 async function useObjects(plugin: PluginConfig, { objects }: ClusterModel): Promise<PluginConfig> {
@@ -28,6 +29,14 @@ function whyIncomplete(name: string, plugin: PluginConfig | undefined): string {
     : `the answer turns on plugin "${name}", whose rules cannot be read from here; narrow its match or its may, or put a static deny before it`;
 }
 
+/** The Cedar policies that surely come before a store which cannot be read. Such a store shows as a tier with none. */
+function listLeadingRules(rules: readonly ChainRule[]): ChainRule[] {
+  const tiers = new Set(rules.map(({ cedar }) => cedar?.tier));
+  let unread = 0;
+  while (tiers.has(unread)) unread++;
+  return rules.filter(({ cedar }) => cedar && cedar.tier < unread);
+}
+
 export async function readPolicy(loaded: Config, front: FrontModel, cluster: ClusterModel): Promise<Policy> {
   const plugins = new Map<string, PluginConfig>();
   for (const [name, plugin] of loaded.plugins) plugins.set(name, await useObjects(plugin, cluster));
@@ -37,21 +46,25 @@ export async function readPolicy(loaded: Config, front: FrontModel, cluster: Clu
     const identity = JSON.stringify([plugin?.endpoint, plugin?.builtin, plugin?.config]);
     return {
       ...own,
-      rules: own.isComplete ? own.rules : [],
+      rules: own.isComplete ? own.rules : listLeadingRules(own.rules),
       identity,
       whyIncomplete: whyIncomplete(own.entry.plugin, plugin),
     };
   });
-  return { config, front, entries };
+  return { config, front, entries, notes: [] };
 }
 
 export async function loadPolicy(options: PolicyOptions, cluster: ClusterModel): Promise<Policy> {
-  if (options.config === undefined) return { config: undefined, front: NO_FRONT, entries: [] };
+  if (options.config === undefined) return { config: undefined, front: NO_FRONT, entries: [], notes: [] };
   const config = await loadConfig(options.config);
-  const [front] = await loadFronts((section) => config[section] !== undefined, { ...options, config: options.config });
+  const [front, ...others] = await loadFronts((section) => config[section] !== undefined, {
+    ...options,
+    config: options.config,
+  });
   if (!config.authorization && front.needsChain)
     throw new UserError(`${options.config}: has no authorization section; add one`);
-  return readPolicy(config, front, cluster);
+  const notes = others.map(({ name }) => `this is for the ${front.name} alone; run it again with --front ${name}`);
+  return { ...(await readPolicy(config, front, cluster)), notes };
 }
 
 /** It leaves out the plugins that cannot be read, since a witness has to work whatever they say. Its owner closes it. */

@@ -1,8 +1,9 @@
 /** The command `prove`. */
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
+import { subjectOfUsername } from '../../kubernetes/model/rbac.js';
 import { UserError } from '../../support/errors.js';
 import { type ClusterModel, type ClusterOptions, loadCluster } from '../cluster/cluster-model.js';
-import type { PolicyOptions } from '../simulation.js';
+import type { PolicyOptions, Simulation } from '../simulation.js';
 import { Accepted } from './accepted.js';
 import { listAssumptions } from './assumptions.js';
 import { commandsOf } from './commands.js';
@@ -63,6 +64,9 @@ export interface ProofReport {
   notes: string[];
 }
 
+/** The name that stands for those which nothing names. */
+const ANY_NAME = new RegExp(`^${SOMEONE}(-\\d+)?$`);
+
 function toStep({ route, people, request, by }: ConfirmedStep, cast: Confirmed['cast']): WitnessStep {
   const { resource: asked, nonResource } = request;
   const {
@@ -87,9 +91,14 @@ function toStep({ route, people, request, by }: ConfirmedStep, cast: Confirmed['
   };
 }
 
-function needsOf({ username, groups }: UserInfo, { who }: Pick<Guarantee, 'who'>): Witness['needs'] {
+function needsOf(
+  { username, groups }: UserInfo,
+  { who }: Pick<Guarantee, 'who'>,
+  { rbac }: ClusterModel,
+): Witness['needs'] {
   const given = [...(who?.groups ?? []), ...evidentGroupsOf(username)];
-  const isAnyName = username.startsWith(SOMEONE) || who?.users?.includes(username);
+  const isMadeUp = ANY_NAME.test(username) && rbac.grantsOf(subjectOfUsername(username)).length === 0;
+  const isAnyName = isMadeUp || who?.users?.includes(username);
   return { users: isAnyName ? [] : [username], groups: groups.filter((group) => !given.includes(group)) };
 }
 
@@ -100,7 +109,7 @@ export function toWitness(confirmed: Confirmed, guarantee: Pick<Guarantee, 'who'
     groups: start.groups,
     ...(start.uid && { uid: start.uid }),
     at: new Date(at).toISOString(),
-    needs: needsOf(start, guarantee),
+    needs: needsOf(start, guarantee, cluster),
     routes,
     steps: steps.map((step) => toStep(step, cast)),
     commands: commandsOf(confirmed, cluster),
@@ -115,7 +124,6 @@ async function judge(guarantee: Guarantee, prover: Prover): Promise<GuaranteeRep
   prover.model.work.renew();
   const judgement = await (never ? prover.never(people, never, { isDirect: direct }) : prover.always(people, always));
   const witnesses = judgement.witnesses.map((confirmed) => toWitness(confirmed, guarantee, prover.model.cluster));
-  prover.model.work.renew();
   const slip = judgement.result === 'holds' ? findSlip(guarantee, prover.model) : undefined;
   return {
     name,
@@ -132,31 +140,27 @@ export async function proveFor(
   file: GuaranteeFile,
   cluster: ClusterModel,
   policy: Policy,
+  simulation: Simulation,
   options: Omit<ProveOptions, 'rbac'>,
 ): Promise<ProofReport> {
   const { at = Date.now(), workLimit, onProgress } = options;
   const accepted = new Accepted(file.accept, at);
   const namespaces = file.guarantees.flatMap(({ never }) => never?.namespaces ?? []);
-  const simulation = await startSimulation(policy, cluster);
+  const prover = new Prover({
+    usernames: file.guarantees.flatMap(({ who }) => who?.users ?? []),
+    names: file.guarantees.flatMap(({ never }) => never?.resourceNames ?? []),
+    cluster,
+    policy,
+    simulation,
+    accepted,
+    workloads: file.workloads,
+    namespaces,
+    at,
+    workLimit,
+    onProgress,
+  });
   const guarantees: GuaranteeReport[] = [];
-  try {
-    const prover = new Prover({
-      usernames: file.guarantees.flatMap(({ who }) => who?.users ?? []),
-      names: file.guarantees.flatMap(({ never }) => never?.resourceNames ?? []),
-      cluster,
-      policy,
-      simulation,
-      accepted,
-      workloads: file.workloads,
-      namespaces,
-      at,
-      workLimit,
-      onProgress,
-    });
-    for (const guarantee of file.guarantees) guarantees.push(await judge(guarantee, prover));
-  } finally {
-    simulation.close();
-  }
+  for (const guarantee of file.guarantees) guarantees.push(await judge(guarantee, prover));
   // A search that ends at a witness has not tried every route.
   const isComplete = guarantees.every(({ result }) => result === 'holds');
   return {
@@ -165,7 +169,7 @@ export async function proveFor(
     accepted: accepted.applied,
     stale: accepted.listStale(({ route, code }) => (route ? isComplete : code === 'missing-role')),
     assumptions: listAssumptions(file, policy, at),
-    notes: cluster.notes,
+    notes: [...cluster.notes, ...policy.notes],
   };
 }
 
@@ -173,5 +177,7 @@ export async function prove(path: string, options: ProveOptions): Promise<ProofR
   const file = await loadGuarantees(path);
   if (file.guarantees.length === 0) throw new UserError(`${path}: has no guarantees; list them under "guarantees"`);
   const cluster = await loadCluster(options.rbac, options);
-  return proveFor(file, cluster, await loadPolicy(options, cluster), options);
+  const policy = await loadPolicy(options, cluster);
+  const simulation = await startSimulation(policy, cluster);
+  return proveFor(file, cluster, policy, simulation, options).finally(() => simulation.close());
 }

@@ -18,8 +18,8 @@ import { RightsTable, type Source, Sources } from './model/sources.js';
 import { OutOfWork, Work, WORK_LIMIT } from './model/work.js';
 import { type Policy, setupOf } from './policy.js';
 import { Abilities } from './routes/abilities.js';
-import { type Aim, Exploration, lengthOf, Terrain } from './routes/explore.js';
-import type { Actor, Path } from './routes/steps.js';
+import { type Aim, Exploration, Terrain } from './routes/explore.js';
+import { type Actor, lengthOf, type Path } from './routes/steps.js';
 import type { Workload } from './routes/table.js';
 import { type Confirmed, Confirmer } from './witness.js';
 
@@ -74,7 +74,7 @@ function subjectsBehind({ people, source }: Pick<Actor, 'people'> & Partial<Acto
 
 export class Prover {
   readonly model: Model;
-  private readonly terrain: Terrain;
+  private surveyed: Terrain | undefined;
   private readonly confirmer: Confirmer;
   private readonly allowReserved: string[];
 
@@ -86,19 +86,19 @@ export class Prover {
       accepted.has('code', 'missing-role', () => [subject]),
     );
     this.model = new Model(cluster, chain, sources, createSpace([chain], [cluster], work));
-    const abilities = new Abilities(
-      this.model,
-      setupOf(policy, cluster, options.workloads),
-      options.namespaces,
-      options.usernames ?? [],
-    );
-    this.terrain = new Terrain(
-      abilities,
-      (route, actor) => accepted.has('route', route, () => subjectsBehind(actor)),
-      options.names ?? [],
-    );
     this.confirmer = new Confirmer(this.model, options.simulation, at);
     this.allowReserved = (policy.config?.authentication ?? []).flatMap(({ allowReserved }) => allowReserved);
+  }
+
+  /** Made on first use, since that takes work, and only a question can report that the work ran out. */
+  private get terrain(): Terrain {
+    const { cluster, policy, accepted, workloads, namespaces, names = [], usernames = [] } = this.options;
+    this.surveyed ??= new Terrain(
+      new Abilities(this.model, setupOf(policy, cluster, workloads), namespaces, usernames),
+      (route, actor) => accepted.has('route', route, () => subjectsBehind(actor)),
+      names,
+    );
+    return this.surveyed;
   }
 
   peopleOf(who: Who): People {

@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
 import { diffRights } from '../../../src/analysis/proof/diff/rights-diff.js';
 import '../../support/allow-processes.js';
-import { grant, group, rule, saveRbac } from '../../support/policy-files.js';
+import { grant, group, rule, save, saveRbac } from '../../support/policy-files.js';
 import { namespace, proveOne, saveChain, SECRETS } from '../../support/proofs.js';
 
 const READER = grant(group('contractors'), rule('get list', 'secrets'));
@@ -74,4 +75,42 @@ test('a crd store is judged by the Policy objects in the files', async () => {
     await resultWith(policy(forbid('resource.resource == "pods"'))),
   ];
   expect(results).toEqual(['unknown', 'holds', 'broken']);
+});
+
+test.each([
+  ['before', 'holds', [{ directory: 'files' }, { crd: true }]],
+  ['after', 'unknown', [{ crd: true }, { directory: 'files' }]],
+])('a forbid %s a crd store with no objects is %s', async (_, expected, stores) => {
+  const config = saveChain([{ plugin: { builtin: 'cedar', config: { stores } } }]);
+  save(forbid('resource.resource == "secrets"'), 'files/all.cedar', dirname(config));
+  const direct = (never) => proveOne({ direct: true, never }, { rbac: saveRbac(READER), config });
+  expect((await direct(SECRETS)).result).toBe(expected);
+  expect((await direct({ ...SECRETS, resources: ['pods'] })).reason).toMatch(/reads Policy objects/);
+});
+
+test.each([
+  ['principal is k8s::User && resource.namespace == principal.name', ['User {namespace}']],
+  [
+    'principal is k8s::ServiceAccount && resource.namespace == principal.namespace',
+    ['Group system:serviceaccounts:{namespace}'],
+  ],
+  ['principal.name like "ci-*"', ['ServiceAccount */ci-*', 'User ci-*', 'User system:node:ci-*']],
+])('diff says whom a permit for %s lets in', async (condition, expected) => {
+  const when = `resource.apiGroup == "" && resource.resource == "pods" && resource has namespace && ${condition}`;
+  const config = saveChain([{ tiers: [[`permit (principal, action, resource is k8s::Resource) when { ${when} };`]] }]);
+  const { gained } = await diffRights({
+    rbac: saveRbac(READER),
+    config,
+    against: saveChain([{ tiers: [['// none']] }]),
+  });
+  const subjects = gained.map(
+    ({ subject: { kind, name, namespace } }) => `${kind} ${namespace && `${namespace}/`}${name}`,
+  );
+  expect([...new Set(subjects)].sort()).toEqual(expected);
+});
+
+test('work that runs out on patterns, before any search, is unknown', async () => {
+  const config = saveChain([{ tiers: [[forbid('resource has namespace && resource.namespace like "*a*b*c*"')]] }]);
+  const { reason } = await proveOne({}, { rbac: saveRbac(READER), config, workLimit: 20 });
+  expect(reason).toMatch(/over 20 steps/);
 });

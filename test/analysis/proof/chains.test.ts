@@ -28,6 +28,11 @@ const MINT = give('mint', contractors, rule('create', 'serviceaccounts/token'), 
 const BINDER = give('binder', contractors, ofRbac('create', 'rolebindings'), 'production');
 const AS_DEPLOYER = clusterRole('as', rule('impersonate', 'serviceaccounts', { resourceNames: ['deployer'] }));
 const PRIVILEGED = [namespace('lab', 'privileged'), grant(contractors, rule('create', 'pods'), 'lab')];
+const REMAKER = [
+  give('maker', contractors, rule('create', 'namespaces')),
+  give('remover', contractors, rule('delete', 'namespaces'), 'dev'),
+];
+const PODS_IN_DEV = [{ rules: [{ effect: 'allow', ...CONTRACTORS, ...rule('create', 'pods'), namespaces: ['dev'] }] }];
 const never = (verb, resource) => ({ never: { ...rule(verb, resource), namespaces: ['production'] } });
 
 test.each([
@@ -166,6 +171,13 @@ test.each([
         'resource == k8s::Resource::"/api/v1/namespaces/production/services/https:vault:8200/proxy"',
       ),
     },
+  ],
+  ['a namespace that is deleted and made again with no label', 'unknown', REMAKER, { chain: PODS_IN_DEV }],
+  ['the same, with no right to delete it', 'holds', REMAKER.slice(0, 1), { chain: PODS_IN_DEV }],
+  [
+    'the same, where deleting it takes the right to make pods away',
+    'holds',
+    [...REMAKER, give('pods', contractors, rule('create', 'pods'), 'dev')],
   ],
   [
     'a role that a cluster has filled in, beside one new part alone',

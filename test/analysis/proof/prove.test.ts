@@ -277,3 +277,15 @@ test.each([
 ])('%j is refused', async (file, message) => {
   await expect(prove(save(file), { rbac: saveRbac(READER) })).rejects.toThrow(message);
 });
+
+test('a user whose name starts like the stand-in for anyone is named as a need', async () => {
+  const { witnesses } = await judge([grant(user('someone-else'), READ, 'production')], { rules: [] });
+  expect(witnesses.map(({ needs }) => needs.users)).toEqual([['someone-else']]);
+});
+
+test("alsoIn leaves out another user's bindings, and not an allow of the chain for that user", async () => {
+  const objects = [grant(user('ann'), READ, 'production')];
+  const bound = await judge(objects, { rules: [], alsoIn: [] });
+  const allowed = await judge(objects, { rules: [{ effect: 'allow', users: ['ann'], ...READ }], alsoIn: [] });
+  expect([bound.result, allowed.witnesses[0]?.user]).toEqual(['holds', 'ann']);
+});

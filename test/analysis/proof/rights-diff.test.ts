@@ -1,8 +1,9 @@
+import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
 import { diffRights } from '../../../src/analysis/proof/diff/rights-diff.js';
 import { render } from '../../../src/cli/document.js';
 import { describeRightsDiff } from '../../../src/cli/proof-reports.js';
-import { binding, clusterRole, grant, group, rule, saveRbac, user } from '../../support/policy-files.js';
+import { binding, clusterRole, grant, group, rule, save, saveRbac, user } from '../../support/policy-files.js';
 import { saveChain, SECRETS } from '../../support/proofs.js';
 
 const team = group('team');
@@ -101,4 +102,24 @@ test('a role bound in hundreds of namespaces makes a short report', async () => 
   const report = await ofRbac([BASE, role], [BASE, role, bindings]);
   expect(report.gained).toHaveLength(1200);
   expect(render('text', describeRightsDiff(report)).split('\n').length).toBeLessThan(10);
+});
+
+test('the authorizer AlwaysAllow makes what is gained or lost unknown', async () => {
+  const [open, closed] = [saveChain([{ rules: [] }]), saveChain([{ rules: [] }])];
+  const authorizers = [
+    { type: 'Webhook', name: 'kube-auth-bridge', webhook: { failurePolicy: 'Deny', matchConditions: [] } },
+    { type: 'RBAC', name: 'rbac' },
+  ];
+  save({ authorizers }, 'authorization-config.yaml', dirname(closed));
+  save(
+    { authorizers: [...authorizers, { type: 'AlwaysAllow', name: 'all' }] },
+    'authorization-config.yaml',
+    dirname(open),
+  );
+  const unknownOf = async (against, config) => (await diffRights({ rbac: saveRbac(BASE), against, config })).unknown;
+  expect(await unknownOf(closed, open)).toMatchObject([
+    { change: 'gained', reason: expect.stringMatching(/AlwaysAllow/) },
+  ]);
+  expect(await unknownOf(open, closed)).toMatchObject([{ change: 'lost' }]);
+  expect(await unknownOf(closed, closed)).toEqual([]);
 });

@@ -127,21 +127,20 @@ export function compareSides(now: Side, earlier: Side, at: number, workLimit: nu
   const before = modelOf(earlier, oldChain);
   const openings = [...listOpenings(setupOf(now.policy, now.cluster, [])).values()];
   const report: RightsDiffReport = { at: new Date(at).toISOString(), gained: [], lost: [], unknown: [], notes: [] };
-  for (const [change, gains] of [
-    ['gained', new Gains(after, before)],
-    ['lost', new Gains(before, after)],
+  for (const [change, wider, narrower] of [
+    ['gained', after, before],
+    ['lost', before, after],
   ] as const) {
     const found: ReturnType<typeof toChange>[] = [];
+    const giveUp = (reason: string): number => found.push({ ...toChange(everythingElse(table), at), by: '', reason });
+    const { allowsMore } = wider.front.reach;
+    if (allowsMore) giveUp(allowsMore);
     work.renew();
     try {
-      for (const gain of gains.list()) found.push(toChange(gain, at));
+      for (const gain of new Gains(wider, narrower).list()) found.push(toChange(gain, at));
     } catch (error) {
       if (!(error instanceof OutOfWork)) throw error;
-      found.push({
-        ...toChange(everythingElse(table), at),
-        by: '',
-        reason: `${error.message}; compare a smaller change`,
-      });
+      giveUp(`${error.message}; compare a smaller change`);
     }
     const rows = mergeSets(found, LISTS).sort(
       (one, other) => one.alsoIn.length - other.alsoIn.length || keyOf(one.subject).localeCompare(keyOf(other.subject)),
@@ -180,5 +179,5 @@ export async function diffRights(options: RightsDiffOptions): Promise<RightsDiff
     .map((note) => `before the change: ${note}`);
   const covered =
     'this covers every direct request by anyone; it does not follow routes, or compare logins and Pod Security labels, so run prove too';
-  return { ...report, notes: [...cluster.notes, ...oldNotes, now.policy.front.reach.allowsMore ?? [], covered].flat() };
+  return { ...report, notes: [...cluster.notes, ...oldNotes, ...now.policy.notes, covered] };
 }

@@ -206,12 +206,11 @@ export class ChainModel {
   }
 
   private askPlugin(own: ChainEntry, rules: readonly ModelledRule[], asked: Asked): Said {
-    if (!own.isComplete) {
-      const cause = own.whyIncomplete;
-      const says = (effect: string): Formula => doubtful(`${own.identity} ${effect} ${asked.key}`, { cause });
-      return { denies: own.entry.may.includes('deny') && says('denies'), allows: says('allows'), fails: false };
-    }
-    if (own.rules[0]?.cedar) return this.askCedar(own, rules, asked);
+    const says = (effect: string): Formula =>
+      !own.isComplete && doubtful(`${own.identity} ${effect} ${asked.key}`, { cause: own.whyIncomplete });
+    const unread = { denies: own.entry.may.includes('deny') && says('denies'), allows: says('allows'), fails: false };
+    if (own.rules[0]?.cedar) return this.askCedar(own, rules, asked, unread);
+    if (!own.isComplete) return unread;
     const applies = (effect: string, fits: typeof covers): Formula =>
       any(
         rules.map(
@@ -228,7 +227,13 @@ export class ChainModel {
     return and(isFrom(TIME, notBefore, this.at), not(isFrom(TIME, expires, this.at)));
   }
 
-  private askCedar({ entry }: ChainEntry, rules: readonly ModelledRule[], { name, request, key }: Asked): Said {
+  /** `unread` is what the tiers after these rules say. */
+  private askCedar(
+    { entry }: ChainEntry,
+    rules: readonly ModelledRule[],
+    { name, request, key }: Asked,
+    unread: Said,
+  ): Said {
     const toAccess = (spelling: Attributes | undefined): CedarRequest[] => {
       const access = spelling && toCedarRequest(questionOf(name, spelling));
       return access ? [access] : [];
@@ -254,21 +259,18 @@ export class ChainModel {
     const cause = `plugin "${entry.plugin}" may refuse a question about every name`;
     const isAnyNameForbidden = asksForEveryValue(request) && doubtful(`every name ${key}`, { cause });
     const tiers = [...groupBy(rules, ({ rule }) => rule.cedar?.tier ?? 0)].sort(([one], [other]) => one - other);
-    return tiers.reduceRight<Said>(
-      (later, [, own]) => {
-        const forbids = own.filter(({ rule }) => rule.effect === 'deny').map(forbid);
-        const fails = any(forbids.map((truth) => truth.fails));
-        const denies = or(...forbids.map(({ holds }) => holds), forbids.length > 0 && isAnyNameForbidden);
-        const allows =
-          takesPermits && any(own.map((each) => each.rule.effect === 'allow' && evaluate(each, asSent).holds));
-        return {
-          denies: or(denies, and(not(allows), later.denies)),
-          allows: or(allows, later.allows),
-          fails: or(fails, and(not(denies), not(allows), later.fails)),
-        };
-      },
-      { denies: false, allows: false, fails: false },
-    );
+    return tiers.reduceRight<Said>((later, [, own]) => {
+      const forbids = own.filter(({ rule }) => rule.effect === 'deny').map(forbid);
+      const fails = any(forbids.map((truth) => truth.fails));
+      const denies = or(...forbids.map(({ holds }) => holds), forbids.length > 0 && isAnyNameForbidden);
+      const allows =
+        takesPermits && any(own.map((each) => each.rule.effect === 'allow' && evaluate(each, asSent).holds));
+      return {
+        denies: or(denies, and(not(allows), later.denies)),
+        allows: or(allows, later.allows),
+        fails: or(fails, and(not(denies), not(allows), later.fails)),
+      };
+    }, unread);
   }
 }
 

@@ -128,8 +128,6 @@ export class Model {
 
   /** Whether one of the people could hold what is given to the holder. */
   mayHold(people: People, holder: Subject | undefined): boolean {
-    const name = usernameOf(holder);
-    if (name !== undefined && !people.hasBindingsOf(name)) return false;
     return remember(this.holding, this.keyOf(people, holder), () => {
       const names = this.listNames(
         people,
@@ -144,7 +142,13 @@ export class Model {
   sourcesOf(people: People): Source[] {
     const { name, groups } = people;
     if (name === undefined) {
-      return [...this.sources.byHolder.values()].flatMap((own) => (this.mayHold(people, own[0]?.holder) ? own : []));
+      return [...this.sources.byHolder.values()].flatMap((own) => {
+        const holder = own[0]?.holder;
+        const username = usernameOf(holder);
+        const hasBindings = username === undefined || people.hasBindingsOf(username);
+        const counted = hasBindings ? own : own.filter(({ rights }) => !rights.rules);
+        return counted.length > 0 && this.mayHold(people, holder) ? counted : [];
+      });
     }
     const ofGroups = groups.flatMap((group) => this.sources.of({ kind: 'Group', name: group, namespace: '' }));
     return [...this.sources.ofUser(name), ...ofGroups, ...this.sources.of(undefined)];

@@ -7,6 +7,7 @@ import type { Source } from '../model/sources.js';
 import type { Ability } from './abilities.js';
 import type { Identities, Impersonator } from './identities.js';
 import { type Able, type Actor, joinPaths, type Trail } from './steps.js';
+import type { TokenRoutes } from './token-routes.js';
 
 /** That takes no other right. */
 function isPlainlyOfAccount({ request: { resource: asked } }: Ability): boolean {
@@ -20,6 +21,7 @@ export class ImpersonationRoutes {
   constructor(
     private readonly trail: Trail,
     private readonly identities: Identities,
+    private readonly tokens: TokenRoutes,
   ) {}
 
   use(able: Able): void {
@@ -57,7 +59,7 @@ export class ImpersonationRoutes {
     };
     const means = caller.gained.length;
     if (resource === 'serviceaccounts')
-      return this.trail.tryAccounts(
+      return this.tokens.tryAccounts(
         able,
         'impersonate',
         (account) => identities.impersonatedAccount(caller, namespace, account),

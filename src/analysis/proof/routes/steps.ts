@@ -1,4 +1,5 @@
 /** The ways that a search for routes has found so far. */
+import type { RequestSet } from '../../../kubernetes/model/request-set.js';
 import type { Attributes } from '../../../kubernetes/model/target.js';
 import { addTo } from '../../../support/groups.js';
 import type { Doubt } from '../model/formula.js';
@@ -40,6 +41,11 @@ export interface Step {
 
 export type Path = readonly Step[];
 
+/** Steps that take no request are free. */
+export function lengthOf(path: Path): number {
+  return path.reduce((sum, { request }) => sum + (request ? 1 : 0), 0);
+}
+
 export function joinPaths(...paths: Path[]): Path {
   return [...new Set(paths.flat())];
 }
@@ -47,6 +53,7 @@ export function joinPaths(...paths: Path[]): Path {
 /** What each family of routes needs of the search. */
 export interface Trail {
   abilities: Abilities;
+  goal: RequestSet;
   /** Whether only steps that surely work count. */
   isSure: boolean;
   /** The actor's path with one more step. Undefined if that step is accepted, or is in doubt while `isSure` holds. */
@@ -56,16 +63,24 @@ export interface Trail {
   ): Path | undefined;
   /** As `extend`, with the ability's own request. */
   take(able: Able, route: Route, more?: Partial<Step>): Path | undefined;
+  /** As `take`, but only the first time that these people have the opening in that namespace. */
+  takeOnce(able: Able, route: Route): Path | undefined;
   /** The ability's request puts the people under the person's control. */
   holdBy(able: Able, route: Route, people: People): void;
-  /** The same for each account of the namespace that the ability is good for. Only new `means` try them again. */
-  tryAccounts(able: Able, route: Route, identityOf: (name: string) => People, means?: number): void;
   /** True the first time for each key. */
   isNew(key: string): boolean;
   idOf(people: People): number;
   /** The people are now under the person's control. */
   hold(people: People, path: Path): void;
+  /** Whether a path of this length, or a shorter one, has led to the people. */
+  isHeldBy(people: People, length: number): boolean;
   act(actor: Actor): void;
+  /** The path gets to the goal. */
+  arrive(path: Path | undefined): void;
+  /** Runs the task once all shorter paths have been followed. */
+  later(length: number, task: () => void): void;
+  /** These openings can add nothing more in the namespace, whoever has them. */
+  spend(namespace: string, ...openings: OpeningName[]): void;
 }
 
 export function stepOf({ request, doubts, opening }: Ability, route: Route): Omit<Step, 'people' | 'source'> {

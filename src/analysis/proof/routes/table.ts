@@ -1,4 +1,4 @@
-/** The rights that open a route, each as a set of requests. `explore.ts` says where each leads. */
+/** The rights that open a route, each as a set of requests. The files beside this one say where each leads. */
 import { BRIDGE_NAMESPACE } from '../../../kubernetes/model/exemptions.js';
 import { CONSTRAINED_VERBS } from '../../../kubernetes/model/impersonation.js';
 import { RBAC_GROUP } from '../../../kubernetes/model/rbac-objects.js';
@@ -86,6 +86,7 @@ export type OpeningName =
   | 'writePod'
   | 'enterPod'
   | 'relabel'
+  | 'deleteNamespace'
   | 'writeVolume'
   | 'useKubelet'
   | 'writeBinding'
@@ -164,6 +165,7 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
         set('create', '', 'namespaces'),
       ),
     ],
+    ['deleteNamespace', opening('node', 'namespace', set('delete', '', 'namespaces'))],
     ['writeVolume', opening('node', 'cluster', set('create', '', 'persistentvolumes'))],
     ['useKubelet', opening('node', 'cluster', set('get create', '', 'nodes/proxy'))],
     ['watchWrites', opening('admission', 'cluster', set(WRITE, ADMISSION, 'validatingwebhookconfigurations'))],

@@ -1,0 +1,146 @@
+/** The routes that get an object's content with no request for it: by a pod, a node or an admission webhook. */
+import { NODE_PREFIX } from '../../../kubernetes/model/impersonation.js';
+import { reaches } from '../../../kubernetes/model/request-set.js';
+import { isBuiltIn } from '../../../kubernetes/model/sent-requests.js';
+import { type Attributes, resourceAttributes } from '../../../kubernetes/model/target.js';
+import { inGroup } from '../model/formula.js';
+import { ANY_NODE } from '../model/names.js';
+import { NODES, type People } from '../model/people.js';
+import { ANY_KUBELET } from './identities.js';
+import { type Able, joinPaths, Meeting, type Path, type Step, type Trail } from './steps.js';
+import { EVERY_NAMESPACE, type TokenRoutes } from './token-routes.js';
+
+const POD_SECURITY = 'pod-security.kubernetes.io/enforce';
+const READS = ['get', 'list', 'watch'];
+const WRITES = ['create', 'update', 'patch', 'delete'];
+
+function anyOf(verb: string, resource: string, namespace: string, apiGroup: string = ''): Attributes {
+  const [parent, subresource] = resource.split('/');
+  return { resource: resourceAttributes({ verb, apiGroup, resource: parent, subresource, namespace, name: '*' }) };
+}
+
+const INTO_ANY_POD = [
+  anyOf('create', 'pods/exec', EVERY_NAMESPACE),
+  anyOf('get', 'pods/exec', EVERY_NAMESPACE),
+  anyOf('get', 'pods/log', EVERY_NAMESPACE),
+  anyOf('get', 'pods', EVERY_NAMESPACE),
+  anyOf('list', 'pods', EVERY_NAMESPACE),
+];
+
+const namespaceOf = ({ ability }: Able): string => ability.request.resource?.namespace ?? '';
+
+export class PodRoutes {
+  /** A namespace that someone can create is under the empty key. */
+  private readonly relabelling = new Meeting<Path, Able>((relabelled, pod) =>
+    this.breakOut({ ...pod, path: joinPaths(relabelled, pod.path) }, []),
+  );
+  private readonly remaking = new Meeting<Path, Path>((created, deleted) =>
+    this.remade.addLeft(deleted.at(-1)?.request?.resource?.namespace ?? '', joinPaths(deleted, created)),
+  );
+  private readonly remade = new Meeting<Path, Able>((remade, pod) => {
+    const cause = `someone may delete the Namespace "${namespaceOf(pod)}", and create it again with no Pod Security label; take one of those rights away`;
+    this.breakOut({ ...pod, path: joinPaths(remade, pod.path) }, [{ cause }]);
+  });
+
+  constructor(
+    private readonly trail: Trail,
+    private readonly tokens: TokenRoutes,
+  ) {}
+
+  /** Whoever has a node's name and group is that node. */
+  beNode(people: People, path: Path): void {
+    const names = people.name ? [people.name] : [ANY_NODE, ...(people.named.username?.values ?? [])];
+    const ofNodes = names.filter((name) => name.startsWith(NODE_PREFIX));
+    const name = this.trail.abilities.model.findExample(people, ofNodes, () => inGroup(NODES))?.name;
+    if (name) this.holdNode(this.trail.extend({ people, path }, { route: 'node', doubts: [], name }));
+  }
+
+  runPod(able: Able): void {
+    const { trail } = this;
+    const { opening } = able.ability;
+    const namespace = namespaceOf(able);
+    const route = opening === 'writePod' ? 'workload' : 'exec';
+    const path = trail.take(able, route);
+    if (path && trail.isNew(`pod ${namespace} ${route}`)) {
+      const mounts = this.findContent(namespace);
+      const makes = opening === 'writePod' ? ['create', 'delete'].map((verb) => anyOf(verb, 'pods', namespace)) : [];
+      if (mounts ?? this.findInGoal(makes)) trail.arrive(trail.take(able, route, { mounts }));
+      this.tokens.holdAccounts(namespace, path);
+    }
+    if (!trail.take(able, 'node')) return;
+    // A RoleBinding goes with its namespace, and any other source is still there when that is made again.
+    const outlivesNamespace = able.source.namespace === '' || !able.source.rights.rules;
+    if (opening === 'writePod' && outlivesNamespace) this.remade.addRight(namespace, able);
+    if (path && (opening === 'enterPod' || outlivesNamespace)) trail.spend(namespace, opening);
+    if (!path || trail.isNew(`may break out ${namespace} ${opening}`)) this.tryPrivileged(able);
+  }
+
+  changeNamespace(able: Able): void {
+    const { opening, request } = able.ability;
+    const path = this.trail.takeOnce(able, 'node');
+    if (!path) return;
+    if (opening === 'deleteNamespace') return this.remaking.addRight('', path);
+    if (request.resource?.verb !== 'create') return this.relabelling.addLeft(namespaceOf(able), path);
+    this.relabelling.addLeft('', path);
+    // That route is always in doubt, so it needs no witness, and one creator is enough.
+    if (this.trail.isNew('creates namespaces')) this.remaking.addLeft('', path);
+  }
+
+  /** A node is taken to hold every Secret and service account, and to reach into every pod. */
+  holdNode(path: Path | undefined): void {
+    const last = path?.at(-1);
+    if (!path || !last) return;
+    if (this.findContent(EVERY_NAMESPACE) ?? this.findInGoal(INTO_ANY_POD)) this.trail.arrive(path);
+    this.tokens.holdAccounts(EVERY_NAMESPACE, path);
+    this.trail.hold(ANY_KUBELET, [...path.slice(0, -1), { ...last, gives: ANY_KUBELET }]);
+  }
+
+  interceptWrites(able: Able): void {
+    const { trail } = this;
+    const { opening } = able.ability;
+    const path = trail.take(able, 'admission');
+    const verbs = opening === 'watchWrites' ? READS : [...READS, ...WRITES];
+    const isInGoal = this.findInGoal(verbs.map((verb) => anyOf(verb, '*', EVERY_NAMESPACE, '*'))) !== undefined;
+    // A conversion webhook sees and changes custom objects, and deleting their definition deletes them.
+    if (isInGoal && (opening !== 'convert' || this.isGoalCustom())) trail.arrive(path);
+    // A validating webhook sees the tokens that are written to Secrets, and a mutating one can change any pod.
+    if (opening === 'watchWrites') this.tokens.holdAccounts(EVERY_NAMESPACE, path);
+    if (opening === 'changeWrites') this.holdNode(path);
+  }
+
+  private isGoalCustom(): boolean {
+    const { apiGroups = ['*'], resources = [] } = this.trail.goal;
+    const parents = resources.map((resource) => resource.replace(/\/.*/, ''));
+    return apiGroups.some(
+      (apiGroup) => apiGroup !== '' && parents.some((resource) => !isBuiltIn({ apiGroup, resource })),
+    );
+  }
+
+  private tryPrivileged(pod: Able): void {
+    const { abilities } = this.trail;
+    const namespace = namespaceOf(pod);
+    const known = abilities.model.cluster.objects.namespaces.get(namespace);
+    const isUnnamed = abilities.unnamedNamespaces.has(namespace);
+    const cause = isUnnamed
+      ? 'a pod could be privileged in a namespace that the files lack; limit that right to named namespaces, or accept the route node'
+      : `the files lack the Namespace "${namespace}", whose Pod Security label decides whether a pod can take over its node; add it with --rbac`;
+    if (!/^(baseline|restricted)$/.test(known?.labels?.[POD_SECURITY] ?? ''))
+      this.breakOut(pod, known ? [] : [{ cause }]);
+    this.relabelling.addRight(namespace, pod);
+    if (isUnnamed && pod.ability.opening === 'writePod') this.relabelling.addRight('', pod);
+  }
+
+  private breakOut(pod: Able, doubts: Step['doubts']): void {
+    this.holdNode(this.trail.take(pod, 'node', { doubts: [...pod.ability.doubts, ...doubts] }));
+  }
+
+  private findInGoal(requests: readonly Attributes[]): Attributes | undefined {
+    return requests.find((request) => reaches(this.trail.goal, request));
+  }
+
+  private findContent(namespace: string): Attributes | undefined {
+    return this.findInGoal(
+      ['secrets', 'configmaps'].flatMap((resource) => READS.map((verb) => anyOf(verb, resource, namespace))),
+    );
+  }
+}
