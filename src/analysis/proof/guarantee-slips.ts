@@ -3,7 +3,7 @@ import { nearest } from '../../files/nearest.js';
 import { isAboutObjects } from '../../kubernetes/model/actions.js';
 import { CONSTRAINED_VERBS } from '../../kubernetes/model/impersonation.js';
 import { KNOWN, REQUEST_VERBS } from '../../kubernetes/model/known-resources.js';
-import { userOf } from '../../kubernetes/model/rbac.js';
+import { usernameOf } from '../../kubernetes/model/rbac.js';
 import { partsOf, reaches, type RequestSet } from '../../kubernetes/model/request-set.js';
 import { admits } from '../../kubernetes/model/target-set.js';
 import type { Guarantee } from './guarantees.js';
@@ -22,7 +22,7 @@ function suggest(kind: string, name: string, known: readonly string[]): string {
 function findUnknownTarget(set: RequestSet, { cluster, sources }: Model): string | undefined {
   const { verbs = [], apiGroups, resources = [], actions, nonResourceURLs } = set;
   if (nonResourceURLs || actions?.some(isAboutObjects) === false) return undefined;
-  const rules = [...new Set(sources.all.flatMap(({ rights }) => rights.sets))];
+  const rules = [...new Set(sources.all.map(({ rights }) => rights))].flatMap(({ sets }) => sets);
   const knownVerbs = ['*', ...REQUEST_VERBS, ...INNER_VERBS, ...rules.flatMap((rule) => rule.verbs ?? [])];
   const verb = verbs.find((each) => !knownVerbs.includes(each));
   if (verb) return `no request has the verb "${verb}"; write actions, or one of ${REQUEST_VERBS.join(', ')}`;
@@ -86,10 +86,7 @@ export function findSlip({ never, always = {}, who }: Guarantee, model: Model): 
     ...subjects.flatMap(({ kind, name }) => (kind === 'Group' ? name : [])),
     ...chain.concerns.flatMap((concern) => concern.groups ?? []),
   ];
-  const users = [
-    ...subjects.flatMap((subject) => (subject.kind === 'Group' ? [] : userOf(subject).username)),
-    ...space.chain.named('username').values,
-  ];
+  const users = [...subjects.flatMap((subject) => usernameOf(subject) ?? []), ...space.chain.named('username').values];
   const namespaces = [
     ...new Set([
       ...cluster.objects.namespaces.keys(),

@@ -206,9 +206,10 @@ export class Prover {
       this.options.onProgress?.(() => `${witnesses.length} witnesses found`);
       const before = further.size;
       let shortest = Infinity;
-      for (const path of before > 0
-        ? new Exploration(this.terrain, aim).from(people, [...own, ...[...further.values()].flat()], !ofOwn)
-        : []) {
+      // Those who get there directly are found first, and at little cost.
+      const ofRound = round === 0 ? { ...aim, isDirect: true } : aim;
+      const ofGang = [...own, ...[...further.values()].flat()];
+      for (const path of before > 0 ? new Exploration(this.terrain, ofRound).from(people, ofGang, !ofOwn) : []) {
         if (witnesses.length >= most) return true;
         if (lengthOf(path) > shortest) break;
         const holders = path.flatMap((step) =>
@@ -224,7 +225,7 @@ export class Prover {
         if (witness) witnesses.push(witness);
         further.delete(holders[0]);
       }
-      if (further.size === before) return false;
+      if (further.size === before && round > 0) return false;
     }
     return true;
   }

@@ -34,6 +34,11 @@ export function mayOverlap(one: TargetSet, other: TargetSet): boolean {
   return one.resources.map(parentOf).some((parent) => parent === '*' || admits(parents, parent));
 }
 
+/** Whether the set is only about other namespaces than this one. */
+export function isElsewhere(set: RequestSet, namespace: string): boolean {
+  return namespace !== '' && partsOf(set).every(({ namespaces }) => namespaces?.includes(namespace) === false);
+}
+
 /** An action is about what a request does, so it leaves out those that do nothing, unless it names their subresource. */
 export function isMeant({ actions, resources }: RequestSet, { resource }: Attributes): boolean {
   if (!actions || !resource) return true;

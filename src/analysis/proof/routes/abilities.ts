@@ -9,7 +9,7 @@ import { accountNamespacesOf, exactly, type Slice } from '../model/concerns.js';
 import type { Model } from '../model/model.js';
 import type { People } from '../model/people.js';
 import { USUAL } from '../model/request-classes.js';
-import { bestOf, type Finding, SetSearch } from '../model/search.js';
+import { bestOf, type Finding, isElsewhere, SetSearch } from '../model/search.js';
 import type { Rights, Source } from '../model/sources.js';
 import { joinNamed } from '../model/values.js';
 import { listOpenings, type Opening, type OpeningName, type Setup } from './table.js';
@@ -120,8 +120,7 @@ export class Abilities {
   /** A request of the set that the source lets the people make. */
   findIn(set: RequestSet, people: People, source: Source): Finding | undefined {
     const { namespace } = source;
-    if (namespace && partsOf(set).every(({ namespaces }) => namespaces?.includes(namespace) === false))
-      return undefined;
+    if (isElsewhere(set, namespace)) return undefined;
     const isNamed = partsOf(set).some(
       (part) => part.namespaces?.includes(namespace) || part.resourceNames?.includes(namespace),
     );

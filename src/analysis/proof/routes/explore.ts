@@ -94,10 +94,14 @@ export class Exploration implements Trail {
     step: Omit<Step, 'people' | 'source'>,
   ): Path | undefined {
     const { people, source, path } = actor;
+    if (!this.counts(actor, step.route, step.doubts)) return undefined;
     const doubts = source?.doubt ? [source.doubt, ...step.doubts] : step.doubts;
-    if (this.isSure && doubts.length > 0) return undefined;
-    if (step.route !== 'direct' && this.terrain.isAccepted(step.route, actor)) return undefined;
     return [...path, Object.assign({ people, source }, step, { doubts })];
+  }
+
+  private counts(actor: Pick<Actor, 'people'> & Partial<Actor>, route: Step['route'], doubts: Step['doubts']): boolean {
+    if (this.isSure && (actor.source?.doubt || doubts.length > 0)) return false;
+    return route === 'direct' || !this.terrain.isAccepted(route, actor);
   }
 
   isNew(key: string): boolean {
@@ -164,17 +168,19 @@ export class Exploration implements Trail {
     for (const opening of openings) remember(this.spent, namespace, () => new Set<OpeningName>()).add(opening);
   }
 
-  take(able: Able, route: Route, more: Partial<Step> = {}): Path | undefined {
-    return this.extend(able, { ...stepOf(able.ability, route), ...more });
+  take(able: Able, route: Route, more?: Partial<Step>): Path | undefined {
+    return this.extend(able, Object.assign(stepOf(able.ability, route), more));
+  }
+
+  mayTake(able: Able, route: Route): boolean {
+    return this.counts(able, route, able.ability.doubts);
   }
 
   takeOnce(able: Able, route: Route): Path | undefined {
     const { opening, request } = able.ability;
     const { namespace, verb } = request.resource ?? {};
-    const path = this.take(able, route);
-    return path && this.isNew(`${opening} ${namespace} ${verb === 'create'} ${this.idOf(able.people)}`)
-      ? path
-      : undefined;
+    const key = `${opening} ${namespace} ${verb === 'create'} ${this.idOf(able.people)}`;
+    return this.mayTake(able, route) && this.isNew(key) ? this.take(able, route) : undefined;
   }
 
   holdBy(able: Able, route: Route, people: People): void {

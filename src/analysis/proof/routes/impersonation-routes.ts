@@ -67,7 +67,7 @@ export class ImpersonationRoutes {
       );
     const withGroups = resource === 'groups';
     if (
-      this.trail.take(able, 'impersonate') &&
+      this.trail.mayTake(able, 'impersonate') &&
       this.trail.isNew(`impersonates ${this.trail.idOf(people)} ${verb} ${withGroups} ${logsInDirectly} ${means}`)
     ) {
       this.trail.holdBy(able, 'impersonate', identities.impersonated(caller, withGroups));

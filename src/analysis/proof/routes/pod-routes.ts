@@ -6,6 +6,7 @@ import { type Attributes, resourceAttributes } from '../../../kubernetes/model/t
 import { inGroup } from '../model/formula.js';
 import { ANY_NODE } from '../model/names.js';
 import { NODES, type People } from '../model/people.js';
+import { isElsewhere } from '../model/search.js';
 import { ANY_KUBELET } from './identities.js';
 import { type Able, joinPaths, Meeting, type Path, type Step, type Trail } from './steps.js';
 import { EVERY_NAMESPACE, type TokenRoutes } from './token-routes.js';
@@ -62,12 +63,10 @@ export class PodRoutes {
     const route = opening === 'writePod' ? 'workload' : 'exec';
     const path = trail.take(able, route);
     if (path && trail.isNew(`pod ${namespace} ${route}`)) {
-      const mounts = this.findContent(namespace);
-      const makes = opening === 'writePod' ? ['create', 'delete'].map((verb) => anyOf(verb, 'pods', namespace)) : [];
-      if (mounts ?? this.findInGoal(makes)) trail.arrive(trail.take(able, route, { mounts }));
+      if (!isElsewhere(trail.goal, namespace)) this.arriveByPod(able, route);
       this.tokens.holdAccounts(namespace, path);
     }
-    if (!trail.take(able, 'node')) return;
+    if (!trail.mayTake(able, 'node')) return;
     // A RoleBinding goes with its namespace, and any other source is still there when that is made again.
     const outlivesNamespace = able.source.namespace === '' || !able.source.rights.rules;
     if (opening === 'writePod' && outlivesNamespace) this.remade.addRight(namespace, able);
@@ -106,6 +105,13 @@ export class PodRoutes {
     // A validating webhook sees the tokens that are written to Secrets, and a mutating one can change any pod.
     if (opening === 'watchWrites') this.tokens.holdAccounts(EVERY_NAMESPACE, path);
     if (opening === 'changeWrites') this.holdNode(path);
+  }
+
+  private arriveByPod(able: Able, route: 'workload' | 'exec'): void {
+    const namespace = namespaceOf(able);
+    const mounts = this.findContent(namespace);
+    const makes = route === 'workload' ? ['create', 'delete'].map((verb) => anyOf(verb, 'pods', namespace)) : [];
+    if (mounts ?? this.findInGoal(makes)) this.trail.arrive(this.trail.take(able, route, { mounts }));
   }
 
   private isGoalCustom(): boolean {

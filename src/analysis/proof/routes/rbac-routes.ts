@@ -44,14 +44,16 @@ const EVERYWHERE = '*';
 const placeOf = ({ ability }: Able): string => ability.request.resource?.namespace ?? '';
 
 export class RbacRoutes {
-  private readonly bindings = new Meeting<Able, Actor>((binder, holder) => this.offerHeld(binder, holder));
+  /** Those who may write bindings or roles, with what they hold themselves and so can pass on. */
+  private readonly passing = new Meeting<Able, Actor>((writer, holder) =>
+    writer.ability.opening === 'writeBinding'
+      ? this.offerHeld(writer, holder)
+      : this.prepare(writer, holder.source, this.proofOfHolding(holder)),
+  );
   private readonly binds = new Meeting<Able, Able>((binder, allowed) => this.offerAny(binder, allowed));
   private readonly offers = new Meeting<Offer, Receiver>((offer, receiver) => this.bind(offer, receiver));
   private readonly pools = new Meeting<Offer, Receiver>((offer, receiver) => this.pool(offer, receiver));
   private readonly newRoles = new Meeting<Rewrite, Binder>((rewrite, binder) => this.offerNew(rewrite, binder));
-  private readonly writes = new Meeting<Able, Actor>((writer, holder) =>
-    this.prepare(writer, holder.source, this.proofOfHolding(holder)),
-  );
   private readonly escalations = new Meeting<Able, Able>((writer, allowed) => this.prepareAny(writer, allowed));
   private readonly rewrites = new Meeting<Rewrite, Actor>((rewrite, holder) => this.rewrite(rewrite, holder));
 
@@ -71,10 +73,8 @@ export class RbacRoutes {
     const { grant, namespace, rights } = source;
     if (!rights.rules) return;
     const id = this.trail.idOf(people);
-    if (this.trail.isNew(`holds ${id} ${namespace} ${rights.id} ${!source.doubt}`)) {
-      this.bindings.addRight(`${id} ${namespace || EVERYWHERE}`, holder);
-      this.writes.addRight(`${id} ${namespace || EVERYWHERE}`, holder);
-    }
+    if (this.trail.isNew(`holds ${id} ${namespace} ${rights.id} ${!source.doubt}`))
+      this.passing.addRight(`${id} ${namespace || EVERYWHERE}`, holder);
     if (!source.isNew && this.trail.isNew(`pools ${namespace} ${rights.id} ${!source.doubt}`)) {
       this.pools.addRight(namespace || EVERYWHERE, holder);
       this.pools.addRight('', holder);
@@ -87,7 +87,7 @@ export class RbacRoutes {
     const { opening, request } = able.ability;
     const here = `${trail.idOf(able.people)} ${placeOf(able)}`;
     const everywhere = `${trail.idOf(able.people)} ${EVERYWHERE}`;
-    if (!trail.take(able, opening === 'writeBinding' ? 'binding' : 'escalate')) {
+    if (!trail.mayTake(able, opening === 'writeBinding' ? 'binding' : 'escalate')) {
       // With `binding` accepted, a binder can still use the verb `bind`.
       if (opening !== 'writeBinding') return;
       this.binds.addLeft(here, able);
@@ -97,9 +97,8 @@ export class RbacRoutes {
     if (opening === 'escalate') return this.escalations.addRight(here, able);
     if (!trail.isNew(`${opening} ${here} ${opening === 'writeRole' && JSON.stringify(request)}`)) return;
     if (opening === 'writeBinding') this.addBinder({ binder: able });
-    const meeting = opening === 'writeBinding' ? this.bindings : this.writes;
-    meeting.addLeft(here, able);
-    meeting.addLeft(everywhere, able);
+    this.passing.addLeft(here, able);
+    this.passing.addLeft(everywhere, able);
     (opening === 'writeBinding' ? this.binds : this.escalations).addLeft(here, able);
   }
 
@@ -225,7 +224,7 @@ export class RbacRoutes {
     const { trail, identities } = this;
     const { binder, rights, route, proof } = offer;
     if (trail.isSure && proof.some(({ doubts }) => doubts.length > 0)) return;
-    if (!trail.take(binder, route)) return;
+    if (!trail.mayTake(binder, route)) return;
     if (!trail.isNew(`offer ${placeOf(binder)} ${rights.rights.id}`)) return;
     const place = placeOf(binder);
     if (place === '' || trail.abilities.openingsOf(rights.rights).some(([opening]) => POOLED.includes(opening))) {

@@ -63,6 +63,8 @@ export interface Trail {
   ): Path | undefined;
   /** As `extend`, with the ability's own request. */
   take(able: Able, route: Route, more?: Partial<Step>): Path | undefined;
+  /** Whether `take` would give a path. */
+  mayTake(able: Able, route: Route): boolean;
   /** As `take`, but only the first time that these people have the opening in that namespace. */
   takeOnce(able: Able, route: Route): Path | undefined;
   /** The ability's request puts the people under the person's control. */

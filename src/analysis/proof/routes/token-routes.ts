@@ -37,7 +37,7 @@ export class TokenRoutes {
     if (!asked) return;
     const { verb, namespace } = asked;
     const holder = `${trail.idOf(people)} ${trail.abilities.model.keyOf(people, source.holder)} ${source.rights.id}`;
-    if (!trail.isNew(`${means} ${verb} ${namespace} ${asked.name} ${holder} ${!trail.take(able, route)}`)) return;
+    if (!trail.isNew(`${means} ${verb} ${namespace} ${asked.name} ${holder} ${trail.mayTake(able, route)}`)) return;
     for (const name of new Set([...identities.accountsIn(namespace), ...(ability.isWide ? [] : [asked.name])])) {
       if (this.isHeldAsSoon(namespace, name, able)) continue;
       const forAccount = trail.abilities.forName(people, source, ability, name);
