@@ -10,6 +10,14 @@ export interface DeclaredFile {
   kind?: 'tokens' | 'issued tokens' | 'folder' | undefined;
   /** The further files that it names or holds. It throws a UserError if it cannot be read. */
   findNamed?(maxFileBytes: number): Promise<string[]>;
+  /** Parses it alone, for a plugin whose other files are not at hand. It throws a UserError if it is not usable. */
+  parse?(maxFileBytes: number): Promise<unknown>;
+}
+
+export class MissingFileError extends UserError {
+  constructor(readonly path: string) {
+    super(`${path}: no such file; create it or correct the path`);
+  }
 }
 
 /** Declares those of the paths that are set. */
@@ -55,6 +63,6 @@ export async function readOptionalText(
 /** Like readOptionalText, for a file that must exist. */
 export async function readText(path: string, maxBytes?: number): Promise<string> {
   const text = await readOptionalText(path, maxBytes);
-  if (text === undefined) throw new UserError(`${path}: no such file; create it or correct the path`);
+  if (text === undefined) throw new MissingFileError(path);
   return text;
 }

@@ -39,6 +39,10 @@ export interface ClientChoices {
   issuer?: string;
   clientId?: string;
   scope?: string[];
+  /** False leaves out the scope "groups". */
+  groupsScope?: boolean;
+  /** How the user proves who they are, in kubelogin's words. */
+  grant?: string;
 }
 
 /** A kubeconfig's exec plugin. */
@@ -68,6 +72,19 @@ export interface NameStarts {
   groups: readonly string[];
 }
 
+/** A claim that gives groups, and that a token can leave out and still log in. */
+export interface OptionalGroups {
+  issuer: string;
+  claim: string;
+  /** How its groups start, before an entry's prefix. */
+  start: string;
+  /** How to refuse such tokens. */
+  advice: string;
+}
+
+/** The parts of the bridge that call the apiserver. deploy/base has the RBAC of each. */
+export type ControllerName = 'aws-auth' | 'cedar' | 'csr-signer' | 'iam-identity-mapping';
+
 /** What `check` and `kubeconfig` need to know of a built-in that logs users in, or enriches their logins. */
 export interface LoginFacts {
   /** The third party that it sends tokens to, and how the tokens that it sends unasked start. No prefix means any token. */
@@ -78,6 +95,7 @@ export interface LoginFacts {
   listNameStarts?(maxFileBytes: number): Promise<NameStarts>;
   /** How many separate systems it takes logins from. Absent means one. */
   countIssuers?(maxFileBytes: number): Promise<number>;
+  listOptionalGroups?(maxFileBytes: number): Promise<OptionalGroups[]>;
   /** The command that gets users a token. Without it, they keep one in a file. */
   describeClient?(choices: ClientChoices, maxFileBytes: number): Promise<ClientCommand>;
 }
@@ -92,6 +110,8 @@ export interface ConfiguredBuiltin {
   rules?: { areComplete: boolean; list(maxFileBytes: number): Promise<RuleSummary[]> };
   /** For a built-in that watches objects in a cluster: the same, deciding by these manifests instead. */
   withObjects?(objects: readonly unknown[]): Promise<ConfiguredBuiltin>;
+  /** The controllers that it runs with this `config`. */
+  listControllers?(maxFileBytes: number): Promise<ControllerName[]>;
   logins?: LoginFacts;
   /** Resolves without waiting for the network. It throws a UserError for files that it cannot start with. */
   start(host: BuiltinHost): Promise<Handlers>;

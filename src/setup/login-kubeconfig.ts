@@ -31,12 +31,13 @@ export async function renderLoginKubeconfig(options: LoginKubeconfigOptions): Pr
     throw new UserError(`${options.config}: "${plugin}" logs nobody in; ${advice}`);
   }
   const { builtin, configured } = config.plugins.get(plugin) ?? {};
-  if (builtin !== 'oidc' && (options.issuer ?? options.clientId ?? options.scope)) {
-    throw new UserError(`--issuer, --client-id and --scope are for oidc, which "${plugin}" is not; remove them`);
+  const hasOidcChoice = options.issuer ?? options.clientId ?? options.scope ?? options.grant;
+  if (builtin !== 'oidc' && (hasOidcChoice || options.groupsScope === false)) {
+    throw new UserError(
+      `--issuer, --client-id, --scope, --no-groups-scope and --grant are for oidc, which "${plugin}" is not; remove them`,
+    );
   }
-  const exec = await configured?.logins?.describeClient?.(options, config.limits.file);
-  if (exec && options.tokenFile)
-    throw new UserError(`users of "${plugin}" get their tokens from a command; remove --token-file`);
+  const exec = options.tokenFile ? undefined : await configured?.logins?.describeClient?.(options, config.limits.file);
 
   const tokenFile = options.tokenFile ?? `${plugin}.token`;
   const hint = exec

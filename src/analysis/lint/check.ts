@@ -20,6 +20,7 @@ import type { Finding, Warning } from './codes.js';
 import { Collector, loadAcceptances, toWarning } from './collector.js';
 import { type Account, checkFileAccess, findAccount } from './file-access.js';
 import { findTokenLeaks, lintLogins } from './login-lint.js';
+import { findOptionalGroups } from './optional-groups.js';
 import { findOpenBindings } from './overreach.js';
 import { lintPolicy } from './policy-lint.js';
 import { type CaseResult, runCases } from './run-cases.js';
@@ -94,6 +95,7 @@ async function checkRules(
   if (ignoresSelectors && front.selectorDoubt && [...rules].some(({ readsSelectors }) => readsSelectors))
     collector.leftOut.push('whether the cluster sends the selectors that a policy reads; give --kubernetes-version');
   collector.warnOfSome(lintPolicy(chain, { front, cluster, now: collector.at, ignoresSelectors }), 'rules');
+  collector.warnOfSome(await findOptionalGroups(config, chain, collector.at), 'groups');
   if (rules.size > 0) collector.covered.push(`known mistakes in ${counted(rules.size, 'rule')}`);
   if (!cluster) return;
   collector.warnOfSome(findOpenBindings(cluster.rbac), 'bindings');
@@ -188,7 +190,8 @@ function listStale(collector: Collector, { rbac, cases, offline }: CheckOptions)
     if (code === undefined || code.startsWith('way-round')) return collector.hasTriedRoutes;
     if (/^(missing-role|rbac-files|near-miss|allows-.*)$/.test(code)) return hasSeenAll && rbac !== undefined;
     if (/^(unasked-case|unsent-request)$/.test(code)) return hasSeenAll && cases !== undefined;
-    if (/^(front|file-access|login|plugin|reads-selectors)$/.test(code)) return hasSeenAll && !offline;
+    if (/^(front|file-access|login|plugin|reads-selectors|optional-groups|manifests)$/.test(code))
+      return hasSeenAll && !offline;
     return hasSeenAll;
   });
 }

@@ -16,6 +16,7 @@ export const CODES = [
   'expired',
   'principal-uid',
   'reads-selectors',
+  'optional-groups',
   'unasked-case',
   'missing-role',
   'rbac-files',
@@ -23,6 +24,7 @@ export const CODES = [
   'login',
   'front',
   'file-access',
+  'manifests',
   'too-many',
 ] as const;
 export type Code = (typeof CODES)[number];

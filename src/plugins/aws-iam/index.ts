@@ -5,7 +5,7 @@ import { isSafeUrl } from '../../net/address.js';
 import { abstain, authenticated, type Identity, reject } from '../../sdk/answers.js';
 import { UserError } from '../../support/errors.js';
 import { PluginError } from '../../wire/status.js';
-import type { Builtin, BuiltinHost, ClientCommand, ConfiguredBuiltin, Handlers } from '../builtin.js';
+import type { Builtin, BuiltinHost, ClientCommand, ConfiguredBuiltin, ControllerName, Handlers } from '../builtin.js';
 import { Rejection } from '../rejection.js';
 import { loadDocument } from './documents.js';
 import { renderNames, toIdentity } from './identity.js';
@@ -81,6 +81,16 @@ async function findNamedFiles(file: string, maxFileBytes: number): Promise<strin
   return [config?.backendModePath, config?.dynamicFile?.path].filter((path) => path !== undefined);
 }
 
+const CONTROLLERS: Partial<Record<BackendName, ControllerName>> = {
+  EKSConfigMap: 'aws-auth',
+  CRD: 'iam-identity-mapping',
+};
+
+async function listControllers(file: string, maxFileBytes: number): Promise<ControllerName[]> {
+  const config = await readServerConfig(file, maxFileBytes);
+  return config?.backends.flatMap((backend) => CONTROLLERS[backend] ?? []) ?? [];
+}
+
 async function awsCliCommand(file: string, maxFileBytes: number): Promise<ClientCommand> {
   const config = await readServerConfig(file, maxFileBytes);
   if (!config) throw new UserError(`${file}: is empty; write its clusterID first`);
@@ -115,6 +125,7 @@ export const builtin: Builtin = {
     }).transform((settings): ConfiguredBuiltin => ({
       roles: ['authenticate'],
       files: [{ path: settings.file, findNamed: (maxFileBytes) => findNamedFiles(settings.file, maxFileBytes) }],
+      listControllers: (maxFileBytes) => listControllers(settings.file, maxFileBytes),
       logins: { describeClient: (_, maxFileBytes) => awsCliCommand(settings.file, maxFileBytes) },
       start: (host) => start(settings, host),
     })),

@@ -59,7 +59,13 @@ function configure(stores: readonly Store[]): ConfiguredBuiltin {
   };
   return {
     roles: ['authorize'],
-    files: directories.map((path) => ({ path, kind: 'folder', findNamed: () => listFiles(path) })),
+    files: directories.map((path) => ({
+      path,
+      kind: 'folder',
+      findNamed: () => listFiles(path),
+      parse: (maxFileBytes) => summarizeStores([{ directory: path }], maxFileBytes),
+    })),
+    listControllers: () => Promise.resolve(directories.length < stores.length ? ['cedar'] : []),
     rules: {
       areComplete: stores.every(({ directory, given }) => directory ?? given),
       list: (maxFileBytes) => summarizeStores(stores, maxFileBytes),

@@ -1,10 +1,10 @@
 import * as z from 'zod';
-import { declareFiles } from '../../files/read.js';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
+import { declareCertificates } from '../declared-files.js';
 import { toEnrichAnswer } from '../login-support/answers.js';
 import { BackendGate } from '../login-support/backend-gate.js';
-import { backendKeys, baseUrl } from '../login-support/settings.js';
+import { backendKeys, baseUrl, declareSecret } from '../login-support/settings.js';
 import { Graph, type EntraSettings } from './graph.js';
 
 async function start(settings: EntraSettings, host: BuiltinHost): Promise<Handlers> {
@@ -29,7 +29,7 @@ export const builtin: Builtin = {
       ...backendKeys(baseDir),
     }).transform((settings) => ({
       roles: ['enrich'],
-      files: declareFiles([settings.clientSecretFile, settings.ca]),
+      files: [...declareSecret(settings.clientSecretFile), ...declareCertificates(settings.ca)],
       start: (host: BuiltinHost) => start(settings, host),
     })),
 };

@@ -1,12 +1,12 @@
 import * as z from 'zod';
-import { declareFiles } from '../../files/read.js';
 import { nonEmpty, pathIn, strictObject } from '../../files/schema.js';
 import { decodeJwt } from '../../kubernetes/model/jwt.js';
 import { abstain } from '../../sdk/answers.js';
-import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
+import type { Builtin, BuiltinHost, Handlers, OptionalGroups } from '../builtin.js';
+import { declareCertificates } from '../declared-files.js';
 import { type Login, toLoginAnswer } from '../login-support/answers.js';
 import { BackendGate } from '../login-support/backend-gate.js';
-import { backendKeys, backendUrl } from '../login-support/settings.js';
+import { backendKeys, backendUrl, declareSecret } from '../login-support/settings.js';
 import { hasPrefix, TOKEN_PREFIXES } from '../token-forms.js';
 import { type ClaimSettings, toLogin } from './claims.js';
 import { connectEndpoint, type EndpointSettings } from './endpoint.js';
@@ -33,6 +33,12 @@ async function start(settings: Settings, host: BuiltinHost): Promise<Handlers> {
       return toLoginAnswer(login);
     },
   };
+}
+
+function optionalGroups(endpoint: string, claim: string | undefined): OptionalGroups[] {
+  const advice =
+    'have the provider send it whatever the scopes and accept this warning, or take the groups from an enricher';
+  return claim ? [{ issuer: endpoint, claim, start: '', advice }] : [];
 }
 
 export const builtin: Builtin = {
@@ -67,10 +73,11 @@ export const builtin: Builtin = {
       )
       .transform((settings) => ({
         roles: ['authenticate'],
-        files: declareFiles([settings.clientSecretFile, settings.ca]),
+        files: [...declareSecret(settings.clientSecretFile), ...declareCertificates(settings.ca)],
         logins: {
           recipient: { url: settings.endpoint, prefixes: [] },
           listNameStarts: () => Promise.resolve({ usernames: [''], groups: settings.groupsClaim ? [''] : [] }),
+          listOptionalGroups: () => Promise.resolve(optionalGroups(settings.endpoint, settings.groupsClaim)),
         },
         start: (host: BuiltinHost) => start(settings, host),
       })),

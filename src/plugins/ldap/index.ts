@@ -1,7 +1,8 @@
 import { isUtf8 } from 'node:buffer';
-import { declareFiles } from '../../files/read.js';
 import { abstain, reject } from '../../sdk/answers.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
+import { declareCertificates, declareKey } from '../declared-files.js';
+import { declareSecret } from '../login-support/settings.js';
 import { type Login, toEnrichAnswer, toLoginAnswer } from '../login-support/answers.js';
 import { BackendGate } from '../login-support/backend-gate.js';
 import { Rejection } from '../rejection.js';
@@ -81,7 +82,11 @@ export const builtin: Builtin = {
   schema: (baseDir) =>
     settingsSchema(baseDir).transform((settings) => ({
       roles: ['authenticate', 'enrich'],
-      files: declareFiles([settings.ca, settings.rootCA, settings.clientCert, settings.clientKey, settings.bindPWFile]),
+      files: [
+        ...declareCertificates(settings.ca, settings.rootCA, settings.clientCert),
+        ...declareKey(settings.clientKey),
+        ...declareSecret(settings.bindPWFile),
+      ],
       logins: {
         passesUnknownUsers: settings.allowUnknownUsers,
         listNameStarts: () => Promise.resolve({ usernames: [''], groups: settings.groupSearch ? [''] : [] }),

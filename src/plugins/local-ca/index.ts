@@ -1,4 +1,3 @@
-import { declareFiles } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';
 import { watchTls } from '../../net/tls-files.js';
@@ -7,6 +6,7 @@ import { durationToMs } from '../../support/duration.js';
 import { UserError } from '../../support/errors.js';
 import { parseOne } from '../../workers/parse.js';
 import type { Builtin, BuiltinHost, Handlers } from '../builtin.js';
+import { declareCertificates, declareKey } from '../declared-files.js';
 import { authorityOf, type AuthorityFiles } from './authority.js';
 import { signJob } from './sign-job.js';
 
@@ -55,7 +55,7 @@ export const builtin: Builtin = {
         .default(DEFAULT_MAX_DURATION_MS),
     }).transform((settings) => ({
       roles: ['sign'],
-      files: declareFiles([settings.cert, settings.key]),
+      files: [...declareCertificates(settings.cert), ...declareKey(settings.key)],
       start: (host: BuiltinHost) => start(settings, host),
     })),
 };

@@ -1,10 +1,11 @@
 /** What the `config` of every built-in with a directory or an API behind it has in common. */
 import * as z from 'zod';
-import { readText } from '../../files/read.js';
+import { type DeclaredFile, readText } from '../../files/read.js';
 import { durationMs, pathIn } from '../../files/schema.js';
 import { isSafeUrl } from '../../net/address.js';
 import { UserError } from '../../support/errors.js';
 import type { ConfiguredBuiltin, NameStarts } from '../builtin.js';
+import { declareParsed } from '../declared-files.js';
 
 const DEFAULT_CACHE_MS = 60_000;
 const MAX_SECRET_BYTES = 64 * 1024;
@@ -53,4 +54,8 @@ export async function readSecret(path: string, warn: (message: string) => void):
   if (line !== line.trim())
     warn(`${path}: spaces around the secret are sent as part of it; remove them unless they are`);
   return line;
+}
+
+export function declareSecret(path: string | undefined): DeclaredFile[] {
+  return declareParsed([path], (file) => readSecret(file, () => undefined));
 }

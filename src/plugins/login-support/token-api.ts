@@ -1,6 +1,6 @@
-import { declareFiles } from '../../files/read.js';
 import { abstain } from '../../sdk/answers.js';
 import type { ConfiguredBuiltin } from '../builtin.js';
+import { declareCertificates } from '../declared-files.js';
 import { hasPrefix } from '../token-forms.js';
 import { toLoginAnswer, type Login } from './answers.js';
 import { ApiClient, bearerHeader, type ApiReply } from './api-client.js';
@@ -21,7 +21,7 @@ export function tokenApiBuiltin(
 ): ConfiguredBuiltin {
   return {
     roles: ['authenticate'],
-    files: declareFiles([settings.ca]),
+    files: declareCertificates(settings.ca),
     logins: { recipient: { url: settings.apiUrl, prefixes } },
     async start(host) {
       const client = await ApiClient.start(settings, host);

@@ -3,46 +3,13 @@ import { declareFiles, readText } from '../../files/read.js';
 import { skipUnchanged } from '../../files/revision.js';
 import { durationMs, pathIn, strictObject } from '../../files/schema.js';
 import { watchFiles } from '../../files/watch.js';
-import { parseCertificates } from '../../net/tls-files.js';
-import { UserError } from '../../support/errors.js';
-import type {
-  Builtin,
-  BuiltinHost,
-  ClientChoices,
-  ClientCommand,
-  ConfiguredBuiltin,
-  Handlers,
-  NameStarts,
-} from '../builtin.js';
+import type { Builtin, BuiltinHost, ConfiguredBuiltin, Handlers, NameStarts, OptionalGroups } from '../builtin.js';
 import { Authenticator } from './authenticator.js';
 import { loadFile } from './file.js';
 import { type Flags, flagsSchema, settingsOfFlags } from './flags.js';
+import { kubeloginCommand } from './kubelogin.js';
+import { listOptionalClaims, writeRuleRequiring } from './optional-groups.js';
 import type { Mapping, OidcSettings } from './settings.js';
-
-/** The kubelogin command that gets a token from one of the issuers. */
-function kubeloginCommand({ issuers }: OidcSettings, choices: ClientChoices): ClientCommand {
-  const [issuer, other] = issuers.filter(({ source }) => source.url === (choices.issuer ?? source.url));
-  if (!issuer || other) {
-    throw new UserError(
-      `choose an issuer with --issuer; the plugin has ${issuers.map(({ source }) => source.url).join(', ') || 'none'}`,
-    );
-  }
-  const { source, audiences, username } = issuer;
-  const readsEmail = 'claim' in username ? username.claim === 'email' : username.expression.source.includes('email');
-  const scopes = new Set([...(readsEmail ? ['email'] : []), ...(choices.scope ?? [])]);
-  return {
-    command: 'kubectl',
-    args: [
-      'oidc-login',
-      'get-token',
-      `--oidc-issuer-url=${source.url}`,
-      `--oidc-client-id=${choices.clientId ?? audiences[0]}`,
-      ...[...scopes].map((scope) => `--oidc-extra-scope=${scope}`),
-      ...(source.ca ? [`--certificate-authority-data=${btoa(parseCertificates(source.ca, source.url).join(''))}`] : []),
-    ],
-    installHint: 'Install kubelogin: kubectl krew install oidc-login',
-  };
-}
 
 /** A literal that the rest of an expression is added to, as in `'sso:' + claims.sub`. */
 const LEADING_LITERAL = /^\s*(["'])([^"'\\]*)\1\s*\+[^?]*$/;
@@ -56,6 +23,20 @@ function nameStarts({ issuers }: OidcSettings): NameStarts {
     usernames: issuers.map(({ username }) => startOf(username)),
     groups: issuers.flatMap(({ groups }) => (groups ? startOf(groups) : [])),
   };
+}
+
+/** `where` says where the issuer's rules are written. */
+function optionalGroups({ issuers }: OidcSettings, where: string): OptionalGroups[] {
+  return issuers.flatMap((issuer) => {
+    const { groups, source } = issuer;
+    if (!groups) return [];
+    return listOptionalClaims(groups, issuer).map((claim) => ({
+      issuer: source.url,
+      claim,
+      start: startOf(groups),
+      advice: `${where}, add this to the issuer's claimValidationRules: ${writeRuleRequiring(claim)}`,
+    }));
+  });
 }
 
 const DEFAULT_KEY_REFRESH_MS = 60_000;
@@ -115,12 +96,14 @@ export const builtin: Builtin = {
       if (source && !(file && flags)) {
         const load = async (maxFileBytes: number): Promise<OidcSettings> =>
           source.parse(await source.read(maxFileBytes));
+        const where = file ? `in ${file.paths.join()}` : 'give the plugin a file in place of flags, and there';
         return {
           roles: ['authenticate'],
           files: declareFiles(source.paths),
           logins: {
             describeClient: async (choices, maxFileBytes) => kubeloginCommand(await load(maxFileBytes), choices),
             listNameStarts: async (maxFileBytes) => nameStarts(await load(maxFileBytes)),
+            listOptionalGroups: async (maxFileBytes) => optionalGroups(await load(maxFileBytes), where),
             countIssuers: async (maxFileBytes) => (await load(maxFileBytes)).issuers.length,
           },
           start: (host) => start(source, keyRefresh, host),

@@ -15,6 +15,7 @@ import type { AuthenticateAnswer } from '../../sdk/plugin.js';
 import type { Role } from '../../wire/calls.js';
 import { parseText } from '../../workers/parse.js';
 import type { Builtin, BuiltinHost, Handlers, RuleSummary } from '../builtin.js';
+import { declareParsed } from '../declared-files.js';
 import { serveIssuedTokens } from './issued-tokens.js';
 import { rulesJob } from './rule-file.js';
 import { Moment, reasonOf, RuleSet } from './rule-set.js';
@@ -139,7 +140,7 @@ export const builtin: Builtin = {
           files: [
             ...declareFiles([tokens], 'tokens'),
             ...declareFiles([issuedTokens], 'issued tokens'),
-            ...declareFiles([rules]),
+            ...declareParsed([rules], listRules),
           ],
           rules: {
             areComplete: true,
