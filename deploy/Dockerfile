@@ -17,6 +17,7 @@ COPY package.json LICENSE ./
 COPY proto proto
 COPY schemas schemas
 COPY examples examples
+COPY deploy/base deploy/base
 USER 65532:65532
 ENTRYPOINT ["node", "/app/dist/src/cli/main.js"]
 CMD ["serve", "--config", "/etc/kubernetes/kube-auth-bridge/bridge.yaml"]

@@ -30,14 +30,32 @@ service:
 # bridge.yaml. The chart adds version, probes, admin, and the proxy's listen and tls.
 config:
   proxy:
+    # The pods' terminationGracePeriodSeconds follows this and drain.
     shutdownDelay: 5s
+    auditLog: { file: '-' }
   decisionLog: { file: '-', include: refusals }
   plugins: {}
   authentication: []
   authorization: []
 
-# Files that stand beside bridge.yaml, by name. They go in a ConfigMap, so mount secrets with extraVolumes.
+# Files that stand beside bridge.yaml, by path, such as rules.yaml or policies/prod.cedar.
+# They go in a ConfigMap, so mount secrets with extraVolumes.
 files: {}
+
+# A Job that runs "check --manifests" before each install, upgrade and rollback. If it fails, Helm changes nothing.
+check:
+  enabled: true
+  # Fail on a warning too.
+  strict: false
+
+# The controllers that config uses, for their CRDs and RBAC: cedar, aws-auth, iam-identity-mapping, csr-signer.
+controllers: []
+
+# A PodMonitor and a PrometheusRule with the alerts. They need the Prometheus Operator's CRDs.
+monitoring:
+  enabled: false
+  # For both objects, so that your Prometheus selects them.
+  labels: {}
 
 # Plugins as further containers. Each gets the folder /run/kube-auth-bridge, for its socket, and no service account token.
 sidecars: []

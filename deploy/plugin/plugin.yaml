@@ -48,7 +48,7 @@ spec:
             - serve
             - static
             - --config=/etc/plugin/config.yaml
-            - --listen=0.0.0.0:8443
+            - '--listen=[::]:8443'
             - --tls-cert=/etc/tls/tls.crt
             - --tls-key=/etc/tls/tls.key
             - --tls-client-ca=/etc/tls/ca.crt

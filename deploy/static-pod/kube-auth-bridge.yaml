@@ -38,6 +38,7 @@ spec:
         capabilities:
           drop:
             - ALL
+      imagePullPolicy: IfNotPresent
       startupProbe:
         httpGet:
           host: 127.0.0.1
@@ -97,6 +98,7 @@ spec:
         capabilities:
           drop:
             - ALL
+      imagePullPolicy: IfNotPresent
       volumeMounts:
         - name: example-plugin
           mountPath: /etc/plugin

@@ -1,11 +1,13 @@
 /** What each form of `init` does, and what it prints. */
 import { join, resolve } from 'node:path';
+import { loadConfig } from '../config/load.js';
 import { renew } from '../setup/certificates.js';
 import { init, initProxy } from '../setup/init.js';
 import { PKI } from '../setup/pki-paths.js';
 import { rotateCa, type RotationOptions } from '../setup/rotate-ca.js';
 import { update } from '../setup/update.js';
 import { messageOf, UserError } from '../support/errors.js';
+import { Findings } from '../support/findings.js';
 
 export interface InitFlags {
   dir: string;
@@ -27,6 +29,9 @@ export interface InitFlags {
 
 const DEFAULT_CACHE_TTL_MS = 5000;
 
+/** A client-side apply copies the Secret into an annotation, which holds only 256 KiB. */
+const APPLY = 'kubectl apply --server-side --force-conflicts -k';
+
 /** What each derived file needs before it takes effect. */
 const NEXT_STEPS: [RegExp, string][] = [
   [/^authorization-config/, 'kube-apiserver reads authorization-config.yaml again by itself, within a minute.'],
@@ -35,13 +40,26 @@ const NEXT_STEPS: [RegExp, string][] = [
     'Restart kube-apiserver, which reads the kubeconfigs only when it starts. Change server.listen in bridge.yaml, or run init --renew --host, to fit them.',
   ],
   [/^static-pod/, "Copy static-pod.yaml to the kubelet's manifests, with any change that you had made there."],
-  [/^proxy-/, 'Apply the folder again with kubectl apply -k.'],
+  [/^(proxy-|kustomization)/, `Apply the folder again with ${APPLY}.`],
 ];
 
 const exemptionsOf = (flags: InitFlags): { namespaces: string[]; users: string[] } => ({
   namespaces: flags.exemptNamespace ?? [],
   users: flags.exemptUser ?? [],
 });
+
+/** Some mistakes are in bridge.yaml, which an update never touches. It throws if they keep the pods from working. */
+async function reviewManifests(dir: string): Promise<string[]> {
+  const { compareWithFolder } = await import('../analysis/lint/folder-lint.js');
+  const configFile = join(dir, 'bridge.yaml');
+  const findings = new Findings();
+  await compareWithFolder(configFile, await loadConfig(configFile), findings);
+  if (findings.errors.length > 0)
+    throw new UserError(
+      `the manifests in ${dir} are written, but do not apply them yet:\n${findings.errors.join('\n')}`,
+    );
+  return [...findings.warnings, ...findings.unjudged].map((warning) => `warning: ${warning}`);
+}
 
 async function runUpdate(dir: string, flags: InitFlags): Promise<string> {
   const { port, probePort, image, narrow } = flags;
@@ -54,9 +72,11 @@ async function runUpdate(dir: string, flags: InitFlags): Promise<string> {
     cacheTtlMs: flags.cacheTtl,
     kubernetesMinor: flags.kubernetesVersion,
   };
-  const { changedFiles, newFlags } = await update(dir, { ...changes, exempt: exemptionsOf(flags) });
-  if (changedFiles.length === 0) return `${dir} is up to date.`;
+  const { isProxy, changedFiles, newFlags } = await update(dir, { ...changes, exempt: exemptionsOf(flags) });
+  const remarks = isProxy ? await reviewManifests(dir) : [];
+  if (changedFiles.length === 0) return [...remarks, `${dir} is up to date.`].join('\n');
   return [
+    ...remarks,
     `Updated ${changedFiles.join(', ')} in ${dir}.`,
     ...NEXT_STEPS.filter(([pattern]) => changedFiles.some((name) => pattern.test(name))).map(([, step]) => step),
     ...(newFlags ? [`Give kube-apiserver these flags:\n\n  ${newFlags.join('\n  ')}`] : []),
@@ -88,7 +108,8 @@ async function runFirst(dir: string, flags: InitFlags): Promise<string> {
     await initProxy(common);
     return `Wrote ${dir}. Add your plugins to bridge.yaml, and start the proxy in the cluster with:
 
-  kubectl apply -k ${dir}
+  kube-auth-bridge init --update --dir ${dir}
+  ${APPLY} ${dir}
 
 Its users need ${PKI.ca.cert}, and must reach it as ${common.hosts.join(' or ')}.`;
   }

@@ -7,7 +7,7 @@ import { renderKubeconfig } from './kubeconfig.js';
 import { kubeadmFiles, POD_UID, PRIVATE_FOLDER, renderStaticPod, RUN_FOLDER } from './manifests.js';
 import { pathsOfKeyPair, PKI } from './pki-paths.js';
 import { createCa, issueLeaf, type KeyPair } from './pki.js';
-import { proxyManifests } from './proxy-manifests.js';
+import { type ProxyContents, proxyManifests } from './proxy-manifests.js';
 import { type InitSettings, renderSettings, SETTINGS_FILE } from './settings.js';
 import { type Files, refuseToOverwrite, writeFiles } from './write-files.js';
 
@@ -36,11 +36,12 @@ authentication:
 function renderProxyConfig({ port, probePort }: ProxyInitOptions): string {
   return `version: 1
 proxy:
-  listen: "0.0.0.0:${port}"
+  listen: "[::]:${port}"
   tls: { cert: ${PKI.proxy.cert}, key: ${PKI.proxy.key} }
   # Outside a pod, add: kubeconfig: upstream.kubeconfig
   shutdownDelay: 5s
-probes: { listen: "0.0.0.0:${probePort}" }
+  auditLog: { file: "-" }
+probes: { listen: "[::]:${probePort}" }
 ${FIRST_PLUGINS}authorization:
   - { plugin: local, may: [deny] }
 `;
@@ -113,7 +114,7 @@ export async function initProxy(options: ProxyInitOptions): Promise<void> {
   await createFolder(options, ca, PKI.proxy.key, {
     'bridge.yaml': renderProxyConfig(options),
     ...keyPairFiles('proxy', await issueLeaf(ca, { commonName: SERVER_NAME, hosts: options.hosts })),
-    ...derivedFiles(options.dir, {
+    ...derivedProxyFiles({
       ...options,
       host: options.hosts[0],
       uid: POD_UID,
@@ -125,15 +126,18 @@ export async function initProxy(options: ProxyInitOptions): Promise<void> {
   });
 }
 
-/** The files that follow from the settings alone, and that `init --update` therefore writes again. */
+/** The proxy's files that `init --update` writes again. */
+export function derivedProxyFiles(settings: Omit<InitSettings, 'version'>, contents?: ProxyContents): Files {
+  return { [SETTINGS_FILE]: renderSettings(settings), ...proxyManifests(settings, contents) };
+}
+
+/** The webhooks' files that follow from the settings alone, and that `init --update` therefore writes again. */
 export function derivedFiles(
   dir: string,
   settings: Omit<InitSettings, 'version'>,
   narrowing?: string,
   kept?: ApiserverFile,
 ): Files {
-  const stored = { [SETTINGS_FILE]: renderSettings(settings) };
-  if (settings.proxy) return { ...stored, ...proxyManifests(settings) };
   const options = { ...settings, dir };
   const webhookKubeconfig = (path: string): string =>
     renderKubeconfig({
@@ -142,7 +146,7 @@ export function derivedFiles(
       user: { certFile: join(dir, PKI.apiserver.cert), keyFile: join(dir, PKI.apiserver.key) },
     });
   return {
-    ...stored,
+    [SETTINGS_FILE]: renderSettings(settings),
     'authn-webhook.kubeconfig': webhookKubeconfig('/authenticate'),
     'authz-webhook.kubeconfig': webhookKubeconfig('/authorize'),
     [APISERVER_FILE]: renderAuthorizationConfig(options, narrowing, kept),

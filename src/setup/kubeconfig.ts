@@ -1,4 +1,5 @@
-import { isMap, parseDocument, stringify } from 'yaml';
+import { isMap, parseAllDocuments, parseDocument, stringify } from 'yaml';
+import { parseYamlDocuments } from '../files/yaml-document.js';
 import type { ClusterEntry } from '../net/kubeconfig-file.js';
 
 /** YAML as Kubernetes reads it: version 1.1, where an unquoted `no` or `on` is a boolean. */
@@ -6,6 +7,15 @@ const YAML_OPTIONS = { version: '1.1', lineWidth: 0, aliasDuplicateObjects: fals
 
 export function toYaml(value: unknown): string {
   return stringify(value, YAML_OPTIONS);
+}
+
+/** The documents of a manifest that are not empty, such that `toYaml` writes them back with the same meaning. */
+export function fromYaml(name: string, text: string): unknown[] {
+  // This reader has the limits, and the messages for a file that is not valid.
+  parseYamlDocuments(name, text);
+  return parseAllDocuments(text, YAML_OPTIONS)
+    .map((document): unknown => document.toJS({ maxAliasCount: -1 }))
+    .filter((data) => data !== null);
 }
 
 /** A kubeconfig with one context, which has its cluster's name. */

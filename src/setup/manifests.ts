@@ -23,6 +23,9 @@ export const NAME = 'kube-auth-bridge';
 const SOCKETS = { name: 'plugin-sockets', mountPath: '/run/kube-auth-bridge' };
 const MASK = { name: `${NAME}-no-ca-key`, emptyDir: {} };
 
+/** Under the tag "latest" the kubelet would ask the registry at every start, and the control plane would wait for it. */
+const NO_NEEDLESS_PULL = { imagePullPolicy: 'IfNotPresent' };
+
 function maskMount(dir: string): object {
   return { name: MASK.name, mountPath: join(dir, PRIVATE_FOLDER), readOnly: true };
 }
@@ -48,7 +51,7 @@ export function podSecurity(uid: number): object {
 }
 
 /** `host` is for a pod on the host's network, whose probe port is on loopback. */
-export function probes(port: number, host?: string): object {
+export function probes(port: number, readinessPath: string, host?: string): object {
   const probe = (path: string, periodSeconds: number, failureThreshold: number): object => ({
     httpGet: { host, port, path },
     periodSeconds,
@@ -58,7 +61,7 @@ export function probes(port: number, host?: string): object {
   return {
     startupProbe: probe('/livez', 1, 120),
     livenessProbe: probe('/livez', 10, 6),
-    readinessProbe: probe('/readyz', 2, 2),
+    readinessProbe: probe(readinessPath, 2, 2),
   };
 }
 
@@ -67,7 +70,8 @@ export function renderStaticPod(options: ManifestOptions, examplePlugin: boolean
   const { dir, probePort, uid } = options;
   const bridge = {
     ...container(options, 'bridge', ['serve', '--config', join(dir, 'bridge.yaml')], '1Gi'),
-    ...probes(probePort, '127.0.0.1'),
+    ...NO_NEEDLESS_PULL,
+    ...probes(probePort, '/readyz', '127.0.0.1'),
     // Whole folders, because a mounted file would not follow an editor's rename.
     volumeMounts: [
       { name: 'config', mountPath: dir, readOnly: true },
@@ -87,6 +91,7 @@ export function renderStaticPod(options: ManifestOptions, examplePlugin: boolean
   ];
   const plugin = {
     ...container(options, 'example-plugin', serveExample, '256Mi'),
+    ...NO_NEEDLESS_PULL,
     volumeMounts: [{ name: 'example-plugin', mountPath: '/etc/plugin', readOnly: true }, SOCKETS],
   };
   const hostFolder = (name: string, path: string): object => ({ name, hostPath: { path, type: 'Directory' } });

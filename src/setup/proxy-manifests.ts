@@ -1,8 +1,12 @@
 /** What `init --proxy` writes for the cluster. */
+import type { ProxySettings } from '../config/schema.js';
 import { BRIDGE_NAMESPACE } from '../kubernetes/model/exemptions.js';
+import type { ControllerOwner } from './controllers.js';
+import { keepAddedItems } from './keep-additions.js';
 import { toYaml } from './kubeconfig.js';
-import { container, NAME, POD_UID, podSecurity, probes, RUN_FOLDER } from './manifests.js';
-import { PKI } from './pki-paths.js';
+import { container, POD_UID, podSecurity, probes, RUN_FOLDER } from './manifests.js';
+import { DEPLOYMENT_FILE, KUSTOMIZATION_FILE, type ProxyFolder } from './proxy-folder.js';
+import { describeSecret, FIRST_FILES, isProxySecret, PROXY, type ProxySecret } from './proxy-secret.js';
 import type { Files } from './write-files.js';
 
 export interface ProxyManifestOptions {
@@ -11,11 +15,38 @@ export interface ProxyManifestOptions {
   image?: string | undefined;
 }
 
-const ACCOUNT = 'proxy';
-const PROXY = `${NAME}-proxy`;
-const MOUNT = '/etc/kube-auth-bridge';
-/** The files that reach the pods. The CA's key is not among them. */
-const MOUNTED = ['bridge.yaml', 'tokens.csv', 'rules.yaml', PKI.proxy.cert, PKI.proxy.key];
+/** What the manifests take from bridge.yaml, and from their own earlier version. */
+export interface ProxyContents {
+  secret: ProxySecret;
+  /** The CRDs and RBAC of the controllers that it runs. */
+  controllers: readonly object[];
+  graceSeconds: number;
+  present?: ProxyFolder;
+}
+
+export const RBAC_FILE = 'proxy-rbac.yaml';
+export const MOUNT = '/etc/kube-auth-bridge';
+
+const ACCOUNT = { name: 'proxy', namespace: BRIDGE_NAMESPACE };
+const LABELS = { 'app.kubernetes.io/name': PROXY };
+const WRITTEN_BY_INIT =
+  '# init --update writes this from bridge.yaml. It keeps what you add, and resets a value that you change: use a patch for that.\n';
+
+/** After its delay, a proxy that is stopping gives ordinary requests this long. */
+const REQUESTS_GRACE_MS = 20_000;
+/** For writing out the logs. */
+const EXIT_SECONDS = 5;
+
+export const CONTROLLER_OWNER: ControllerOwner = { prefix: PROXY, account: ACCOUNT };
+
+const FIRST_CONTENTS: ProxyContents = {
+  secret: describeSecret(
+    FIRST_FILES.map((path) => ({ source: path, path })),
+    [],
+  ),
+  controllers: [],
+  graceSeconds: fitGracePeriod({ shutdownDelay: 5000 }),
+};
 
 export const PROXY_RULES = [
   { apiGroups: [''], resources: ['users', 'groups', 'serviceaccounts'], verbs: ['impersonate'] },
@@ -25,34 +56,38 @@ export const PROXY_RULES = [
   { apiGroups: ['authorization.k8s.io'], resources: ['subjectaccessreviews'], verbs: ['create'] },
 ];
 
-function documents(...objects: object[]): string {
+/** How long the kubelet must wait after SIGTERM, in seconds. */
+export function fitGracePeriod({ shutdownDelay, drain = 0 }: Pick<ProxySettings, 'shutdownDelay' | 'drain'>): number {
+  return Math.ceil(Math.max(shutdownDelay + REQUESTS_GRACE_MS, drain) / 1000) + EXIT_SECONDS;
+}
+
+function documents(...objects: unknown[]): string {
   return objects.map(toYaml).join('---\n');
 }
 
-function renderRbac(): string {
+function renderRbac({ controllers }: ProxyContents): string {
   const apiGroup = 'rbac.authorization.k8s.io';
   const rbac = { apiVersion: `${apiGroup}/v1`, metadata: { name: PROXY } };
-  const account = { name: ACCOUNT, namespace: BRIDGE_NAMESPACE };
   return `# Whoever can read this account's token or run a pod in its namespace can become anyone.\n${documents(
     { apiVersion: 'v1', kind: 'Namespace', metadata: { name: BRIDGE_NAMESPACE } },
-    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: account },
+    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: ACCOUNT },
     { kind: 'ClusterRole', ...rbac, rules: PROXY_RULES },
     {
       kind: 'ClusterRoleBinding',
       ...rbac,
       roleRef: { apiGroup, kind: 'ClusterRole', name: PROXY },
-      subjects: [{ kind: 'ServiceAccount', ...account }],
+      subjects: [{ kind: 'ServiceAccount', ...ACCOUNT }],
     },
+    ...controllers,
   )}`;
 }
 
-function renderDeployment(options: ProxyManifestOptions): string {
+function renderDeployment(options: ProxyManifestOptions, { secret, graceSeconds, present }: ProxyContents): string {
   const metadata = { name: PROXY, namespace: BRIDGE_NAMESPACE };
-  const labels = { 'app.kubernetes.io/name': PROXY };
-  const selector = { matchLabels: labels };
-  const items = MOUNTED.map((path) => ({ key: path.replace('pki/', ''), path }));
+  const selector = { matchLabels: LABELS };
   const pod = {
-    serviceAccountName: ACCOUNT,
+    serviceAccountName: ACCOUNT.name,
+    terminationGracePeriodSeconds: graceSeconds,
     securityContext: { ...podSecurity(POD_UID), fsGroup: POD_UID },
     topologySpreadConstraints: [
       {
@@ -65,7 +100,7 @@ function renderDeployment(options: ProxyManifestOptions): string {
     containers: [
       {
         ...container(options, 'bridge', ['serve', '--config', `${MOUNT}/bridge.yaml`], '1Gi'),
-        ...probes(options.probePort),
+        ...probes(options.probePort, '/readyz/serving'),
         ports: [{ name: 'https', containerPort: options.port }],
         volumeMounts: [
           { name: 'config', mountPath: MOUNT, readOnly: true },
@@ -74,7 +109,7 @@ function renderDeployment(options: ProxyManifestOptions): string {
       },
     ],
     volumes: [
-      { name: 'config', secret: { secretName: PROXY, items, defaultMode: 0o440 } },
+      { name: 'config', secret: { secretName: secret.name, items: secret.items, defaultMode: 0o440 } },
       { name: 'run', emptyDir: {} },
     ],
   };
@@ -82,33 +117,41 @@ function renderDeployment(options: ProxyManifestOptions): string {
   const service = {
     type: 'LoadBalancer',
     externalTrafficPolicy: 'Local',
-    selector: labels,
+    selector: LABELS,
     ports: [{ port: 443, targetPort: 'https' }],
   };
-  return documents(
+  const objects = [
     {
       apiVersion: 'apps/v1',
       kind: 'Deployment',
       metadata,
-      spec: { replicas: 2, selector, template: { metadata: { labels }, spec: pod } },
+      spec: { replicas: 2, selector, template: { metadata: { labels: LABELS }, spec: pod } },
     },
     { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget', metadata, spec: { maxUnavailable: 1, selector } },
     { apiVersion: 'v1', kind: 'Service', metadata, spec: service },
-  );
+  ];
+  return WRITTEN_BY_INIT + documents(...keepAddedItems(objects, present?.objects ?? []));
 }
 
-export function proxyManifests(options: ProxyManifestOptions): Files {
+function renderKustomization({ secret, present }: ProxyContents): string {
+  const { resources = [], secretGenerator = [], ...added } = present?.kustomization ?? {};
+  const generator = {
+    name: secret.name,
+    namespace: BRIDGE_NAMESPACE,
+    files: secret.files,
+    options: { disableNameSuffixHash: true, labels: LABELS },
+  };
+  return `${WRITTEN_BY_INIT}${toYaml({
+    resources: [...new Set([RBAC_FILE, DEPLOYMENT_FILE, ...resources])],
+    secretGenerator: [generator, ...secretGenerator.filter(({ name }) => !isProxySecret(name))],
+    ...added,
+  })}`;
+}
+
+export function proxyManifests(options: ProxyManifestOptions, contents: ProxyContents = FIRST_CONTENTS): Files {
   return {
-    'proxy-rbac.yaml': renderRbac(),
-    'proxy-deployment.yaml': renderDeployment(options),
-    'kustomization.yaml': `# A further file needs a line here, and one under "items" in proxy-deployment.yaml.\n${toYaml(
-      {
-        resources: ['proxy-rbac.yaml', 'proxy-deployment.yaml'],
-        // With a fixed name, an edit reaches the running pods, which reload it and keep their open streams.
-        secretGenerator: [
-          { name: PROXY, namespace: BRIDGE_NAMESPACE, files: MOUNTED, options: { disableNameSuffixHash: true } },
-        ],
-      },
-    )}`,
+    [RBAC_FILE]: renderRbac(contents),
+    [DEPLOYMENT_FILE]: renderDeployment(options, contents),
+    [KUSTOMIZATION_FILE]: renderKustomization(contents),
   };
 }

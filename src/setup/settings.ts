@@ -26,6 +26,8 @@ const settingsSchema = z.object({
   uid: z.int(),
   image: z.string().optional(),
   narrow: z.boolean().default(false),
+  /** The files that the proxy's bridge.yaml needed at the last update. */
+  files: z.array(z.string()).optional(),
 });
 
 export type InitSettings = z.output<typeof settingsSchema>;

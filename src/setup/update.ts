@@ -1,21 +1,38 @@
 import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { loadConfig } from '../config/load.js';
 import { readOptionalText } from '../files/read.js';
 import type { Exemptions } from '../kubernetes/model/exemptions.js';
 import { narrowCondition } from '../kubernetes/model/narrowing.js';
 import { UserError } from '../support/errors.js';
-import { APISERVER_FILE, readOptionalApiserverFile } from './apiserver-file.js';
-import { apiserverFlags, derivedFiles } from './init.js';
+import { APISERVER_FILE, type ApiserverFile, readOptionalApiserverFile } from './apiserver-file.js';
+import { apiserverFlags, derivedFiles, derivedProxyFiles } from './init.js';
+import { deriveProxyContents } from './proxy-contents.js';
+import { FIRST_FILES } from './proxy-secret.js';
 import { type InitSettings, readSettings, recoverSettings } from './settings.js';
-import { writeFiles } from './write-files.js';
+import { type Files, writeFiles } from './write-files.js';
 
 /** The flags that were given. Exemptions are added to those that the folder has. */
-export type Changes = Partial<Omit<InitSettings, 'version' | 'proxy' | 'exempt' | 'uid'>> & { exempt: Exemptions };
+export type Changes = Partial<Omit<InitSettings, 'version' | 'proxy' | 'exempt' | 'uid' | 'files'>> & {
+  exempt: Exemptions;
+};
 
 export interface Updated {
+  isProxy: boolean;
   changedFiles: string[];
   /** The apiserver's flags, if they are other than before. */
   newFlags: string[] | undefined;
+}
+
+async function renderForProxy(dir: string, settings: InitSettings): Promise<Files> {
+  const contents = await deriveProxyContents(dir, settings.files ?? FIRST_FILES);
+  const files = isDeepStrictEqual(contents.derived, FIRST_FILES) ? undefined : contents.derived;
+  return derivedProxyFiles({ ...settings, files }, contents);
+}
+
+async function renderForWebhooks(dir: string, settings: InitSettings, kept: ApiserverFile | undefined): Promise<Files> {
+  const entries = settings.narrow ? ((await loadConfig(join(dir, 'bridge.yaml'))).authorization ?? []) : undefined;
+  return derivedFiles(dir, settings, entries && narrowCondition(entries), kept);
 }
 
 /** Writes the derived files again. It never touches bridge.yaml, tokens, rules or keys. */
@@ -37,13 +54,15 @@ export async function update(dir: string, { exempt: added, ...changes }: Changes
   if (settings.proxy && (settings.narrow || added.users.length + added.namespaces.length > 0)) {
     throw new UserError(`${dir} is the proxy's folder, and the proxy has neither exemptions nor --narrow`);
   }
-  const entries = settings.narrow ? ((await loadConfig(join(dir, 'bridge.yaml'))).authorization ?? []) : undefined;
-  const files = Object.entries(derivedFiles(dir, settings, entries && narrowCondition(entries), kept));
+  const files = Object.entries(
+    await (settings.proxy ? renderForProxy(dir, settings) : renderForWebhooks(dir, settings, kept)),
+  );
   const present = await Promise.all(files.map(([name]) => readOptionalText(join(dir, name))));
   const changed = files.filter(([, text], index) => text !== present[index]);
   await writeFiles(dir, Object.fromEntries(changed));
   const isNewTtl = !settings.proxy && settings.cacheTtlMs !== before.cacheTtlMs;
   return {
+    isProxy: settings.proxy,
     changedFiles: changed.map(([name]) => name),
     newFlags: isNewTtl ? apiserverFlags({ ...settings, dir }) : undefined,
   };

@@ -320,6 +320,8 @@ describe('the proxy before an apiserver with only RBAC', () => {
     const runHelm = (...args) => run(helm('helm'), [...args, '-f', join(dir, 'values.yaml')], { env: { HOME: dir } });
     expect((await runHelm('lint', '--strict', chart)).status).toBe(0);
     expect((await runHelm('lint', chart, '--set', 'replicas=3')).stdout).toContain('replicas');
+    const input = (await runHelm('template', chart)).stdout;
+    expect((await runCli(['check', '--strict', '--manifests', '-'], { input })).status).toBe(0);
     const certManager = [
       '--set',
       'tls.certManager.issuerRef.name=ca',
@@ -341,6 +343,8 @@ describe('the proxy before an apiserver with only RBAC', () => {
       '-n',
       'sso',
       '--create-namespace',
+      // No kubelet runs the hook here. upgrade.test.ts has one.
+      '--no-hooks',
       '--kubeconfig',
       await proxy.kubeconfig('helm'),
     );

@@ -1,10 +1,13 @@
-{{- $proxy := dict "listen" "0.0.0.0:8443" "tls" (dict "cert" "/etc/tls/tls.crt" "key" "/etc/tls/tls.key") }}
-{{- $fixed := dict "version" 1 "proxy" $proxy "probes" (dict "listen" "0.0.0.0:8444") "admin" (dict "socket" "/run/admin/admin.sock") }}
+{{- $proxy := dict "listen" "[::]:8443" "tls" (dict "cert" "/etc/tls/tls.crt" "key" "/etc/tls/tls.key") }}
+{{- $fixed := dict "version" 1 "proxy" $proxy "probes" (dict "listen" "[::]:8444") "admin" (dict "socket" "/run/admin/admin.sock") }}
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "bridge.metadata" . | nindent 2 }}
+metadata:
+  name: {{ include "bridge.configName" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "bridge.selector" . | nindent 4 }}
 data:
   bridge.yaml: {{ mergeOverwrite (deepCopy .Values.config) $fixed | toYaml | toJson }}
-  {{- range $name, $text := .Values.files }}
-  {{ $name | toJson }}: {{ $text | toJson }}
+  {{- range $path, $text := .Values.files }}
+  {{ include "bridge.fileKey" $path | toJson }}: {{ $text | toJson }}
   {{- end }}

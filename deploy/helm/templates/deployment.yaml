@@ -1,5 +1,5 @@
 {{- $sockets := dict "name" "plugin-sockets" "mountPath" "/run/kube-auth-bridge" }}
-{{- $confined := dict "readOnlyRootFilesystem" true "allowPrivilegeEscalation" false "capabilities" (dict "drop" (list "ALL")) }}
+{{- $confined := include "bridge.containerSecurity" . | fromYaml }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "bridge.metadata" . | nindent 2 }}
@@ -15,11 +15,8 @@ spec:
       serviceAccountName: {{ include "bridge.name" . | quote }}
       # The token can become anyone, so it is mounted by hand, in the bridge's container alone.
       automountServiceAccountToken: false
-      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
-      securityContext:
-        { runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: { type: RuntimeDefault } }
+      terminationGracePeriodSeconds: {{ include "bridge.graceSeconds" . }}
+      {{- include "bridge.podSettings" . | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -36,8 +33,7 @@ spec:
       {{- end }}
       containers:
         - name: bridge
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "bridge.image" . | nindent 10 }}
           args: [serve, --config, /etc/kube-auth-bridge/bridge.yaml]
           env: {{ toJson .Values.env }}
           ports:
@@ -45,7 +41,7 @@ spec:
             - { name: probes, containerPort: 8444 }
           startupProbe: { httpGet: { port: probes, path: /livez }, periodSeconds: 1, timeoutSeconds: 5, failureThreshold: 120 }
           livenessProbe: { httpGet: { port: probes, path: /livez }, periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6 }
-          readinessProbe: { httpGet: { port: probes, path: /readyz }, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 2 }
+          readinessProbe: { httpGet: { port: probes, path: /readyz/serving }, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 2 }
           resources: {{ toJson .Values.resources }}
           securityContext: {{ toJson $confined }}
           volumeMounts:
@@ -57,7 +53,19 @@ spec:
             - {{ toJson . }}
             {{- end }}
       volumes:
-        - { name: config, configMap: { name: {{ include "bridge.name" . | quote }} } }
+        - name: config
+          configMap:
+            name: {{ include "bridge.configName" . | quote }}
+            {{- if include "bridge.hasFolders" . }}
+            items:
+              - { key: bridge.yaml, path: bridge.yaml }
+              {{- range $path, $_ := .Values.files }}
+              - { key: {{ include "bridge.fileKey" $path | toJson }}, path: {{ toJson $path }} }
+              {{- end }}
+            {{- else }}
+            # Left out, an earlier list could outlive a rollback, since Helm compares with a revision that may have failed.
+            items: []
+            {{- end }}
         - { name: tls, secret: { secretName: {{ .Values.tls.secretName | quote }} } }
         - { name: admin, emptyDir: {} }
         - { name: plugin-sockets, emptyDir: {} }

@@ -1,4 +1,4 @@
-{{- $clusterWide := printf "%s:%s" .Release.Namespace (include "bridge.name" .) | quote }}
+{{- $clusterWide := include "bridge.clusterName" . | quote }}
 # Whoever can read this account's token or run a pod in its namespace can become anyone.
 apiVersion: v1
 kind: ServiceAccount

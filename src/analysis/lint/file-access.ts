@@ -87,7 +87,7 @@ export async function checkFileAccess(
   config: Config,
   findings: Findings,
 ): Promise<void> {
-  const { decisionLog, admin } = config;
+  const { decisionLog, proxy, admin } = config;
   const home = await realpath(dirname(configFile));
   const who = `uid ${account.uid}, as which the bridge runs,`;
   if (!(await may(account, ENTER, home)))
@@ -96,9 +96,10 @@ export async function checkFileAccess(
     const obstacle = await findObstacle(account, wanted, path, home).catch(() => undefined);
     if (obstacle) findings.errors.push(`${path}: ${who} cannot read it; run: chown ${account.uid} ${obstacle}`);
   }
-  const logProblem =
-    decisionLog && decisionLog.file !== '-' && (await describeWriteProblem(account, decisionLog.file, home));
-  if (logProblem) findings.errors.push(`decisionLog.file: ${logProblem}`);
+  for (const [key, log] of Object.entries({ decisionLog, 'proxy.auditLog': proxy?.auditLog })) {
+    const problem = log && log.file !== '-' && (await describeWriteProblem(account, log.file, home));
+    if (problem) findings.errors.push(`${key}.file: ${problem}`);
+  }
   const socketProblem = admin && (await describeWriteProblem(account, admin.socket.path, home));
   if (socketProblem) findings.warnings.push(`admin.socket: ${socketProblem}`);
 }
