@@ -1,4 +1,4 @@
-import { isMap, parseAllDocuments, parseDocument, stringify } from 'yaml';
+import { type Document, isMap, parseAllDocuments, parseDocument, stringify } from 'yaml';
 import { parseYamlDocuments } from '../files/yaml-document.js';
 import type { ClusterEntry } from '../net/kubeconfig-file.js';
 
@@ -13,9 +13,8 @@ export function toYaml(value: unknown): string {
 export function fromYaml(name: string, text: string): unknown[] {
   // This reader has the limits, and the messages for a file that is not valid.
   parseYamlDocuments(name, text);
-  return parseAllDocuments(text, YAML_OPTIONS)
-    .map((document): unknown => document.toJS({ maxAliasCount: -1 }))
-    .filter((data) => data !== null);
+  const documents: Document[] = parseAllDocuments(text, YAML_OPTIONS);
+  return documents.map((document): unknown => document.toJS({ maxAliasCount: -1 })).filter((data) => data !== null);
 }
 
 /** A kubeconfig with one context, which has its cluster's name. */

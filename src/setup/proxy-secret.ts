@@ -1,4 +1,5 @@
 /** The Secret that carries the proxy's files to its pods. */
+import { basename } from 'node:path';
 import { revisionOf } from '../files/revision.js';
 import { NAME } from './manifests.js';
 import { PKI } from './pki-paths.js';
@@ -55,7 +56,7 @@ export function describeSecret(mounted: readonly MountedFile[], emptyFolders: re
   const sources = [...new Set(mounted.map(({ source }) => source))];
   return {
     name: nameOf(items.map(({ path }) => path)),
-    files: sources.map((source) => (keyOf(source) === source ? source : `${keyOf(source)}=${source}`)),
+    files: sources.map((source) => (keyOf(source) === basename(source) ? source : `${keyOf(source)}=${source}`)),
     items,
   };
 }

@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import { readFileSync, statSync } from 'node:fs';
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
@@ -69,4 +69,15 @@ test('what init wrote starts a bridge that grants nothing', async () => {
     { authenticated: false },
     'no_opinion',
   ]);
+});
+
+test('the static pod starts without its registry, and check names a file that the pod does not mount', async () => {
+  const { dir, read } = await init('--image', 'example.com/bridge:latest');
+  expect(parse(read('static-pod.yaml')).spec.containers[0].imagePullPolicy).toBe('IfNotPresent');
+  const outside = join(tempDir(), 'rules.yaml');
+  writeFileSync(outside, read('rules.yaml'));
+  writeFileSync(join(dir, 'bridge.yaml'), read('bridge.yaml').replace('rules.yaml', outside));
+  expect((await runCli(['check', '--config', join(dir, 'bridge.yaml')])).stdout).toContain(
+    `the bridge sees ${outside}`,
+  );
 });

@@ -91,6 +91,17 @@ test.each([
   expect(leftOut.join()).toContain('extraVolumes' in values ? '/etc/extra' : '/etc/tls/tls.crt');
 });
 
+test("it passes over another program's serve --config", async () => {
+  const container = { name: 'idp', image: 'idp:1', args: ['serve', '--config', '/etc/idp.yaml'] };
+  const other = stringify({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name: 'idp' },
+    spec: { containers: [container] },
+  });
+  expect((await checkText(`${(await template(GOOD)).stdout}---\n${other}`)).errors).toEqual([]);
+});
+
 test('it warns of a policy that the pods have and do not read', async () => {
   const files = { 'p/a.cedar': FORBID, 'p/team/b.cedar': FORBID };
   const { warnings } = await checkValues(using('cedar', { stores: [{ directory: 'p' }] }, files));

@@ -1,8 +1,10 @@
 /** Whether the user that the bridge runs as can use the files that `check`, often as root, could. Only modes are read, not ACLs. */
+import { existsSync } from 'node:fs';
 import { realpath, stat } from 'node:fs/promises';
-import { dirname, resolve, sep } from 'node:path';
+import { dirname, join, resolve, sep } from 'node:path';
 import { type Config, listFiles } from '../../config/load.js';
 import type { FrontModel } from '../../fronts/front.js';
+import { isWithin } from '../../setup/needed-files.js';
 import { readSettings, recoverSettings } from '../../setup/settings.js';
 import type { Findings } from '../../support/findings.js';
 
@@ -92,7 +94,12 @@ export async function checkFileAccess(
   const who = `uid ${account.uid}, as which the bridge runs,`;
   if (!(await may(account, ENTER, home)))
     findings.warnings.push(`${home}: ${who} cannot enter this folder; run chmod 755 on it`);
+  const hasStaticPod = existsSync(join(home, 'static-pod.yaml'));
   for (const [path, wanted] of await findWantedAccess(configFile, config)) {
+    const real = await realpath(path).catch(() => undefined);
+    // Under systemd such a file is fine, so this is no warning.
+    if (hasStaticPod && real && !isWithin(home, real))
+      findings.leftOut.push(`whether the bridge sees ${real}; the static pod of init mounts only ${home}`);
     const obstacle = await findObstacle(account, wanted, path, home).catch(() => undefined);
     if (obstacle) findings.errors.push(`${path}: ${who} cannot read it; run: chown ${account.uid} ${obstacle}`);
   }

@@ -45,7 +45,7 @@ function* findListFaults(dir: string, folder: ProxyFolder, { files, emptyFolders
 /** An absolute path into the folder works on this machine, and leads nowhere in a pod. */
 async function findLocalPaths(dir: string, config: Config): Promise<string[]> {
   const declared = listFiles(config).filter(({ path }) => isWithin(dir, path));
-  const naming = declared.filter(({ findNamed, kind }) => findNamed && kind !== 'folder').map(({ path }) => path);
+  const naming = declared.filter((file) => file.findNamed && file.kind !== 'folder').map(({ path }) => path);
   const faults: string[] = [];
   for (const file of dir === MOUNT ? [] : [join(dir, 'bridge.yaml'), ...naming.filter((path) => existsSync(path))]) {
     for (const { path } of findAbsolutePaths(await readText(file))) {

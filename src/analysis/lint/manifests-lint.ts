@@ -1,6 +1,6 @@
 /** `check --manifests`: whether each pod that runs the bridge has the files and rights that its bridge.yaml needs. */
 import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { type Config, listFiles } from '../../config/load.js';
 import { type DeclaredFile, MissingFileError } from '../../files/read.js';
 import { checkTls } from '../../fronts/tls-check.js';
@@ -14,7 +14,7 @@ import { findMount, listMounts } from './pod-mounts.js';
 import { findBridgePods } from './pod-objects.js';
 
 const MAX_PODS = 64;
-const POLICY_NAME = /^[^.].*\.(cedar|ya?ml)$|\.cedar\b/i;
+const POLICY_NAME = /\.(cedar|ya?ml)\b/i;
 
 export interface RenderedBridges {
   manifests: Manifest[];
@@ -29,7 +29,7 @@ export async function findRenderedBridges(path: string, scratch: string): Promis
   const source = path === '-' ? 'standard input' : path;
   if (pods.length === 0) {
     throw new UserError(
-      `${source}: has no pod that runs "serve --config"; give the output of helm template or kubectl kustomize, and see whether that command failed`,
+      `${source}: has no pod with a container "bridge" that runs "serve --config"; give the output of helm template or kubectl kustomize, and see whether that command failed`,
     );
   }
   if (pods.length > MAX_PODS) throw new UserError(`${source}: has over ${MAX_PODS} bridges; check them in parts`);
@@ -52,7 +52,7 @@ async function findNamed(file: DeclaredFile, maxFileBytes: number): Promise<{ na
 async function checkFilesArePresent(layout: PodLayout, config: Config, findings: Findings): Promise<Set<string>> {
   const { pod, toPodPath } = layout;
   const read = new Set([pod.configPath]);
-  const require = (path: string, mayBeAbsent: boolean): boolean => {
+  const lookFor = (path: string, mayBeAbsent: boolean): boolean => {
     read.add(toPodPath(path));
     if (layout.holds(path) && existsSync(path)) return true;
     if (layout.isOpaque(path)) findings.leftOut.push(`${toPodPath(path)}, which the manifests do not hold`);
@@ -63,10 +63,10 @@ async function checkFilesArePresent(layout: PodLayout, config: Config, findings:
     return false;
   };
   for (const file of listFiles(config)) {
-    if (!require(file.path, isOptional(file))) continue;
+    if (!lookFor(file.path, isOptional(file))) continue;
     const { named, absent } = await findNamed(file, config.limits.file);
-    for (const path of named) require(path, true);
-    if (absent) require(absent, false);
+    for (const path of named) lookFor(path, true);
+    if (absent) lookFor(absent, false);
   }
   return read;
 }
@@ -76,7 +76,7 @@ function* findIdleFiles(layout: PodLayout, read: ReadonlySet<string>): Generator
     const mount = findMount(layout.mounts, path);
     if (read.has(path) && mount?.isFrozen)
       yield `${path}: is mounted with a subPath, so no edit of it reaches a running pod; mount its folder`;
-    if (!read.has(path) && !mount?.isShared && POLICY_NAME.test(path.slice(path.lastIndexOf('/') + 1)))
+    if (!read.has(path) && !mount?.isShared && POLICY_NAME.test(basename(path)))
       yield `${path}: the pods have it, but bridge.yaml does not lead to it, so it is not in force; name it there, or remove it`;
   }
 }

@@ -18,6 +18,7 @@ function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]>
 const probe = z.object({ httpGet: z.object({ port: z.union([z.int(), z.string()]) }).nullish() }).nullish();
 const containerSchema = z.object({
   name: z.string(),
+  image: z.string().nullish(),
   command: listOf(z.string()),
   args: listOf(z.string()),
   workingDir: z.string().nullish(),
@@ -92,6 +93,11 @@ export function parsePart<Part>(schema: z.ZodType<Part>, part: unknown, manifest
   throw new UserError(`the apiserver would refuse ${describeManifest(manifest)}: ${cleanText(problems.join('; '))}`);
 }
 
+/** Other programs in the same manifests may have a `serve --config` too. */
+function isBridge({ name, image, command }: Container): boolean {
+  return name === 'bridge' || [image ?? '', ...command].some((text) => /kube-auth-bridge|\/cli\/main\.js$/.test(text));
+}
+
 function findConfigPath({ command, args, workingDir }: Container): string | undefined {
   const words = [...command, ...args].flatMap((word) => word.split(/(?<=^--config)=/));
   const serveAt = words.indexOf('serve');
@@ -107,7 +113,7 @@ export function findBridgePods(manifests: readonly Manifest[]): BridgePod[] {
     if (object.kind !== 'Pod' && !WORKLOADS.includes(object.kind)) return [];
     const pod = object.kind === 'Pod' ? object : objectAt(objectAt(object, 'spec'), 'template');
     const spec = parsePart(specSchema, objectAt(pod, 'spec'), manifest);
-    return spec.containers.flatMap((container) => {
+    return spec.containers.filter(isBridge).flatMap((container) => {
       const configPath = findConfigPath(container);
       const title = describeManifest(manifest);
       return configPath ? [{ title, namespace: namespaceOf(manifest), spec, container, configPath }] : [];
