@@ -115,8 +115,8 @@ export async function checkPolicy(
   if (options.offline) await collector.gather('plugin', (findings) => parsePresentFiles(config, leftOut, findings));
   const absentTokens = new Map<string, string>();
   for (const [name, { configured }] of options.offline ? config.plugins : []) {
-    const file = configured?.files.find((candidate) => isOptional(candidate) && !existsSync(candidate.path));
-    if (file && (isOpaque?.(file.path) ?? true)) absentTokens.set(name, file.path);
+    const file = configured?.files.find(isOptional);
+    if (file && !existsSync(file.path) && (isOpaque?.(file.path) ?? true)) absentTokens.set(name, file.path);
   }
   collector.leftOut.push(
     ...[...absentTokens].map(([name, file]) => `plugin "${name}"'s tokens, since there is no ${file}`),
