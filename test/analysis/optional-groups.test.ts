@@ -65,6 +65,8 @@ test.each(['groups', 'cognito:groups', "it's"])(
 );
 
 const flags = { 'oidc-issuer-url': ISSUER, 'oidc-client-id': 'k8s', 'oidc-groups-claim': 'groups' };
+const forbid = (conditions) => ({ cedar: `forbid (principal, action, resource is k8s::Resource) ${conditions};` });
+const MEMBER = 'principal in k8s::Group::"contractors"';
 const introspection = { endpoint: ISSUER, clientId: 'a', clientSecretFile: 's', audiences: ['a'], groupsClaim: 'g' };
 
 test.each(
@@ -84,6 +86,11 @@ test.each(
       rule: { groups: ['a:b:x'] },
     },
     Cedar: { cedar: 'forbid (principal in k8s::Group::"contractors", action, resource);' },
+    'a late condition in Cedar': forbid(`when { resource.resource like "secret*" && ${MEMBER} }`),
+    'one of two conditions': forbid(`when { resource.resource == "secrets" || ${MEMBER} }`),
+    'a double negative': forbid(`unless { !(${MEMBER}) }`),
+    'a type with a group': forbid('when { principal is k8s::User in k8s::Group::"contractors" }'),
+    'an if': forbid(`unless { if ${MEMBER} then false else true }`),
     'a match on a group': { entry: { plugin: 'directory', match: { groups: ['contractors'] } } },
   }),
 )('it warns with %s', async (_, setting) => {
@@ -98,6 +105,8 @@ test.each(
     'another prefix': { issuer: { groups: { claim: 'groups', prefix: 'sso:' } } },
     'a deny on a user': { rule: { groups: undefined, users: ['sso:ann'] } },
     'an exception for a group': { rule: { groups: ['system:authenticated'], except: { groups: ['admins'] } } },
+    'an exception in Cedar': forbid(`unless { resource.resource == "pods" || ${MEMBER} }`),
+    'a negated group': forbid(`when { !(${MEMBER}) }`),
     "an enricher's group": {
       login: { enrich: [{ plugin: 'directory', groupPrefix: 'ldap:' }] },
       rule: { groups: ['ldap:x'] },

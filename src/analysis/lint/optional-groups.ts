@@ -2,10 +2,12 @@
 import type { Config } from '../../config/load.js';
 import type { AuthenticationEntry } from '../../config/schema.js';
 import { canonicalIssuer } from '../../kubernetes/model/jwt.js';
-import type { OptionalGroups } from '../../plugins/builtin.js';
+import type { OptionalGroups, RuleSummary } from '../../plugins/builtin.js';
+import { constraintOf, dig } from '../../plugins/cedar/constraints.js';
 import { ExplainedError } from '../../support/errors.js';
 import { counted } from '../../support/text.js';
 import type { EntryRules } from '../chain-rules.js';
+import { policyOf, walk } from './cedar-match.js';
 import type { Warning } from './codes.js';
 import { canDeny, hasExpired } from './policy-lint.js';
 import { subjectsOf } from './rule-lint.js';
@@ -15,11 +17,41 @@ interface DeniedGroup {
   place: string;
 }
 
+/** The groups whose members a Cedar condition can hold for, where it would not for others. `isNegated` turns that round. */
+function* listTestedGroups(condition: unknown, isNegated: boolean): Generator<string> {
+  const negated = dig(condition, '!', 'arg');
+  const joined = dig(condition, '&&') ?? dig(condition, '||');
+  if (negated) {
+    yield* listTestedGroups(negated, !isNegated);
+  } else if (joined) {
+    for (const side of ['left', 'right']) yield* listTestedGroups(dig(joined, side), isNegated);
+  } else {
+    // A test that lies deeper, as within an "if", could count either way.
+    const parts = [...walk(condition)].filter((part) => !isNegated || part !== condition);
+    for (const part of parts) yield* listMemberships(part);
+  }
+}
+
+function listMemberships(part: object): readonly string[] {
+  const typed = dig(part, 'is', 'in');
+  const [facet, groups = []] =
+    constraintOf(typed ? { in: { left: dig(part, 'is', 'left'), right: typed } } : part) ?? [];
+  return facet === 'principal in' ? groups : [];
+}
+
+function listGroupsOf(rule: RuleSummary): Set<string> {
+  const conditions = policyOf(rule)?.conditions ?? [];
+  return new Set([
+    ...(rule.cedar?.constraints.get('principal in') ?? rule.groups ?? []),
+    ...conditions.flatMap(({ kind, body }) => [...listTestedGroups(body, kind === 'unless')]),
+  ]);
+}
+
 function* listDeniedGroups(chain: readonly EntryRules[], now: number): Generator<DeniedGroup> {
   for (const { entry, rules, isComplete } of chain.filter(canDeny)) {
     const denies = rules.filter((rule) => rule.effect === 'deny' && !hasExpired(rule, now));
-    for (const { place, groups = [], cedar } of denies) {
-      for (const group of cedar?.constraints.get('principal in') ?? groups) yield { group, place };
+    for (const rule of denies) {
+      for (const group of listGroupsOf(rule)) yield { group, place: rule.place };
     }
     if (isComplete && denies.length === 0) continue;
     // A plugin that is asked only about a group's members cannot deny one who seems to be outside it.
