@@ -5,6 +5,7 @@ import { renew } from '../setup/certificates.js';
 import { init, initProxy } from '../setup/init.js';
 import { PKI } from '../setup/pki-paths.js';
 import { rotateCa, type RotationOptions } from '../setup/rotate-ca.js';
+import { shellWord } from '../setup/shell-word.js';
 import { update } from '../setup/update.js';
 import { messageOf, UserError } from '../support/errors.js';
 import { Findings } from '../support/findings.js';
@@ -53,7 +54,7 @@ async function reviewManifests(dir: string): Promise<string[]> {
   const { compareWithFolder } = await import('../analysis/lint/folder-lint.js');
   const configFile = join(dir, 'bridge.yaml');
   const findings = new Findings();
-  await compareWithFolder(configFile, await loadConfig(configFile), findings);
+  await compareWithFolder({ config: configFile }, await loadConfig(configFile), findings);
   if (findings.errors.length > 0)
     throw new UserError(
       `the manifests in ${dir} are written, but do not apply them yet:\n${findings.errors.join('\n')}`,
@@ -108,8 +109,8 @@ async function runFirst(dir: string, flags: InitFlags): Promise<string> {
     await initProxy(common);
     return `Wrote ${dir}. Add your plugins to bridge.yaml, and start the proxy in the cluster with:
 
-  kube-auth-bridge init --update --dir ${dir}
-  ${APPLY} ${dir}
+  kube-auth-bridge init --update --dir ${shellWord(dir)}
+  ${APPLY} ${shellWord(dir)}
 
 Its users need ${PKI.ca.cert}, and must reach it as ${common.hosts.join(' or ')}.`;
   }
@@ -120,7 +121,7 @@ Its users need ${PKI.ca.cert}, and must reach it as ${common.hosts.join(' or ')}
   };
   return `Wrote ${dir}. Copy static-pod.yaml to the kubelet's manifests, or start the bridge with:
 
-  kube-auth-bridge serve --config ${dir}/bridge.yaml
+  kube-auth-bridge serve --config ${shellWord(join(dir, 'bridge.yaml'))}
 
 Then give kube-apiserver these flags, and remove its --authorization-mode (kubeadm/ has them too):
 

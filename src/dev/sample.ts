@@ -5,6 +5,7 @@ import { HttpClient } from '../net/http-client.js';
 import { renderKubeconfig } from '../setup/kubeconfig.js';
 import { PKI } from '../setup/pki-paths.js';
 import { PROXY_RULES } from '../setup/proxy-manifests.js';
+import { shellWord } from '../setup/shell-word.js';
 import { type Files, writeFiles } from '../setup/write-files.js';
 import type { Cluster } from './cluster.js';
 
@@ -57,10 +58,6 @@ authentication: [${first('authenticate')}{ plugin: local${own?.roles.includes('e
 authorization: [${first('authorize')}{ plugin: local }]
 `,
   };
-}
-
-export function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
 function suggest(title: string, words: readonly string[]): string {

@@ -8,8 +8,12 @@ type Paths = readonly (string | undefined)[];
 export function declareParsed(
   paths: Paths,
   parse: (path: string, maxFileBytes: number) => Promise<unknown>,
+  kind?: DeclaredFile['kind'],
 ): DeclaredFile[] {
-  return declareFiles(paths).map(({ path }) => ({ path, parse: (maxFileBytes) => parse(path, maxFileBytes) }));
+  return declareFiles(paths, kind).map((file) => ({
+    ...file,
+    parse: (maxFileBytes) => parse(file.path, maxFileBytes),
+  }));
 }
 
 export function declareCertificates(...paths: Paths): DeclaredFile[] {

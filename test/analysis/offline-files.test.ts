@@ -54,3 +54,12 @@ test('it does not need the keys that a kubeconfig names, and says that they are 
   const { errors, leftOut } = await checkOffline(builtin('webhook', { kubeconfig: 'kubeconfig' }), { kubeconfig });
   expect([errors, leftOut[0]]).toEqual([[], expect.stringContaining('absent.crt')]);
 });
+
+test.each(['authn-webhook.kubeconfig', 'authz-webhook.kubeconfig'])(
+  "it fails on the apiserver's broken %s",
+  async (name) => {
+    const config = { server: { tls: { cert: 'absent', key: 'absent', clientCA: 'absent' } } };
+    expect((await checkOffline(config, {})).errors).toEqual([]);
+    expect((await checkOffline(config, { [name]: 'a: [' })).errors).toEqual([expect.stringContaining(name)]);
+  },
+);

@@ -49,6 +49,11 @@ const using = (builtin, config, files = {}, more = {}) => {
   return { config: { plugins: { it: { builtin, config } }, ...chain }, files, ...more };
 };
 const GOOD = using('static', { rules: 'rules.yaml' }, { 'rules.yaml': RULES });
+const remote = (endpoint, sidecars = []) => ({
+  config: { plugins: { it: { endpoint } }, authorization: [{ plugin: 'it', may: ['deny'] }] },
+  sidecars,
+});
+const SIDECARS = [{ name: 'it', image: 'it:1' }];
 const AWS = { 'aws.yaml': 'clusterID: a\nserver: { backendMode: [EKSConfigMap] }' };
 
 test.each([
@@ -71,6 +76,18 @@ test.each([
   ['aws-auth without rights', using('aws-iam', { file: 'aws.yaml' }, AWS), /add aws-auth to/],
   ['a file that is a folder too', { files: { a: '', 'a/b': '' } }, /both a file and a folder/],
   ['a log on the read-only root', { config: { decisionLog: { file: '/var/log/a' } } }, /cannot write \/var\/log\/a/],
+  [
+    'a socket with no sidecar',
+    remote('unix:///run/kube-auth-bridge/a.sock'),
+    /could listen at \/run\/kube-auth-bridge\/a.sock/,
+  ],
+  ['a socket that the sidecar cannot reach', remote('unix:///run/admin/a.sock', SIDECARS), /could listen at/],
+  ['a port with no sidecar', remote('127.0.0.1:1'), /could listen at 127.0.0.1:1/],
+  [
+    'broken tokens beside rules in another volume',
+    using('static', { rules: '/etc/extra/r', tokens: 't' }, { t: 'token' }, EXTRA),
+    /\/t:1: has 1 comma/,
+  ],
   ['too much', { files: { a: 'x'.repeat(2 ** 20) } }, /the apiserver takes 1048576/],
   ['an unknown key', { config: { proxy: { drian: '1m' } } }, /bridge.yaml:\d+: proxy: .*"drain"/],
 ])('check --manifests refuses %s', async (_, values, error) => {
@@ -80,6 +97,8 @@ test.each([
 test.each([
   ['the defaults', {}],
   ['an absolute path', using('static', { rules: '/etc/kube-auth-bridge/rules.yaml' }, GOOD.files)],
+  ["a sidecar's socket", remote('unix:///run/kube-auth-bridge/a.sock', SIDECARS)],
+  ["a sidecar's port", remote('127.0.0.1:1', SIDECARS)],
   ['Policy objects', using('cedar', { stores: [{ crd: true }] }, {}, { controllers: ['cedar'] })],
   ['aws-auth', using('aws-iam', { file: 'aws.yaml' }, AWS, { controllers: ['aws-auth'] })],
   ['rules in another volume', using('static', { rules: '/etc/extra/rules.yaml' }, {}, EXTRA)],
@@ -106,6 +125,11 @@ test('it warns of a policy that the pods have and do not read', async () => {
   const files = { 'p/a.cedar': FORBID, 'p/team/b.cedar': FORBID };
   const { warnings } = await checkValues(using('cedar', { stores: [{ directory: 'p' }] }, files));
   expect(warnings).toEqual([expect.stringMatching(/p\/team\/b.cedar: .* not in force/)]);
+});
+
+test('it warns of a plugin that no chain asks', async () => {
+  const { warnings } = await checkValues({ ...GOOD, config: { ...GOOD.config, authorization: [] } });
+  expect(warnings).toContainEqual(expect.stringContaining('plugin "it" has no entry'));
 });
 
 test('it reads standard input in any form, leaves nothing behind, and fails on the silence of a failed helm', async () => {
@@ -154,6 +178,12 @@ test.each([
   { controllers: ['cedar'], config: { kubernetes: { serviceAccountNamespace: 'a' } } },
 ])('the chart refuses %j', async (values) => {
   expect((await template(values)).status).toBe(1);
+});
+
+test('the audit log is on unless it is set to null', async () => {
+  const auditLogOf = async (proxy) =>
+    parse((await template({ config: { proxy } })).find('ConfigMap').data['bridge.yaml']).proxy.auditLog;
+  expect([await auditLogOf({}), await auditLogOf({ auditLog: null })]).toEqual([{ file: '-' }, undefined]);
 });
 
 test('the check runs unless it is turned off, also with the values of a release that had none', async () => {

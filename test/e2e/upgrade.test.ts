@@ -15,6 +15,7 @@ import { buildRelease, RELEASES } from '../support/released.js';
 import { toolset } from '../support/toolsets.js';
 
 const helm = await toolset('helm');
+const release = await buildRelease(RELEASES.at(-1));
 const SLOW = 300_000;
 const TOKENS = 'ann-token,ann,1,dev\n';
 const deny = (namespace) => ({
@@ -62,7 +63,6 @@ test(
   "a deny holds while init's folder is installed, gains a policy folder, is upgraded and is rolled back",
   async () => {
     const [dir, before] = [tempDir(), tempDir()];
-    const release = await buildRelease(RELEASES.at(-1));
     await expectOk(run(process.execPath, [release.cli, 'init', '--proxy', '--dir', dir]));
     const config = parse(readFileSync(join(dir, 'bridge.yaml'), 'utf8'));
     await writeFiles(dir, { 'tokens.csv': TOKENS, 'rules.yaml': rules(deny('production')) });
@@ -114,7 +114,7 @@ test(
 );
 
 test(
-  'a deny holds while the chart is installed, gains a policy folder, refuses a typo and is rolled back',
+  'a deny holds while the released chart is installed, is upgraded, gains a policy folder, refuses a typo and is rolled back',
   async () => {
     const dir = tempDir();
     const ca = await createCa('test');
@@ -135,22 +135,25 @@ test(
       kubelet.runJobsDuring(
         run(helm('helm'), [...args, '-n', 'sso', '--kubeconfig', kubeconfig], { env: { HOME: dir } }),
       );
-    const upgrade = async (config, files, more = {}) => {
+    const upgrade = async (config, files, more = {}, chart = packageFile('deploy/helm')) => {
       const values = {
         config: { authentication: [{ plugin: 'local' }], ...config },
         files: { 'tokens.csv': TOKENS, ...files },
       };
       await writeFiles(dir, { 'values.yaml': stringify({ ...values, ...more }) });
-      return runHelm('upgrade', '--install', 'sso', packageFile('deploy/helm'), '-f', join(dir, 'values.yaml'));
+      return runHelm('upgrade', '--install', 'sso', chart, '-f', join(dir, 'values.yaml'));
     };
 
     const plain = { plugins: { local: STATIC }, authorization: [{ plugin: 'local', may: ['deny'] }] };
+    await expectOk(upgrade(plain, { 'rules.yaml': rules(deny('production')) }, {}, join(release.dir, 'deploy/helm')));
+    await kubelet.rollOut();
+    const load = underLoad(() => write('production'), 1);
+
     await expectOk(upgrade(plain, { 'rules.yaml': rules(deny('production')) }));
     expect(kubelet.jobLog).toMatch(/^OK$/m);
     const first = await kubelet.rollOut();
     expect([await write('production'), await write('staging')]).toEqual([403, 201]);
     await expect.poll(() => first.child.output).toContain('"audit.k8s.io/v1"');
-    const load = underLoad(() => write('production'), 1);
 
     const typo = rules(deny('production'), deny('staging')).replace('namespaces', 'namespace');
     expect((await upgrade(plain, { 'rules.yaml': typo })).stderr).toContain('pre-upgrade hooks failed');

@@ -134,8 +134,18 @@ test('an update keeps what was added by hand, and drops a file that bridge.yaml 
 test('a checkout without the tokens does not take them from the pods', async () => {
   const folder = await createFolder();
   rmSync(join(folder.dir, 'tokens.csv'));
-  await folder.update();
+  expect(await folder.update()).toContain('tokens.csv: is not there, so kubectl cannot apply');
   expect(folder.read('kustomization.yaml')).toContain('tokens.csv');
+  expect(await check({ config: join(folder.dir, 'bridge.yaml'), offline: true, strict: true })).toMatchObject({
+    ok: true,
+  });
+});
+
+test('the commands that init prints work for a folder with any name', async () => {
+  const dir = join(tempDir(), "Ann's $HOME");
+  const commands = (await runInit({ dir, proxy: true })).split('\n').filter((line) => line.startsWith('  '));
+  const printLastWords = commands.map((line) => `set -- ${line}; shift $(($# - 1)); echo "$1"`).join('\n');
+  expect((await run('sh', ['-c', printLastWords])).stdout).toBe(`${dir}\n${dir}\n`);
 });
 
 test('the grace period follows proxy.drain', async () => {

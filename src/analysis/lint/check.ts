@@ -10,6 +10,7 @@ import { type Account, checkFileAccess, findAccount } from './file-access.js';
 import { compareWithFolder } from './folder-lint.js';
 import { findTokenLeaks, lintLogins } from './login-lint.js';
 import { checkRenderedPod, findRenderedBridges } from './manifests-lint.js';
+import { parseWebhookKubeconfigs } from './present-files.js';
 import type { CaseResult } from './run-cases.js';
 import { withScratchFolder } from './scratch-folder.js';
 
@@ -61,6 +62,7 @@ async function inspect(
   for (const message of [...fronts, ...chosen].flatMap(({ unjudged }) => [...unjudged]))
     collector.warn({ ...toWarning('front', message), isUnjudged: true });
   if (offline) {
+    await collector.gather('front', (findings) => parseWebhookKubeconfigs(configFile, config, findings));
     collector.leftOut.push('file access, and any certificate, key or kubeconfig that is not there');
     return cases;
   }
@@ -74,7 +76,7 @@ async function inspect(
 async function inspectFile(options: CheckOptions, collector: Collector): Promise<CaseResult[]> {
   const config = await loadConfig(options.config);
   const cases = await inspect(config, options, collector);
-  if (await collector.gather('manifests', (findings) => compareWithFolder(options.config, config, findings)))
+  if (await collector.gather('manifests', (findings) => compareWithFolder(options, config, findings)))
     collector.covered.push("that the folder's manifests fit it");
   return cases;
 }

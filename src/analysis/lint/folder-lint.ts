@@ -74,7 +74,18 @@ async function lintPatchable(
   return findings;
 }
 
-async function compare(dir: string, config: Config, findings: Findings): Promise<void> {
+/** A repository of policy may rightly lack the keys and tokens, and yet cannot be applied without them. */
+function describeAbsentSources(dir: string, { sources }: ProxyFolder, { files }: NeededFiles): string[] {
+  return sources
+    .filter((source) => files.includes(source) && !existsSync(join(dir, source)))
+    .slice(0, MAX_FILES_SHOWN)
+    .map(
+      (source) =>
+        `${join(dir, source)}: is not there, so kubectl cannot apply the folder; restore it or correct bridge.yaml, or for tokens write an empty file to revoke them all`,
+    );
+}
+
+async function compare(dir: string, config: Config, offline: boolean, findings: Findings): Promise<void> {
   const folder = await readProxyFolder(dir);
   const needed = await listNeededFiles(dir, config, folder.sources).catch((error: unknown) => {
     if (!(error instanceof ExplainedError)) throw error;
@@ -82,6 +93,7 @@ async function compare(dir: string, config: Config, findings: Findings): Promise
   });
   if (!needed) return;
   findings.errors.push(...findListFaults(dir, folder, needed), ...(await findLocalPaths(dir, config)));
+  if (!offline) findings.warnings.push(...describeAbsentSources(dir, folder, needed));
 
   const manifests = await readOwnManifests(dir);
   const [pod] = findBridgePods(manifests);
@@ -115,7 +127,11 @@ async function compare(dir: string, config: Config, findings: Findings): Promise
 }
 
 /** False if there is nothing to compare, since this is no such folder or its proxy runs outside a pod. */
-export async function compareWithFolder(configFile: string, config: Config, findings: Findings): Promise<boolean> {
+export async function compareWithFolder(
+  { config: configFile, offline = false }: { config: string; offline?: boolean },
+  config: Config,
+  findings: Findings,
+): Promise<boolean> {
   const dir = dirname(resolve(configFile));
   const { proxy } = config;
   const hasManifests = [KUSTOMIZATION_FILE, DEPLOYMENT_FILE].every((name) => existsSync(join(dir, name)));
@@ -125,7 +141,7 @@ export async function compareWithFolder(configFile: string, config: Config, find
     return false;
   }
   const own = new Findings();
-  await compare(dir, config, own).catch(own.collect);
+  await compare(dir, config, offline, own).catch(own.collect);
   // A proxy with a kubeconfig may be one that runs outside the cluster, and has no use for the manifests.
   findings[proxy.kubeconfig ? 'warnings' : 'errors'].push(...own.errors);
   findings.warnings.push(...own.warnings);

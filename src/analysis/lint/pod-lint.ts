@@ -2,7 +2,7 @@
 import type { Config } from '../../config/load.js';
 import { findAmong } from '../../kubernetes/model/rbac.js';
 import { resourceAttributes } from '../../kubernetes/model/target.js';
-import { formatAddress, isLoopback } from '../../net/address.js';
+import { type Address, formatAddress, isLoopback } from '../../net/address.js';
 import type { ControllerName } from '../../plugins/builtin.js';
 import { listPodControllers } from '../../setup/controllers.js';
 import { fitGracePeriod } from '../../setup/proxy-manifests.js';
@@ -63,9 +63,38 @@ function* findUnwritable({ pod, mounts, toPodPath }: DeployedPod, config: Config
   }
 }
 
+/** Running pods would wait for such a plugin for ever, and keep the old policy meanwhile. */
+function* findUnservedEndpoints({ pod, mounts, toPodPath }: DeployedPod, { plugins }: Config): Generator<string> {
+  const { spec, title } = pod;
+  const isAlone = !spec.hostNetwork && spec.containers.length + spec.initContainers.length === 1;
+  const isUnserved = (address: Address): boolean =>
+    'path' in address ? !findMount(mounts, toPodPath(address.path))?.isOpaque : isAlone && isLoopback(address.host);
+  for (const [name, { endpoint }] of plugins) {
+    const [first] = endpoint ?? [];
+    if (!first || !endpoint?.every(isUnserved)) continue;
+    const shown = 'path' in first ? toPodPath(first.path) : formatAddress(first);
+    yield `plugin "${name}": no other container of ${title} could listen at ${shown}; add its sidecar, and put a socket in a volume that both mount`;
+  }
+}
+
+/** Helm replaces a list whole, so a second file of values easily drops an entry. */
+function* findUnaskedPlugins({ plugins, authentication = [], authorization = [], signing }: Config): Generator<string> {
+  const entries = [...authentication, ...authentication.flatMap(({ enrich }) => enrich), ...authorization, ...signing];
+  const asked = new Set(entries.map(({ plugin }) => plugin));
+  for (const name of plugins.keys()) {
+    if (!asked.has(name))
+      yield `plugin "${name}" has no entry in any chain, so it is not in force; add one, or remove it`;
+  }
+}
+
 export function lintPod(deployed: DeployedPod, config: Config, findings: Findings): void {
   const { pod } = deployed;
-  findings.errors.push(...findPortFaults(pod, config), ...findUnwritable(deployed, config));
+  findings.errors.push(
+    ...findPortFaults(pod, config),
+    ...findUnwritable(deployed, config),
+    ...findUnservedEndpoints(deployed, config),
+  );
+  findings.warnings.push(...findUnaskedPlugins(config));
   const given = pod.spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS;
   const needed = config.proxy ? fitGracePeriod(config.proxy) : 0;
   if (given < needed) {

@@ -1,10 +1,12 @@
 /** `check --offline` needs no file of a plugin that it cannot ask. Each such file that is there still has to load. */
 import { access, constants } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import type { Config, PluginConfig } from '../../config/load.js';
 import { type DeclaredFile, MissingFileError } from '../../files/read.js';
 import { declareKubeconfig } from '../../net/kubeconfig.js';
+import { readCurrentContext } from '../../net/kubeconfig-file.js';
 import { loadTls, type TlsPaths } from '../../net/tls-files.js';
-import { declareCertificates, declareKey } from '../../plugins/declared-files.js';
+import { declareCertificates, declareKey, declareParsed } from '../../plugins/declared-files.js';
 import { PluginPool } from '../../runtime/plugin-pool.js';
 import type { Findings } from '../../support/findings.js';
 import { createLog } from '../../support/log.js';
@@ -73,4 +75,12 @@ export async function parsePresentFiles(
     if (paths && absent?.length === 0) await loadTls(paths).catch(findings.collect);
   }
   await parseEach([proxy?.kubeconfig, kubernetes.kubeconfig].flatMap(declareKubeconfig), limits.file, findings);
+}
+
+/** The apiserver's own files, which lie beside bridge.yaml. The keys that they name are on its machine, and are not read. */
+export async function parseWebhookKubeconfigs(configFile: string, config: Config, findings: Findings): Promise<void> {
+  if (!config.server) return;
+  const paths = ['authn-webhook.kubeconfig', 'authz-webhook.kubeconfig'].map((name) => join(dirname(configFile), name));
+  const files = declareParsed(paths, (path) => readCurrentContext(path, (warning) => findings.warnings.push(warning)));
+  await parseEach(files, config.limits.file, findings);
 }

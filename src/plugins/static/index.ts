@@ -1,4 +1,4 @@
-import { declareFiles, readOptionalText, readText } from '../../files/read.js';
+import { readOptionalText, readText } from '../../files/read.js';
 import { revisionOf, skipUnchanged } from '../../files/revision.js';
 import { pathIn, strictObject } from '../../files/schema.js';
 import { watchFiles } from '../../files/watch.js';
@@ -16,7 +16,7 @@ import type { Role } from '../../wire/calls.js';
 import { parseText } from '../../workers/parse.js';
 import type { Builtin, BuiltinHost, Handlers, RuleSummary } from '../builtin.js';
 import { declareParsed } from '../declared-files.js';
-import { serveIssuedTokens } from './issued-tokens.js';
+import { readIssuedTokens, serveIssuedTokens } from './issued-tokens.js';
 import { rulesJob } from './rule-file.js';
 import { Moment, reasonOf, RuleSet } from './rule-set.js';
 import { findIdentity, tokensJob, type TokenTable } from './tokens.js';
@@ -95,6 +95,10 @@ async function listRules(file: string, maxFileBytes: number): Promise<RuleSummar
   return summaries;
 }
 
+async function parseTokens(file: string, maxFileBytes: number): Promise<void> {
+  await parseText(tokensJob, { name: file, text: await readText(file, maxFileBytes) }, () => undefined);
+}
+
 interface Files {
   tokens?: string | undefined;
   issuedTokens?: string | undefined;
@@ -138,8 +142,8 @@ export const builtin: Builtin = {
         return {
           roles,
           files: [
-            ...declareFiles([tokens], 'tokens'),
-            ...declareFiles([issuedTokens], 'issued tokens'),
+            ...declareParsed([tokens], parseTokens, 'tokens'),
+            ...declareParsed([issuedTokens], readIssuedTokens, 'issued tokens'),
             ...declareParsed([rules], listRules),
           ],
           rules: {
