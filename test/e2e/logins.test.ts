@@ -143,7 +143,7 @@ describe('real kubectl and a real apiserver', () => {
       kind: 'ExecCredential',
       status: { token: sso.token({ sub: 'ann' }) },
     };
-    const args = `get-token --oidc-issuer-url=${sso.url} --oidc-client-id=k8s --certificate-authority-data=`;
+    const args = `get-token --oidc-issuer-url=${sso.url} --oidc-client-id=k8s --oidc-extra-scope=groups --certificate-authority-data=`;
     await bridge.write({
       'users/kubectl-oidc_login': `#!/bin/sh\ncase "$*" in "${args}"*) echo '${JSON.stringify(credential)}';; esac\n`,
     });
