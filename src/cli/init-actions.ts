@@ -33,6 +33,8 @@ const DEFAULT_CACHE_TTL_MS = 5000;
 /** A client-side apply copies the Secret into an annotation, which holds only 256 KiB. */
 const APPLY = 'kubectl apply --server-side --force-conflicts -k';
 
+const KEEP_BY_PATCH = 'If you had set one of these yourself, set it again with a patch in kustomization.yaml.';
+
 /** What each derived file needs before it takes effect. */
 const NEXT_STEPS: [RegExp, string][] = [
   [/^authorization-config/, 'kube-apiserver reads authorization-config.yaml again by itself, within a minute.'],
@@ -50,16 +52,18 @@ const exemptionsOf = (flags: InitFlags): { namespaces: string[]; users: string[]
 });
 
 /** Some mistakes are in bridge.yaml, which an update never touches. It throws if they keep the pods from working. */
-async function reviewManifests(dir: string): Promise<string[]> {
+async function reviewManifests(dir: string, replacedValues: readonly string[]): Promise<string[]> {
   const { compareWithFolder } = await import('../analysis/lint/folder-lint.js');
   const configFile = join(dir, 'bridge.yaml');
   const findings = new Findings();
   await compareWithFolder({ config: configFile }, await loadConfig(configFile), findings);
-  if (findings.errors.length > 0)
-    throw new UserError(
-      `the manifests in ${dir} are written, but do not apply them yet:\n${findings.errors.join('\n')}`,
-    );
-  return [...findings.warnings, ...findings.unjudged].map((warning) => `warning: ${warning}`);
+  // No later run could tell of these, so they are shown even with an error.
+  const replaced = replacedValues.length > 0 ? [...replacedValues, KEEP_BY_PATCH] : [];
+  if (findings.errors.length > 0) {
+    const lines = [...findings.errors, ...replaced];
+    throw new UserError(`the manifests in ${dir} are written, but do not apply them yet:\n${lines.join('\n')}`);
+  }
+  return [...replaced, ...[...findings.warnings, ...findings.unjudged].map((warning) => `warning: ${warning}`)];
 }
 
 async function runUpdate(dir: string, flags: InitFlags): Promise<string> {
@@ -73,8 +77,11 @@ async function runUpdate(dir: string, flags: InitFlags): Promise<string> {
     cacheTtlMs: flags.cacheTtl,
     kubernetesMinor: flags.kubernetesVersion,
   };
-  const { isProxy, changedFiles, newFlags } = await update(dir, { ...changes, exempt: exemptionsOf(flags) });
-  const remarks = isProxy ? await reviewManifests(dir) : [];
+  const { isProxy, changedFiles, replacedValues, newFlags } = await update(dir, {
+    ...changes,
+    exempt: exemptionsOf(flags),
+  });
+  const remarks = isProxy ? await reviewManifests(dir, replacedValues) : [];
   if (changedFiles.length === 0) return [...remarks, `${dir} is up to date.`].join('\n');
   return [
     ...remarks,

@@ -1,14 +1,18 @@
 /** Carries what someone added to a manifest by hand over to the version that `init --update` writes. */
 
-function isMapping(value: unknown): value is Record<string, unknown> {
+export function isMapping(value: unknown): value is Record<string, unknown> {
   return value instanceof Object && !Array.isArray(value);
 }
 
-/** What tells an object, container, volume, mount or variable from the others in its list. */
-function identityOf(item: unknown): string | undefined {
+export function nameOf(item: unknown): unknown {
   if (!isMapping(item)) return undefined;
-  const name = isMapping(item.metadata) ? item.metadata.name : item.name;
-  return name === undefined ? undefined : JSON.stringify([item.kind, name, item.mountPath]);
+  return isMapping(item.metadata) ? item.metadata.name : item.name;
+}
+
+/** What tells an object, container, volume, mount or variable from the others in its list. */
+export function identityOf(item: unknown): string | undefined {
+  const name = nameOf(item);
+  return name === undefined || !isMapping(item) ? undefined : JSON.stringify([item.kind, name, item.mountPath]);
 }
 
 /** Lists of named items are merged by name. Any other list is written anew. */

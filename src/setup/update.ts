@@ -8,7 +8,10 @@ import { UserError } from '../support/errors.js';
 import { APISERVER_FILE, type ApiserverFile, readOptionalApiserverFile } from './apiserver-file.js';
 import { apiserverFlags, derivedFiles, derivedProxyFiles } from './init.js';
 import { deriveProxyContents } from './proxy-contents.js';
+import { DEPLOYMENT_FILE } from './proxy-folder.js';
+import { RBAC_FILE } from './proxy-manifests.js';
 import { FIRST_FILES } from './proxy-secret.js';
+import { listReplacedValues } from './replaced-values.js';
 import { type InitSettings, readSettings, recoverSettings } from './settings.js';
 import { type Files, writeFiles } from './write-files.js';
 
@@ -20,6 +23,8 @@ export type Changes = Partial<Omit<InitSettings, 'version' | 'proxy' | 'exempt' 
 export interface Updated {
   isProxy: boolean;
   changedFiles: string[];
+  /** The values in the proxy's manifests that are now others, or gone. */
+  replacedValues: string[];
   /** The apiserver's flags, if they are other than before. */
   newFlags: string[] | undefined;
 }
@@ -59,11 +64,15 @@ export async function update(dir: string, { exempt: added, ...changes }: Changes
   );
   const present = await Promise.all(files.map(([name]) => readOptionalText(join(dir, name))));
   const changed = files.filter(([, text], index) => text !== present[index]);
+  const replacedValues = files.flatMap(([name, text], index) =>
+    name === DEPLOYMENT_FILE || name === RBAC_FILE ? listReplacedValues(name, present[index] ?? '', text) : [],
+  );
   await writeFiles(dir, Object.fromEntries(changed));
   const isNewTtl = !settings.proxy && settings.cacheTtlMs !== before.cacheTtlMs;
   return {
     isProxy: settings.proxy,
     changedFiles: changed.map(([name]) => name),
+    replacedValues,
     newFlags: isNewTtl ? apiserverFlags({ ...settings, dir }) : undefined,
   };
 }

@@ -131,6 +131,36 @@ test('an update keeps what was added by hand, and drops a file that bridge.yaml 
   expect(text).toMatch(/10\.0\.0\.0\/8[^]*replicas: 5/);
 });
 
+test('an update names each value that it resets, and nothing else', async () => {
+  const folder = await createFolder();
+  await folder.write({ 'policies/a.cedar': FORBID });
+  await folder.addCedar({ directory: 'policies' });
+  await folder.edit('proxy-deployment.yaml', (deployment, _, service) => {
+    deployment.spec.template.spec.containers[0].resources.limits.memory = '4Gi';
+    deployment.metadata.annotations = { team: 'platform' };
+    service.spec.type = 'ClusterIP';
+  });
+  await folder.edit('proxy-rbac.yaml', (_, account, role) => {
+    account.metadata.annotations = { role: 'proxy' };
+    role.rules[0].resourceNames = ['ann'];
+  });
+  expect((await folder.update()).split('\n').filter((line) => line.startsWith('proxy-'))).toEqual([
+    'proxy-rbac.yaml: ServiceAccount[proxy].metadata.annotations is no longer there',
+    expect.stringMatching(/^proxy-rbac.yaml: ClusterRole.*rules was .*"ann"/),
+    expect.stringContaining('containers[bridge].resources.limits.memory was "4Gi", and is now "1Gi"'),
+    'proxy-deployment.yaml: Service[kube-auth-bridge-proxy].spec.type was "ClusterIP", and is now "LoadBalancer"',
+  ]);
+});
+
+test('check does not vouch for a Deployment that kustomize would not apply', async () => {
+  const folder = await createFolder();
+  await folder.edit('kustomization.yaml', ({ resources }) => resources.pop());
+  expect(await folder.errors()).toContain('lack proxy-deployment.yaml');
+  rmSync(join(folder.dir, 'kustomization.yaml'));
+  const { leftOut } = await check({ config: join(folder.dir, 'bridge.yaml') });
+  expect(leftOut).toEqual([expect.stringContaining('the manifests')]);
+});
+
 test('a checkout without the tokens does not take them from the pods', async () => {
   const folder = await createFolder();
   rmSync(join(folder.dir, 'tokens.csv'));

@@ -1,6 +1,6 @@
 /** Compares the bridge.yaml of `init --proxy` with the manifests beside it, which decide what its pods get. */
 import { existsSync, statSync } from 'node:fs';
-import { basename, dirname, join, relative, resolve } from 'node:path';
+import { basename, dirname, join, normalize, relative, resolve } from 'node:path';
 import { type Config, listFiles } from '../../config/load.js';
 import { readOptionalText, readText } from '../../files/read.js';
 import { isLoopback } from '../../net/address.js';
@@ -38,6 +38,8 @@ function* findListFaults(dir: string, folder: ProxyFolder, { files, emptyFolders
   if (lacking.length > MAX_FILES_SHOWN) yield `and ${lacking.length - MAX_FILES_SHOWN} more files that the pods lack`;
   const gone = folder.sources.find((source) => !files.includes(source) && !existsSync(join(dir, source)));
   if (gone) yield `${join(dir, KUSTOMIZATION_FILE)}: lists ${gone}, which is gone; ${UPDATE}`;
+  if (!folder.kustomization.resources.some((path) => normalize(path) === DEPLOYMENT_FILE))
+    yield `${join(dir, KUSTOMIZATION_FILE)}: its resources lack ${DEPLOYMENT_FILE}, so no new file reaches the pods; ${UPDATE}`;
   if (folder.hasDanglingMount)
     yield `${join(dir, DEPLOYMENT_FILE)}: mounts a file that ${KUSTOMIZATION_FILE} does not list; ${UPDATE}`;
 }
@@ -134,8 +136,11 @@ export async function compareWithFolder(
 ): Promise<boolean> {
   const dir = dirname(resolve(configFile));
   const { proxy } = config;
-  const hasManifests = [KUSTOMIZATION_FILE, DEPLOYMENT_FILE].every((name) => existsSync(join(dir, name)));
-  if (!proxy || !hasManifests || basename(configFile) !== 'bridge.yaml') return false;
+  if (!proxy || !existsSync(join(dir, DEPLOYMENT_FILE))) return false;
+  if (!existsSync(join(dir, KUSTOMIZATION_FILE)) || basename(configFile) !== 'bridge.yaml') {
+    findings.leftOut.push(`the manifests, which are compared only with a bridge.yaml beside ${KUSTOMIZATION_FILE}`);
+    return false;
+  }
   if (proxy.kubeconfig && isLoopback(proxy.listen.host)) {
     findings.leftOut.push('the manifests, since a proxy on loopback with a kubeconfig runs in no pod');
     return false;
