@@ -19,6 +19,7 @@ export const verdictSchema = z.object({
   groups: z.array(z.string()).optional(),
   certificate: z.string().optional(),
   reason: z.string(),
+  holderMessage: z.string().nullish(),
   cacheFor: duration,
   revision: z.string().optional(),
 });

@@ -4,6 +4,7 @@ import {
   type AuthenticateResponse,
 } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthenticationEntry } from '../config/schema.js';
+import { decodeJwt } from '../kubernetes/model/jwt.js';
 import { cleanText, DEFAULT_REASON_BYTES } from '../support/text.js';
 import type { Entry } from './chain.js';
 import { failure, type Login, type NoLogin, type Verdicts } from './decision.js';
@@ -23,6 +24,11 @@ function rejected(
   return { result: 'rejected', plugin, reason, revision, refusedUsername };
 }
 
+/** For a login that the bridge overrules. Other tokens can be guessed, and a message would confirm the guess. */
+function ifSigned({ token }: AuthenticateRequest, message: string): Pick<NoLogin, 'holderMessage'> {
+  return decodeJwt(token) ? { holderMessage: message } : {};
+}
+
 /** A login still has the plugin's own names here. */
 function toVerdict(
   settings: AuthenticationEntry,
@@ -30,14 +36,16 @@ function toVerdict(
   response: AuthenticateResponse,
 ): Verdicts['authenticate'] {
   const { plugin } = settings;
-  const { outcome, reason, revision, user } = response;
-  if (outcome === Outcome.OUTCOME_ABSTAIN) return { result: 'abstain', plugin, reason, revision };
-  if (outcome !== Outcome.OUTCOME_AUTHENTICATED || !user) return rejected(settings, request, response, reason);
+  const { outcome, reason, revision, user, holderMessage } = response;
+  if (outcome === Outcome.OUTCOME_ABSTAIN) return { result: 'abstain', plugin, reason, revision, holderMessage };
+  if (outcome !== Outcome.OUTCOME_AUTHENTICATED || !user)
+    return { ...rejected(settings, request, response, reason), holderMessage };
 
   const confirmed = new Set(response.audiences);
   const audiences = request.audiences.filter((audience) => confirmed.has(audience));
   if (audiences.length === 0 && confirmed.size > 0 && request.audiences.length > 0) {
-    return rejected(settings, request, response, 'the token is for none of the audiences asked for');
+    const problem = 'the token is for none of the audiences asked for';
+    return { ...rejected(settings, request, response, problem), ...ifSigned(request, problem) };
   }
   return { result: 'authenticated', plugin, reason, revision, user, audiences };
 }
@@ -54,7 +62,8 @@ function finishLogin(
     return { ...failure(refusal.cause, refusal.reason, refusal.plugin), endsChain: true };
   if (refusal) {
     const { plugin, reason, revision } = refusal;
-    return { ...rejected(settings, request, login, reason), plugin, revision };
+    const told = ifSigned(request, `the token is valid, but plugin "${plugin}" refused the account`);
+    return { ...rejected(settings, request, login, reason), ...told, plugin, revision };
   }
 
   const { usernamePrefix, groupPrefix } = settings;
@@ -66,7 +75,8 @@ function finishLogin(
   if (reserved === undefined) return { ...login, user };
   const name = JSON.stringify(cleanText(reserved, DEFAULT_REASON_BYTES, request.token));
   const advice = `the login has the reserved name ${name}; if that is meant, add it to the entry's allowReserved`;
-  return { ...rejected(settings, request, login, advice), guarded: true };
+  const told = ifSigned(request, `the login has the reserved name ${name}`);
+  return { ...rejected(settings, request, login, advice), ...told, guarded: true };
 }
 
 export function authenticationEntry(

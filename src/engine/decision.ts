@@ -31,6 +31,8 @@ export interface NoLogin extends Said {
   result: 'rejected' | 'abstain';
   /** Whose token was rejected, where the plugin knows. It is only for the log. */
   refusedUsername?: string | undefined;
+  /** What the token's holder may be told. Only a token that is known to be genuine has it. */
+  holderMessage?: string | undefined;
   /** Set when the identity guard overruled a login. */
   guarded?: boolean;
 }
@@ -101,6 +103,14 @@ export function userOf(verdict: Verdict | Enrichment): UserInfo | undefined {
 
 export function enrichmentsOf(verdict: Verdict | undefined): readonly Enrichment[] {
   return (verdict && 'enrichments' in verdict && verdict.enrichments) || [];
+}
+
+/** What the holder of a token that did not log in may be told, if anything. */
+export function findHolderMessage({ verdict, steps }: Decision<'authenticate'>): string | undefined {
+  const messageOf = (said: Verdict | undefined): string | undefined =>
+    said && 'holderMessage' in said ? said.holderMessage : undefined;
+  if (verdict.result !== 'abstain') return messageOf(verdict);
+  return steps.map((step) => (step.isShadow ? undefined : messageOf(step.verdict))).find(Boolean);
 }
 
 /** What end users may see of a failure. A plugin's own words stay in the log. */

@@ -20,6 +20,7 @@ export interface RoleRequest {
 export interface RoleResponse {
   reason: string;
   revision?: string;
+  holderMessage?: string | undefined;
   cacheFor?: Duration | undefined;
 }
 
@@ -84,6 +85,7 @@ export function acceptResponse<Request extends RoleRequest, Response extends Rol
   const fault = rules.findFault(response, request);
   if (fault) return { cause: 'invalid_response', detail: fault };
   response.reason = cleanText(response.reason, maxReasonBytes, request.token);
+  if (response.holderMessage) response.holderMessage = cleanText(response.holderMessage, maxReasonBytes, request.token);
   if (response.revision) response.revision = cleanText(response.revision, MAX_REVISION_BYTES, request.token);
   return { response };
 }

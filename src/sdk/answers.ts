@@ -22,7 +22,12 @@ export interface LoginOptions extends AnswerOptions {
   groupsIncomplete?: boolean;
 }
 
-export interface RejectOptions extends AnswerOptions {
+export interface AbstainOptions extends AnswerOptions {
+  /** What the proxy tells whoever sent the token. Give it only for a token that is genuine, so that a forger learns nothing. */
+  holderMessage?: string | undefined;
+}
+
+export interface RejectOptions extends AbstainOptions {
   /** Whose token it is, for the decision log. Give it only if that is certain, as for a signed token that has expired. */
   username?: string | undefined;
 }
@@ -59,14 +64,23 @@ export function authenticated(identity: Identity, options: LoginOptions = {}): A
   };
 }
 
+function noLogin(
+  outcome: Outcome,
+  reason: string | undefined,
+  options: AbstainOptions | undefined,
+): AuthenticateAnswer {
+  const answer = { outcome, reason, cacheFor: cacheFor(options) };
+  return options?.holderMessage ? { ...answer, holderMessage: options.holderMessage } : answer;
+}
+
 /** Not this plugin's token: the next plugin is asked. */
-export function abstain(reason?: string, options?: AnswerOptions): AuthenticateAnswer {
-  return { outcome: Outcome.OUTCOME_ABSTAIN, reason, cacheFor: cacheFor(options) };
+export function abstain(reason?: string, options?: AbstainOptions): AuthenticateAnswer {
+  return noLogin(Outcome.OUTCOME_ABSTAIN, reason, options);
 }
 
 /** This plugin's token, and invalid. If it cannot be verified just now, throw a PluginError instead. */
 export function reject(reason: string, options?: RejectOptions): AuthenticateAnswer {
-  const answer = { outcome: Outcome.OUTCOME_REJECTED, reason, cacheFor: cacheFor(options) };
+  const answer = noLogin(Outcome.OUTCOME_REJECTED, reason, options);
   return options?.username ? { ...answer, user: toUserInfo({ username: options.username }) } : answer;
 }
 

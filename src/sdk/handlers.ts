@@ -70,6 +70,7 @@ const RUNNERS: { [R in Role]: Runner<R> } = {
       cacheFor: answer.cacheFor,
       revision: textOf('revision', answer.revision ?? revision),
       groupsIncomplete: answer.groupsIncomplete,
+      holderMessage: redact(textOf('holderMessage', answer.holderMessage ?? ''), request.token) || undefined,
     };
   },
   async enrich(plugin, request, context, revision) {

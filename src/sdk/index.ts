@@ -16,7 +16,7 @@ export {
   reject,
   rejectUser,
 } from './answers.js';
-export type { AnswerOptions, Identity, LoginOptions, RejectOptions } from './answers.js';
+export type { AbstainOptions, AnswerOptions, Identity, LoginOptions, RejectOptions } from './answers.js';
 export { Outcome } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 export { Decision } from '../../gen/kubeauth/plugin/v1/authorizer.js';
 export { EnrichOutcome } from '../../gen/kubeauth/plugin/v1/enricher.js';

@@ -136,6 +136,13 @@ test.each(Object.keys(FLAWS))('a plugin with the flaw fails %s', async (id) => {
   expect([report.ok, JSON.stringify(report).includes(GOOD_TOKEN)]).toEqual([false, false]);
 });
 
+test('a token in the message for its holder fails the kit too', async () => {
+  const flaw = { authenticate: ({ token }) => ({ outcome: 3, holderMessage: `bad token ${token}` }) };
+  const only = ['authenticate.token-secrecy'];
+  const report = await runConformance(await startReferencePlugin(flaw), { cases, only });
+  expect(report.cases).toMatchObject([{ status: 'failed' }]);
+});
+
 test('the command reports as JSON and JUnit, says why it skips, and exits 1 on a failure', async () => {
   const junit = join(tempDir(), 'junit.xml');
   const { address } = await startRawPlugin({

@@ -84,7 +84,7 @@ export const authenticateChecks: Check[] = [
     async run(subject) {
       for (const request of [...junkTokens(subject), ...subject.samples.authenticate]) {
         const { response, failure } = await subject.connection.ask('authenticate', request);
-        const said = [response?.reason, response?.revision, failure?.message].join(' ');
+        const said = [response?.reason, response?.holderMessage, response?.revision, failure?.message].join(' ');
         const token = tokenOf(request);
         demand(
           token.length < 8 || !said.includes(token.slice(-16)),

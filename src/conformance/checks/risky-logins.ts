@@ -112,7 +112,7 @@ export const riskyLoginChecks: Check[] = [
       for (const sample of subject.samples.authenticate) {
         for (const token of [tokenOf(sample), `${tokenOf(sample)}xxxx`]) {
           const { response, failure } = await subject.connection.ask('authenticate', { ...sample, token });
-          const said = [response?.reason, failure?.message].join(' ');
+          const said = [response?.reason, response?.holderMessage, failure?.message].join(' ');
           demand(!quotes(said, token, response?.user?.username), { token }, 'a message with a piece of the token');
         }
       }

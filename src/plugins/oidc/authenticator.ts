@@ -1,10 +1,10 @@
 import { revisionOf } from '../../files/revision.js';
-import { decodeJwt } from '../../kubernetes/model/jwt.js';
+import { decodeJwt, type Jwt } from '../../kubernetes/model/jwt.js';
 import { abstain } from '../../sdk/answers.js';
 import type { AuthenticateAnswer, AuthenticateRequest, CallContext } from '../../sdk/plugin.js';
 import type { BuiltinHost } from '../builtin.js';
 import { Issuer, type IssuerOptions } from './issuer.js';
-import { quote } from './jwt.js';
+import { findKeyId, quote } from './jwt.js';
 import type { OidcSettings } from './settings.js';
 
 /** Routes each token to its issuer, and reports the state of them all. */
@@ -46,8 +46,17 @@ export class Authenticator {
     const jwt = decodeJwt(token);
     if (!jwt) return abstain('not a JWT with an issuer');
     const issuer = this.issuers.get(jwt.issuer);
-    if (!issuer) return abstain(`the issuer ${quote(jwt.issuer)} is not configured`);
+    if (!issuer) return this.abstainOnIssuer(jwt);
     return issuer.authenticate(jwt, context, acceptsIncompleteGroups);
+  }
+
+  /** A provider often signs with one key under several names, as for each of its tenants or host names. */
+  private async abstainOnIssuer(jwt: Jwt): Promise<AuthenticateAnswer> {
+    const reason = `the issuer ${quote(jwt.issuer)} is not configured`;
+    // Going by the key's ID, another system's token costs no check of a signature.
+    const kid = findKeyId(jwt);
+    const signer = kid ? [...this.issuers.values()].find(({ keys }) => keys.hasKey(kid)) : undefined;
+    return abstain(reason, { holderMessage: (await signer?.hasSigned(jwt)) ? reason : undefined });
   }
 
   private publish(): void {

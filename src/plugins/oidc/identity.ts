@@ -9,6 +9,16 @@ import type { IssuerSettings, Mapping, Rule } from './settings.js';
 
 const CREDENTIAL_ID = 'authentication.kubernetes.io/credential-id';
 
+/** Its message quotes the operator's rule, which is not for the token's holder. */
+export class UnmetRule extends Rejection {
+  constructor(
+    message: string,
+    readonly holderMessage: string,
+  ) {
+    super(message);
+  }
+}
+
 function typeOf(value: unknown): string {
   if (value === null) return 'null';
   if (typeof value === 'object') return Array.isArray(value) ? 'a list' : 'an object';
@@ -32,7 +42,14 @@ function evaluate(expression: Expression, input: object, what: string): unknown 
 
 function checkRule({ expression, message }: Rule, input: object, kind: string): void {
   const what = `the ${kind} rule ${quote(expression.source)}`;
-  if (evaluate(expression, input, what) !== true) throw new Rejection(`${what} is not met${message && `: ${message}`}`);
+  const told = message || `a ${kind} rule of the cluster is not met`;
+  let isMet: boolean;
+  try {
+    isMet = evaluate(expression, input, what) === true;
+  } catch (error) {
+    throw new UnmetRule(messageOf(error), told);
+  }
+  if (!isMet) throw new UnmetRule(`${what} is not met${message && `: ${message}`}`, told);
 }
 
 class ClaimReader {
@@ -102,7 +119,8 @@ export function mapIdentity(claims: Claims, settings: IssuerSettings): Identity 
 
   for (const [claim, required] of settings.requiredClaims) {
     const what = `the required claim ${quote(claim)}`;
-    if (claimText(claims.get(claim), what) !== required) throw new Rejection(`${what} is not ${quote(required)}`);
+    if (claimText(claims.get(claim), what) !== required)
+      throw new UnmetRule(`${what} is not ${quote(required)}`, `${what} has the wrong value`);
   }
   for (const rule of settings.claimRules) checkRule(rule, reader.celInput, 'claim');
   const identity = { username, uid, groups, extra };

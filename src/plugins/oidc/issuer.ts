@@ -5,7 +5,7 @@ import { authenticated, reject } from '../../sdk/answers.js';
 import type { AuthenticateAnswer, CallContext } from '../../sdk/plugin.js';
 import { Rejection } from '../rejection.js';
 import { DistributedClaims } from './distributed-claims.js';
-import { findUsername, mapIdentity } from './identity.js';
+import { findUsername, mapIdentity, UnmetRule } from './identity.js';
 import { checkHeader, checkRegisteredClaims, type Claims, type RegisteredClaims } from './jwt.js';
 import { followKeys, type RefreshOptions } from './key-refresh.js';
 import { KeySet } from './key-set.js';
@@ -72,10 +72,16 @@ export class Issuer {
       return await this.logIn(jwt, context, acceptsIncompleteGroups);
     } catch (error) {
       if (!(error instanceof Rejection)) throw error;
-      // Only a signed name is logged: anyone can write any name into a token.
-      const username = (await keys.isGenuine(jwt, settings)) ? findUsername(jwt, settings) : undefined;
-      return reject(error.message, { username });
+      // Anyone can write any name into a token, and a forger must not learn which check it failed.
+      if (!(await keys.isGenuine(jwt, settings))) return reject(error.message);
+      const holderMessage = error instanceof UnmetRule ? error.holderMessage : error.message;
+      return reject(error.message, { username: findUsername(jwt, settings), holderMessage });
     }
+  }
+
+  /** Whether a key of this issuer signed a token that names another issuer. */
+  hasSigned(jwt: Jwt): Promise<boolean> {
+    return this.keys.isGenuine(jwt, this.settings);
   }
 
   private async logIn(jwt: Jwt, context: CallContext, acceptsIncompleteGroups: boolean): Promise<AuthenticateAnswer> {

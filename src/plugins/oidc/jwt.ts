@@ -16,9 +16,17 @@ export function quote(value: unknown): string {
 
 const headerSchema = z.object({ alg: z.string(), kid: z.string().nullish(), crit: z.never().optional() });
 
+function readHeader({ text }: Jwt): z.output<typeof headerSchema> | undefined {
+  return headerSchema.safeParse(decodeJwtPart(text.slice(0, text.indexOf('.')))).data;
+}
+
+export function findKeyId(jwt: Jwt): string | undefined {
+  return readHeader(jwt)?.kid ?? undefined;
+}
+
 /** The header's algorithm and key ID, which is empty when it has none. */
-export function checkHeader({ text }: Jwt, algorithms: readonly string[]): { alg: string; kid: string } {
-  const { data } = headerSchema.safeParse(decodeJwtPart(text.slice(0, text.indexOf('.'))));
+export function checkHeader(jwt: Jwt, algorithms: readonly string[]): { alg: string; kid: string } {
+  const data = readHeader(jwt);
   if (!data) throw new Rejection('the header is malformed, or names a critical extension');
   if (!algorithms.includes(data.alg)) {
     throw new Rejection(`the algorithm ${quote(data.alg)} is not among ${algorithms.join(', ')}`);

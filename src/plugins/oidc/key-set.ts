@@ -97,7 +97,7 @@ export class KeySet {
     this.client.close();
   }
 
-  private hasKey(kid: string): boolean {
+  hasKey(kid: string): boolean {
     return kid === '' || this.keys.some((key) => key.kid === kid);
   }
 

@@ -95,7 +95,16 @@ export interface AuthenticateResponse {
    * The user has groups that the login does not list. MUST NOT be set unless the
    * request has accepts_incomplete_groups; the call would fail. Absent: it lists all.
    */
-  groupsIncomplete?: boolean | undefined;
+  groupsIncomplete?:
+    | boolean
+    | undefined;
+  /**
+   * Why the token logs nobody in, which the proxy tells whoever sent it. MUST NOT be
+   * set unless the token is known to be genuine, as when its signature is valid and
+   * it has expired. Ignored with OUTCOME_AUTHENTICATED. Absent: the sender is told
+   * nothing. Cut at 1 KiB.
+   */
+  holderMessage?: string | undefined;
 }
 
 /** A batch from the bridge. stream.proto has the rules. */
@@ -254,6 +263,7 @@ function createBaseAuthenticateResponse(): AuthenticateResponse {
     cacheFor: undefined,
     revision: "",
     groupsIncomplete: undefined,
+    holderMessage: undefined,
   };
 }
 
@@ -279,6 +289,9 @@ export const AuthenticateResponse: MessageFns<AuthenticateResponse> = {
     }
     if (message.groupsIncomplete !== undefined) {
       writer.uint32(56).bool(message.groupsIncomplete);
+    }
+    if (message.holderMessage !== undefined) {
+      writer.uint32(66).string(message.holderMessage);
     }
     return writer;
   },
@@ -350,6 +363,14 @@ export const AuthenticateResponse: MessageFns<AuthenticateResponse> = {
             }
 
             message.groupsIncomplete = reader.bool();
+            continue;
+          }
+          case 8: {
+            if (tag !== 66) {
+              break;
+            }
+
+            message.holderMessage = reader.string();
             continue;
           }
         }

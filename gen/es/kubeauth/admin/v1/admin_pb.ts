@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file kubeauth/admin/v1/admin.proto.
  */
 export const file_kubeauth_admin_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("Ch1rdWJlYXV0aC9hZG1pbi92MS9hZG1pbi5wcm90bxIRa3ViZWF1dGguYWRtaW4udjEiDwoNU3RhdHVzUmVxdWVzdCLhAQoOU3RhdHVzUmVzcG9uc2USDQoFcmVhZHkYASABKAgSDwoHdmVyc2lvbhgCIAEoCRIwCgdwbHVnaW5zGAMgAygLMh8ua3ViZWF1dGguYWRtaW4udjEuUGx1Z2luU3RhdHVzEhAKCHByb2JsZW1zGAQgAygJEhAKCHdhcm5pbmdzGAUgAygJEg4KBmZhdWx0cxgGIAMoCRITCgtwb2xpY3lfaGFzaBgHIAEoCRIYChBsYXN0X3Jldmlld190aW1lGAggASgJEhoKEmNsaWVudF9jZXJ0aWZpY2F0ZRgJIAEoCSKZAgoMUGx1Z2luU3RhdHVzEgwKBG5hbWUYASABKAkSDQoFcmVhZHkYAiABKAgSDgoGcmVhc29uGAMgASgJEhAKCHJlcXVpcmVkGAQgASgIEhAKCHJldmlzaW9uGAUgASgJEhEKCXRyYW5zcG9ydBgGIAEoCRITCgtkZXNjcmlwdGlvbhgHIAEoCRIzCglhZGRyZXNzZXMYCCADKAsyIC5rdWJlYXV0aC5hZG1pbi52MS5BZGRyZXNzU3RhdHVzEg0KBWNhbGxzGAkgASgBEhYKDmxhdGVuY3lfcDUwX21zGAogASgBEhYKDmxhdGVuY3lfcDk5X21zGAsgASgBEhwKFHNoYWRvd19kaXNhZ3JlZW1lbnRzGAwgASgBIj8KDUFkZHJlc3NTdGF0dXMSDwoHYWRkcmVzcxgBIAEoCRINCgVyZWFkeRgCIAEoCBIOCgZyZWFzb24YAyABKAkimAEKDkV4cGxhaW5SZXF1ZXN0Ej8KDGF1dGhlbnRpY2F0ZRgBIAEoCzInLmt1YmVhdXRoLnBsdWdpbi52MS5BdXRoZW50aWNhdGVSZXF1ZXN0SAASOQoJYXV0aG9yaXplGAIgASgLMiQua3ViZWF1dGgucGx1Z2luLnYxLkF1dGhvcml6ZVJlcXVlc3RIAEIKCghxdWVzdGlvbiJmCg9FeHBsYWluUmVzcG9uc2USKwoHdmVyZGljdBgBIAEoCzIaLmt1YmVhdXRoLmFkbWluLnYxLlZlcmRpY3QSJgoFc3RlcHMYAiADKAsyFy5rdWJlYXV0aC5hZG1pbi52MS5TdGVwIpsBCgdWZXJkaWN0Eg4KBnJlc3VsdBgBIAEoCRIOCgZwbHVnaW4YAiABKAkSDgoGcmVhc29uGAMgASgJEhAKCHJldmlzaW9uGAQgASgJEg0KBWNhdXNlGAUgASgJEioKBHVzZXIYBiABKAsyHC5rdWJlYXV0aC5wbHVnaW4udjEuVXNlckluZm8SEwoLZHVyYXRpb25fbXMYByABKAEiUwoEU3RlcBIOCgZwbHVnaW4YASABKAkSDgoGZWZmZWN0GAIgASgJEisKB3ZlcmRpY3QYAyABKAsyGi5rdWJlYXV0aC5hZG1pbi52MS5WZXJkaWN0Mq8BCgxBZG1pblNlcnZpY2USTQoGU3RhdHVzEiAua3ViZWF1dGguYWRtaW4udjEuU3RhdHVzUmVxdWVzdBohLmt1YmVhdXRoLmFkbWluLnYxLlN0YXR1c1Jlc3BvbnNlElAKB0V4cGxhaW4SIS5rdWJlYXV0aC5hZG1pbi52MS5FeHBsYWluUmVxdWVzdBoiLmt1YmVhdXRoLmFkbWluLnYxLkV4cGxhaW5SZXNwb25zZUIwChFrdWJlYXV0aC5hZG1pbi52MVABWhlrdWJlYXV0aC9hZG1pbi92MTthZG1pbnYxYgZwcm90bzM", [file_kubeauth_plugin_v1_authenticator, file_kubeauth_plugin_v1_authorizer, file_kubeauth_plugin_v1_user]);
+  fileDesc("Ch1rdWJlYXV0aC9hZG1pbi92MS9hZG1pbi5wcm90bxIRa3ViZWF1dGguYWRtaW4udjEiDwoNU3RhdHVzUmVxdWVzdCKVAgoOU3RhdHVzUmVzcG9uc2USDQoFcmVhZHkYASABKAgSDwoHdmVyc2lvbhgCIAEoCRIwCgdwbHVnaW5zGAMgAygLMh8ua3ViZWF1dGguYWRtaW4udjEuUGx1Z2luU3RhdHVzEhAKCHByb2JsZW1zGAQgAygJEhAKCHdhcm5pbmdzGAUgAygJEg4KBmZhdWx0cxgGIAMoCRITCgtwb2xpY3lfaGFzaBgHIAEoCRIYChBsYXN0X3Jldmlld190aW1lGAggASgJEhoKEmNsaWVudF9jZXJ0aWZpY2F0ZRgJIAEoCRIPCgdzZXJ2aW5nGAogASgIEg8KB3JlcGxpY2EYCyABKAkSEAoIc2VjdGlvbnMYDCADKAkimQIKDFBsdWdpblN0YXR1cxIMCgRuYW1lGAEgASgJEg0KBXJlYWR5GAIgASgIEg4KBnJlYXNvbhgDIAEoCRIQCghyZXF1aXJlZBgEIAEoCBIQCghyZXZpc2lvbhgFIAEoCRIRCgl0cmFuc3BvcnQYBiABKAkSEwoLZGVzY3JpcHRpb24YByABKAkSMwoJYWRkcmVzc2VzGAggAygLMiAua3ViZWF1dGguYWRtaW4udjEuQWRkcmVzc1N0YXR1cxINCgVjYWxscxgJIAEoARIWCg5sYXRlbmN5X3A1MF9tcxgKIAEoARIWCg5sYXRlbmN5X3A5OV9tcxgLIAEoARIcChRzaGFkb3dfZGlzYWdyZWVtZW50cxgMIAEoASI/Cg1BZGRyZXNzU3RhdHVzEg8KB2FkZHJlc3MYASABKAkSDQoFcmVhZHkYAiABKAgSDgoGcmVhc29uGAMgASgJIpgBCg5FeHBsYWluUmVxdWVzdBI/CgxhdXRoZW50aWNhdGUYASABKAsyJy5rdWJlYXV0aC5wbHVnaW4udjEuQXV0aGVudGljYXRlUmVxdWVzdEgAEjkKCWF1dGhvcml6ZRgCIAEoCzIkLmt1YmVhdXRoLnBsdWdpbi52MS5BdXRob3JpemVSZXF1ZXN0SABCCgoIcXVlc3Rpb24iZgoPRXhwbGFpblJlc3BvbnNlEisKB3ZlcmRpY3QYASABKAsyGi5rdWJlYXV0aC5hZG1pbi52MS5WZXJkaWN0EiYKBXN0ZXBzGAIgAygLMhcua3ViZWF1dGguYWRtaW4udjEuU3RlcCKbAQoHVmVyZGljdBIOCgZyZXN1bHQYASABKAkSDgoGcGx1Z2luGAIgASgJEg4KBnJlYXNvbhgDIAEoCRIQCghyZXZpc2lvbhgEIAEoCRINCgVjYXVzZRgFIAEoCRIqCgR1c2VyGAYgASgLMhwua3ViZWF1dGgucGx1Z2luLnYxLlVzZXJJbmZvEhMKC2R1cmF0aW9uX21zGAcgASgBIlMKBFN0ZXASDgoGcGx1Z2luGAEgASgJEg4KBmVmZmVjdBgCIAEoCRIrCgd2ZXJkaWN0GAMgASgLMhoua3ViZWF1dGguYWRtaW4udjEuVmVyZGljdDKvAQoMQWRtaW5TZXJ2aWNlEk0KBlN0YXR1cxIgLmt1YmVhdXRoLmFkbWluLnYxLlN0YXR1c1JlcXVlc3QaIS5rdWJlYXV0aC5hZG1pbi52MS5TdGF0dXNSZXNwb25zZRJQCgdFeHBsYWluEiEua3ViZWF1dGguYWRtaW4udjEuRXhwbGFpblJlcXVlc3QaIi5rdWJlYXV0aC5hZG1pbi52MS5FeHBsYWluUmVzcG9uc2VCMAoRa3ViZWF1dGguYWRtaW4udjFQAVoZa3ViZWF1dGgvYWRtaW4vdjE7YWRtaW52MWIGcHJvdG8z", [file_kubeauth_plugin_v1_authenticator, file_kubeauth_plugin_v1_authorizer, file_kubeauth_plugin_v1_user]);
 
 /**
  * Empty for now.
@@ -40,7 +40,7 @@ export const StatusRequestSchema: GenMessage<StatusRequest> = /*@__PURE__*/
  */
 export type StatusResponse = Message<"kubeauth.admin.v1.StatusResponse"> & {
   /**
-   * As /readyz says.
+   * Whether /readyz passes and the proxy, if there is one, can use the apiserver.
    *
    * @generated from field: bool ready = 1;
    */
@@ -75,8 +75,9 @@ export type StatusResponse = Message<"kubeauth.admin.v1.StatusResponse"> & {
   warnings: string[];
 
   /**
-   * Besides problems, what makes `status --strict` fail: a decision log that loses
-   * lines, or a failed handshake with a certificate of our CA.
+   * Besides problems, what makes `status --strict` fail: a log that loses lines, a
+   * failed handshake with a certificate of our CA, or an apiserver that the proxy
+   * cannot use.
    *
    * @generated from field: repeated string faults = 6;
    */
@@ -102,6 +103,28 @@ export type StatusResponse = Message<"kubeauth.admin.v1.StatusResponse"> & {
    * @generated from field: string client_certificate = 9;
    */
   clientCertificate: string;
+
+  /**
+   * Whether /readyz/serving passes and the proxy, if there is one, can use the
+   * apiserver: some users are served, even if the bridge is not ready.
+   *
+   * @generated from field: bool serving = 10;
+   */
+  serving: boolean;
+
+  /**
+   * The host that answered. In a pod, that is the pod's name.
+   *
+   * @generated from field: string replica = 11;
+   */
+  replica: string;
+
+  /**
+   * The sections of the configuration that listen: "server", "proxy" or both.
+   *
+   * @generated from field: repeated string sections = 12;
+   */
+  sections: string[];
 };
 
 /**
