@@ -1,5 +1,3 @@
-export { DECISION, REASON } from '../../kubernetes/model/audit-annotations.js';
-
 export type Json = Record<string, unknown>;
 
 export function isObject(value: unknown): value is Json {
@@ -12,8 +10,11 @@ export function objectAt(parent: Json, key: string): Json {
   return isObject(value) ? value : {};
 }
 
-/** Where an audit event comes from. "enveloped" is a whole event in a cloud's log, and the last two leave parts of it out. */
-export type Origin = 'apiserver' | 'enveloped' | 'aks table' | 'gke';
+/**
+ * Where an audit event comes from. "proxy" is the proxy's own log, in an envelope or not. "enveloped" is the apiserver's
+ * whole event in a cloud's log, and the last two leave parts of it out.
+ */
+export type Origin = 'apiserver' | 'proxy' | 'enveloped' | 'aks table' | 'gke';
 
 export function isPartialOrigin(origin: Origin): boolean {
   return origin === 'aks table' || origin === 'gke';

@@ -1,5 +1,6 @@
 /** Takes log entries out of what CloudWatch, Cloud Logging, Azure Monitor and the audit webhook wrap them in. */
 import { gunzipSync } from 'node:zlib';
+import { PROXY_ANNOTATIONS } from '../../kubernetes/model/audit-annotations.js';
 import { parseJson } from '../../support/json.js';
 import { readAksRow } from './aks.js';
 import { isObject, type Json, type LogEntry, objectAt, type Origin } from './entry.js';
@@ -63,6 +64,10 @@ function contentOf(record: Json): unknown {
   return typeof data === 'string' ? decode(data) : undefined;
 }
 
+function isFromProxy(event: Json): boolean {
+  return objectAt(event, 'annotations')[PROXY_ANNOTATIONS.forwarded] !== undefined;
+}
+
 /** Opens the records of one file. */
 export class Envelopes {
   /** Azure's query API names a table's columns once, before its rows. */
@@ -98,7 +103,8 @@ export class Envelopes {
   }
 
   private addObject(record: Json, origin: Origin, depth: number): void {
-    if (typeof record.requestURI === 'string') this.entries.push({ kind: 'audit', json: record, origin });
+    if (typeof record.requestURI === 'string')
+      this.entries.push({ kind: 'audit', json: record, origin: isFromProxy(record) ? 'proxy' : origin });
     else if (record.kind === 'authorization') this.entries.push({ kind: 'decision', json: record });
     else if (record.kind === 'authentication') this.entries.push({ kind: 'login' });
     // A late shadow's line repeats a request, and `kubectl logs` mixes in the bridge's ordinary log.

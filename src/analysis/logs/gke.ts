@@ -1,5 +1,6 @@
 /** Cloud Logging keeps no audit event, but an entry of its own. This rebuilds as much of the event as that holds. */
-import { DECISION, isObject, type Json, type LogEntry, objectAt, REASON } from './entry.js';
+import { DECISION, REASON } from '../../kubernetes/model/audit-annotations.js';
+import { isObject, type Json, type LogEntry, objectAt } from './entry.js';
 
 const KUBERNETES_SERVICE = 'k8s.io';
 /** The method of a request that is for no resource, such as `io.k8s.get`. */

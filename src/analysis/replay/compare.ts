@@ -8,7 +8,7 @@ import type { AccessResult, Result } from '../../review/results.js';
 import type { EntryRules } from '../chain-rules.js';
 import { type Observer, Simulation } from '../simulation.js';
 import { isPartialOrigin } from '../logs/entry.js';
-import type { AuditBaseline, Recorded } from './recorded.js';
+import type { AuditBaseline, ProxyBaseline, Recorded } from './recorded.js';
 import type { Unjudged } from './unjudged.js';
 
 /** How the reasons of Node, and of the authorizers of EKS, GKE and AKS, read. */
@@ -57,6 +57,31 @@ function addUpLogged(
   );
 }
 
+/** The request did come through the proxy, whoever its caller is and whichever front is modelled by default. */
+async function decideProxied(
+  side: Simulation,
+  request: ClusterRequest,
+  { isApply }: ProxyBaseline,
+  observe?: Observer,
+): Promise<Answer> {
+  const front = side.fronts.find(({ name }) => name === 'proxy') ?? side.front;
+  const route = new Simulation(side.engine, [front], side.rbac, side.clock);
+  if (isApply && front.name === 'proxy') {
+    // RBAC is asked about `create` only if the object is missing, so this first answer counts only if the chain gave it.
+    const answer = await route.decide({ ...request, creates: true }, observe);
+    if (answer.result === 'deny' || answer.result === 'failure') return answer;
+  }
+  return route.decide(request, observe);
+}
+
+/** The result in the proxy's log, in the terms of `now`. Undefined if the two cannot be told apart. */
+function resultAtProxy({ isDenied, isAllowed }: ProxyBaseline, now: Answer, { rbac }: Simulation): Result | undefined {
+  if (isDenied) return 'deny';
+  const isStopped = now.result === 'deny' || now.result === 'failure';
+  if (!isStopped && (!rbac || isAllowed === undefined)) return undefined;
+  return isAllowed ? 'allow' : 'no_opinion';
+}
+
 function describeAnswer({ question, result, by, reason }: Answer, { rbac }: Simulation): string {
   const held = result === 'no_opinion' && rbac ? rbac.heldBy(question.user, question.resource?.namespace ?? '') : [];
   for (const [, { missingRole }] of held) if (missingRole) return `${missingRole} is not in the files`;
@@ -76,6 +101,7 @@ export class Comparison {
 
   async compare({ request, baseline }: Recorded): Promise<Compared> {
     if (baseline.log === 'audit') return this.compareEvent(request, baseline);
+    if (baseline.log === 'proxy') return { difference: await this.compareProxied(request, baseline), unjudged: [] };
     const { simulation, against, observe } = this.options;
     // With no policy to ask, the chain is taken to say what it said.
     const judge = async (side: Simulation, observer?: Observer): Promise<Answer> =>
@@ -84,6 +110,13 @@ export class Comparison {
     const earlier = against && (await judge(against));
     const before = (earlier ?? addUpLogged(request, baseline, simulation)).result;
     return { difference: this.differ(before, now, earlier), unjudged: [] };
+  }
+
+  private async compareProxied(request: ClusterRequest, baseline: ProxyBaseline): Promise<Difference | undefined> {
+    const { simulation, against, observe } = this.options;
+    const now = await decideProxied(simulation, request, baseline, observe);
+    const earlier = against && (await decideProxied(against, request, baseline));
+    return this.differ(earlier?.result ?? resultAtProxy(baseline, now, simulation), now, earlier);
   }
 
   private async compareEvent(request: ClusterRequest, baseline: AuditBaseline): Promise<Compared> {

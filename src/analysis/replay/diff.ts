@@ -94,14 +94,19 @@ async function describeLimits(
   options: DiffOptions,
 ): Promise<string[]> {
   const notes: string[] = [];
-  const { loggedResults } = traffic;
+  const { loggedResults, origins } = traffic;
   const hasOnlyRefusals = !loggedResults.has('allow') && !loggedResults.has('no_opinion');
   if (loggedResults.size > 0 && (hasOnlyRefusals || engine?.config.decisionLog?.include === 'refusals')) {
     notes.push(
       'a decision log with "include: refusals" lacks the requests that were let through, so new denies of those do not show',
     );
   }
-  notes.push(...front.describeGaps(loggedResults.size > 0 ? 'decision' : 'audit'));
+  if (origins.has('proxy')) notes.push("the proxy's audit log lacks every request that went round the proxy");
+  if (origins.has('proxy') && (origins.size > 1 || loggedResults.size > 0))
+    notes.push("a request that is in the proxy's audit log and in another log is counted for each");
+  const isProxyOnly = origins.has('proxy') && origins.size === 1;
+  if (loggedResults.size > 0 || !isProxyOnly)
+    notes.push(...front.describeGaps(loggedResults.size > 0 ? 'decision' : 'audit'));
   const entries = options.config === undefined ? [] : (await loadConfig(options.config)).authorization;
   if (entries?.some(({ mode }) => mode === 'shadow')) {
     notes.push(
@@ -131,6 +136,7 @@ async function replay(
   const judge = async (recorded: Recorded): Promise<Finding> => {
     const { baseline, gaps } = recorded;
     if (!against && baseline.log === 'audit' && baseline.isAllowed === undefined) return skipped('noBaseline');
+    if (baseline.log === 'proxy' && baseline.isDenied && !simulation.engine) return skipped('deniedByProxy');
     if (!against && baseline.log === 'decision') {
       if (!simulation.engine)
         throw new UserError('a decision log does not say what RBAC did; give --config or --against-rbac');

@@ -3,6 +3,7 @@ import * as z from 'zod';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import { frontOfDecision } from '../../fronts/catalog.js';
 import type { FrontName } from '../../fronts/front.js';
+import { DECISION, PROXY_ANNOTATIONS, REASON } from '../../kubernetes/model/audit-annotations.js';
 import { type ClusterRequest, isPodStream, type Question } from '../../kubernetes/model/cluster-request.js';
 import { AUTHENTICATED, CONSTRAINED_VERBS, withImplicitGroups } from '../../kubernetes/model/impersonation.js';
 import { MalformedReview } from '../../kubernetes/model/json-fields.js';
@@ -12,7 +13,7 @@ import { parseTarget, resourceAttributes, type Attributes } from '../../kubernet
 import { FIRST_WITH_WEBSOCKET_CREATE } from '../../kubernetes/model/versions.js';
 import { RESULTS, type AccessResult } from '../../review/results.js';
 import { parseJson } from '../../support/json.js';
-import { DECISION, isPartialOrigin, type Json, objectAt, type Origin, REASON } from '../logs/entry.js';
+import { isPartialOrigin, type Json, objectAt, type Origin } from '../logs/entry.js';
 
 export interface AuditBaseline {
   log: 'audit';
@@ -26,9 +27,20 @@ export interface AuditBaseline {
   caller: string | undefined;
 }
 
+/** What the proxy's own audit log says became of a request. */
+export interface ProxyBaseline {
+  log: 'proxy';
+  /** Whether a plugin denied it, so that RBAC was never asked. */
+  isDenied: boolean;
+  /** What the apiserver's authorizers decided, where its reply showed that. */
+  isAllowed: boolean | undefined;
+  /** The chain is asked about an apply as `create` too, whether or not it creates anything. */
+  isApply: boolean;
+}
+
 export interface Recorded {
   request: ClusterRequest;
-  baseline: { log: 'decision'; result: AccessResult; front: FrontName } | AuditBaseline;
+  baseline: { log: 'decision'; result: AccessResult; front: FrontName } | AuditBaseline | ProxyBaseline;
   /** What a replay of this line cannot vouch for. */
   gaps: Gap[];
 }
@@ -96,7 +108,12 @@ const auditEvent = z.object({
   responseStatus: z.object({ code: z.number().optional() }).nullish(),
   authenticationMetadata: z.object({ impersonationConstraint: z.enum(CONSTRAINED_VERBS).optional() }).nullish(),
   annotations: z
-    .object({ [DECISION]: z.enum(['allow', 'forbid']).optional(), [REASON]: z.string().optional() })
+    .object({
+      [DECISION]: z.enum(['allow', 'forbid']).optional(),
+      [REASON]: z.string().optional(),
+      [PROXY_ANNOTATIONS.deniedBy]: z.string().optional(),
+      [PROXY_ANNOTATIONS.apply]: z.string().optional(),
+    })
     .nullish(),
 });
 
@@ -188,6 +205,13 @@ function readWho(event: AuditEvent, origin: Origin, isForwarded: boolean, gaps: 
   return { user, actAs: asRequested(target), constraint: event.authenticationMetadata?.impersonationConstraint };
 }
 
+function readProxyBaseline({ annotations }: AuditEvent): ProxyBaseline {
+  const isDenied = annotations?.[PROXY_ANNOTATIONS.deniedBy] !== undefined;
+  const decision = isDenied ? undefined : annotations?.[DECISION];
+  const isApply = annotations?.[PROXY_ANNOTATIONS.apply] === 'true';
+  return { log: 'proxy', isDenied, isAllowed: decision && decision === 'allow', isApply };
+}
+
 /** What a SubjectAccessReview asked, if its event has the body. */
 export function readReviewed(event: Json): Question | undefined {
   const spec = objectAt(objectAt(event, 'requestObject'), 'spec');
@@ -213,7 +237,7 @@ export function readAuditEvent(json: unknown, origin: Origin, reading: AuditRead
   const asLogged = attributesOf(verb, event.requestURI);
   const attributes = origin === 'gke' ? withoutCreatedName(asLogged) : asLogged;
   const gaps: Gap[] = [];
-  const isForwarded = !!impersonatedUser && reading.isOwnAccount(user.username);
+  const isForwarded = origin !== 'proxy' && !!impersonatedUser && reading.isOwnAccount(user.username);
   const who = readWho(event, origin, isForwarded, gaps);
 
   const code = event.responseStatus?.code;
@@ -233,8 +257,10 @@ export function readAuditEvent(json: unknown, origin: Origin, reading: AuditRead
   if (asksMore && reading.hearsInnerChecks) gaps.push('inside');
   const caller = isForwarded || gaps.includes('unknownActor') ? undefined : user.username;
   const reason = annotations?.[REASON];
+  const request = { requestId: 'diff', ...who, ...attributes, creates };
+  if (origin === 'proxy') return { request, baseline: readProxyBaseline(event), gaps };
   return {
-    request: { requestId: 'diff', ...who, ...attributes, creates },
+    request,
     baseline: { log: 'audit', origin, isAllowed, reason: reason ?? '', lacksReason: reason === undefined, caller },
     gaps,
   };

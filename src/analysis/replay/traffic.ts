@@ -1,17 +1,9 @@
+import { DECISION, PROXY_ANNOTATIONS, REASON } from '../../kubernetes/model/audit-annotations.js';
 import { UserError } from '../../support/errors.js';
 import { listSome } from '../../support/groups.js';
-import { counted } from '../../support/text.js';
+import { cleanText, counted } from '../../support/text.js';
 import { listInputFiles, type Progress } from '../input-files.js';
-import {
-  DECISION,
-  isObject,
-  isPartialOrigin,
-  type Json,
-  type LogEntry,
-  objectAt,
-  type Origin,
-  REASON,
-} from '../logs/entry.js';
+import { isObject, isPartialOrigin, type Json, type LogEntry, objectAt, type Origin } from '../logs/entry.js';
 import { Envelopes } from '../logs/envelopes.js';
 import { readRecords } from '../logs/log-file.js';
 import { Clock } from '../simulation.js';
@@ -21,6 +13,7 @@ import { describeUnjudged, type Unjudged } from './unjudged.js';
 
 const MAX_REMEMBERED_CHARACTERS = 16 * 1024 * 1024;
 const MAX_EXAMPLES = 5;
+const MAX_CLUSTERS = 100;
 /** Parameters that differ from one request to the next, and that no authorizer is told. */
 const VOLATILE = /(?<=[?&])(?:resourceVersion|continue|timeout)=[\w.%-]*|(?<=[?&]timeoutSeconds=\d)\d{1,8}(?=&|$)/g;
 /** Any other way to write a time, such as a spreadsheet's 1/2/2027, could be read in two ways. */
@@ -46,6 +39,8 @@ export interface TrafficOptions {
   onOddUrl?: (event: Json) => void;
   /** Gets each event of a SubjectAccessReview, by which a program checks someone else's right. */
   onReview?: (event: Json) => void;
+  /** For a reader that needs audit events, which may share their file with the decision log. */
+  skipsDecisions?: boolean;
   /** It is set to each request's time, unless it has one already. */
   clock?: Clock;
 }
@@ -72,6 +67,11 @@ function wasNeverAsked(event: Json): boolean {
   return code === 401 || !objectAt(event, 'user').username || String(message).includes('cannot impersonate');
 }
 
+/** Whether the proxy answered by itself with no decision, which a deny or an allowed `status` has. */
+function wasAnsweredByProxy(annotations: Json): boolean {
+  return annotations[PROXY_ANNOTATIONS.forwarded] === 'false' && annotations[DECISION] === undefined;
+}
+
 /** Reads logs, has each distinct request judged once, and keeps the counts. */
 export class Traffic {
   requests = 0;
@@ -80,6 +80,8 @@ export class Traffic {
   /** The results that decision-log lines had. */
   readonly loggedResults = new Set<unknown>();
   readonly origins = new Set<Origin>();
+  /** Those that the proxy's events name. */
+  private readonly clusters = new Set<string>();
   /** Entries that are one of the two logs', replayed or not. */
   private readable = 0;
   private earliest = '';
@@ -107,7 +109,10 @@ export class Traffic {
   get notes(): string[] {
     const gaps = this.origins.has('aks table') ? [AKS_TABLE_GAP] : [];
     const empty = this.emptyFiles.length > 0 ? [`no event is in ${listSome(this.emptyFiles)}`] : [];
-    return [...describeUnjudged(this.unjudged, this.unreadableAt), ...empty, ...gaps];
+    const names = listSome([...this.clusters].map((name) => cleanText(name)));
+    const mixed =
+      this.clusters.size > 1 ? [`the logs are of several clusters (${names}), which were judged as one`] : [];
+    return [...describeUnjudged(this.unjudged, this.unreadableAt), ...empty, ...gaps, ...mixed];
   }
 
   /** Throws a UserError if no request could be judged. */
@@ -143,6 +148,7 @@ export class Traffic {
     if (entry.kind === 'audit') return this.takeEvent(entry.json, entry.origin);
     if (entry.kind !== 'decision') return this.count(skipped(entry.kind));
     const { json } = entry;
+    if (this.options.skipsDecisions) return this.count(skipped('decision'));
     this.loggedResults.add(json.result);
     const { user, uid, groups, extra, omittedExtras, request, result } = json;
     const key = JSON.stringify([user, uid, groups, extra, omittedExtras, request, result, json.auditId === undefined]);
@@ -156,6 +162,9 @@ export class Traffic {
     if (!this.stages.isFirstWithDecision(event, uri)) return undefined;
     const annotations = objectAt(event, 'annotations');
     const decision = annotations[DECISION];
+    if (origin === 'proxy' && this.clusters.size < MAX_CLUSTERS)
+      this.clusters.add(String(annotations[PROXY_ANNOTATIONS.cluster]));
+    if (wasAnsweredByProxy(annotations)) return this.count(skipped('answeredByProxy'));
     if (decision === undefined && wasNeverAsked(event)) return this.count(skipped('noDecision'));
     if (!objectAt(event, 'user').username) return this.count(skipped('noUser'));
     if (this.options.onReview && REVIEW_URI.test(uri)) this.options.onReview(event);
@@ -163,7 +172,8 @@ export class Traffic {
     const reason = String(annotations[REASON]);
     // Which binding it was matters only where that stands in for what the log lacks.
     const grounds = !isPartialOrigin(origin) && reason.startsWith(RBAC_ALLOWED) ? '' : `${reason.length} ${reason}`;
-    const outcome = `${origin} ${String(decision)} ${code === 201 || code === 403 ? code : 0} ${grounds}`;
+    const atProxy = `${PROXY_ANNOTATIONS.deniedBy in annotations} ${PROXY_ANNOTATIONS.apply in annotations}`;
+    const outcome = `${origin} ${atProxy} ${String(decision)} ${code === 201 || code === 403 ? code : 0} ${grounds}`;
     const target = uri.includes('?') ? uri.replace(VOLATILE, '') : uri;
     const { impersonatedUser, authenticationMetadata } = event;
     const actor = impersonatedUser ? userKey(impersonatedUser) + JSON.stringify(authenticationMetadata) : '';

@@ -2,7 +2,7 @@
 import { isControlPlane } from '../../kubernetes/model/exemptions.js';
 import { isEvidentGroup } from '../../kubernetes/model/impersonation.js';
 import type { Binding } from '../../kubernetes/model/rbac-objects.js';
-import { type Subject, userOf } from '../../kubernetes/model/rbac.js';
+import { keyOf, type Subject, userOf } from '../../kubernetes/model/rbac.js';
 
 const OWN_NAME = /^(system|kubeadm|eks|gce|gke):/;
 /** Whoever sets one of these puts the object back as it was. */
@@ -19,6 +19,7 @@ export const REASONS = {
   controlPlane: "they are the control plane's own",
   younger: 'their bindings were made after the logs end',
   noGroups: "GKE's log names no groups, and no account by its number",
+  roundProxy: 'they may go round the proxy, as service accounts do and as anyone may whom its log never names',
   grantor: 'they wrote roles, bindings or admission policies, which takes holding the rights in those',
   outdated:
     'the logs show their bindings allowing requests that the files do not, so the files may be out of date or lack a part of a role',
@@ -31,12 +32,14 @@ export interface LogFacts {
   /** As `Date.now()` counts. */
   end: number | undefined;
   lacksGroups: boolean;
+  /** Set if the only log is the proxy's: the keys of the subjects who logged in there. */
+  seenAtProxy: ReadonlySet<string> | undefined;
 }
 
 export function findReasonToLeave(
   { metadata }: Binding,
   subject: Subject,
-  { end, lacksGroups }: LogFacts,
+  { end, lacksGroups, seenAtProxy }: LogFacts,
 ): Reason | undefined {
   const isGroup = subject.kind === 'Group';
   const isOwnBinding =
@@ -45,6 +48,8 @@ export function findReasonToLeave(
   if (isOwnBinding || isOwnSubject) return 'controlPlane';
   if (typeof metadata.creationTimestamp === 'string' && Date.parse(metadata.creationTimestamp) > (end ?? Infinity))
     return 'younger';
+  const hasOwnLogin = subject.kind === 'ServiceAccount' || subject.name.startsWith('system:');
+  if (seenAtProxy && (hasOwnLogin || !seenAtProxy.has(keyOf(subject)))) return 'roundProxy';
   const isUnnamed = isGroup ? !isEvidentGroup(subject.name) : subject.kind === 'User' && /^\d+$/.test(subject.name);
   return lacksGroups && isUnnamed ? 'noGroups' : undefined;
 }

@@ -14,8 +14,8 @@ import { addTo, listSome } from '../../support/groups.js';
 import { counted } from '../../support/text.js';
 import { type ClusterOptions, loadCluster } from '../cluster/cluster-model.js';
 import { bindingOfReason, readCallers, readReviewed, type Recorded, subjectOfReason } from '../replay/recorded.js';
-import { describePeriod, type Finding, Traffic } from '../replay/traffic.js';
-import { findReasonToLeave, type Reason, REASONS } from './left-alone.js';
+import { describePeriod, type Finding, skipped, Traffic } from '../replay/traffic.js';
+import { findReasonToLeave, type LogFacts, type Reason, REASONS } from './left-alone.js';
 import { Needs } from './needs.js';
 import { splitRules, type SplitRules } from './split-rules.js';
 import { type Excess, replayAgainst, withoutEmptyLists, writeSuggestion } from './suggest.js';
@@ -57,6 +57,7 @@ interface Evidence {
   hasWrites: boolean;
   /** The bindings that allowed a request which nothing in the files allows. */
   outdated: ReadonlySet<string>;
+  seenAtProxy: LogFacts['seenAtProxy'];
 }
 
 /** These show that a log is a cloud's, when its events come with no envelope. */
@@ -69,6 +70,10 @@ const BLIND_SPOTS: Record<keyof Blindness, string> = {
   leases: 'the logs have no request for leases, which every cluster renews, so no right on them is called unused',
   impersonation: 'these logs do not record all of --as, so no right to impersonate is called unused',
 };
+const ONLY_DECISIONS =
+  "a decision log lacks every request that goes round the bridge, so it cannot show that a right is unused; give the cluster's audit log, or the proxy's";
+const ONLY_PROXY =
+  "the proxy's log lacks every request that went round the proxy; if any of these users or groups can also log in at the apiserver, add the cluster's audit log";
 const NO_WRITES =
   "the logs have no write, though every cluster renews leases; if they are only a part, such as GKE's Data Access log, add the rest";
 const LIMITS = [
@@ -80,27 +85,32 @@ async function readEvidence(rbac: Rbac, { log, onProgress }: UnusedOptions): Pro
   const needs = new Needs(rbac);
   const usage = new Usage(rbac);
   const outdated = new Set<string>();
+  const seenAtProxy = new Set<string>();
   const resourcesSeen = new Set<string>();
   let hasReads = false;
   let hasWrites = false;
   let hasCloudUser = false;
   const judge = ({ request, baseline, gaps }: Recorded): Finding => {
-    if (baseline.log === 'decision')
-      throw new UserError(
-        "a decision log lacks every request that goes round the bridge, so it cannot show that a right is unused; give the cluster's audit log",
-      );
-    needs.add(request, baseline.origin !== 'gke');
+    if (baseline.log === 'decision') return skipped('decision');
+    if (baseline.log === 'proxy') {
+      for (const [subject] of rbac.heldBy(request.user)) seenAtProxy.add(keyOf(subject));
+      if (baseline.isDenied) return skipped('deniedByProxy');
+    }
+    const { origin, reason } = baseline.log === 'audit' ? baseline : { origin: 'proxy', reason: '' };
+    needs.add(request, origin !== 'gke');
     const question = toQuestion(request, actorOf(request), request);
     if (baseline.isAllowed !== false) usage.addServed(question);
-    const binding = bindingOfReason(baseline.reason);
+    const binding = bindingOfReason(reason);
     if (binding && !rbac.findBinding(question)) outdated.add(binding);
     // Whatever GKE calls the caller, the subject that RBAC's reason names did need the right.
-    const allowed = baseline.origin === 'gke' ? subjectOfReason(baseline.reason) : undefined;
+    const allowed = origin === 'gke' ? subjectOfReason(reason) : undefined;
     if (allowed) {
       const asAllowed = toQuestion(request, userOf(allowed), request);
       needs.add(asAllowed, false);
       usage.addServed(asAllowed);
     }
+    // What the proxy saw says nothing of what the apiserver's log leaves out.
+    if (origin === 'proxy') return { isReplayed: true, unjudged: [] };
     const { verb, resource, subresource } = request.resource ?? {};
     if (resource === 'events' || resource === 'leases') resourcesSeen.add(resource);
     // A log of writes alone can still have an exec, which is a get.
@@ -112,23 +122,31 @@ async function readEvidence(rbac: Rbac, { log, onProgress }: UnusedOptions): Pro
   const traffic = new Traffic({
     reading: { kubernetesMinor: undefined, hearsInnerChecks: false, isOwnAccount: () => false },
     judge,
+    skipsDecisions: true,
     onOddUrl: (event) => readCallers(event).forEach((user) => usage.keepAll(user, undefined, 'oddUrl')),
     onReview: (event) => {
       const reviewed = readReviewed(event);
       if (reviewed) needs.add(reviewed, true);
     },
   });
-  await traffic.read(log, onProgress);
+  await traffic.read(log, onProgress).catch((error: unknown) => {
+    throw traffic.origins.size === 0 && traffic.unjudged.has('decision') ? new UserError(ONLY_DECISIONS) : error;
+  });
   for (const question of needs.questions) usage.add(question);
   const { origins } = traffic;
   const impersonation = origins.has('gke') || origins.has('aks table');
   const isCloud = impersonation || origins.has('enveloped') || hasCloudUser;
+  const evidence = { traffic, needs, usage, hasWrites, outdated };
+  // The proxy has no audit policy that could leave a kind of request out.
+  if (origins.size === 1 && origins.has('proxy'))
+    return {
+      ...evidence,
+      seenAtProxy,
+      blindness: { reads: false, events: false, leases: false, impersonation: false },
+    };
   return {
-    traffic,
-    needs,
-    usage,
-    hasWrites,
-    outdated,
+    ...evidence,
+    seenAtProxy: undefined,
     blindness: {
       reads: !hasReads,
       events: isCloud || !resourcesSeen.has('events'),
@@ -138,8 +156,12 @@ async function readEvidence(rbac: Rbac, { log, onProgress }: UnusedOptions): Pro
   };
 }
 
-function findExcesses(rbac: Rbac, { traffic, usage, blindness, outdated }: Evidence, notes: string[]): Excess[] {
-  const facts = { end: traffic.period?.to, lacksGroups: traffic.origins.has('gke') };
+function findExcesses(
+  rbac: Rbac,
+  { traffic, usage, blindness, outdated, seenAtProxy }: Evidence,
+  notes: string[],
+): Excess[] {
+  const facts = { end: traffic.period?.to, lacksGroups: traffic.origins.has('gke'), seenAtProxy };
   const leftAlone = new Map<Reason, string[]>();
   // Thousands of namespaces bind the same role, and use it in the same few ways.
   const splits = new Map<readonly PolicyRule[], Map<string, SplitRules>>();
@@ -192,7 +214,8 @@ export async function findUnused(options: UnusedOptions): Promise<UnusedReport> 
     );
   for (const spot of ['reads', 'events', 'leases', 'impersonation'] as const)
     if (blindness[spot]) notes.push(BLIND_SPOTS[spot]);
-  if (!evidence.hasWrites) notes.push(NO_WRITES);
+  if (evidence.seenAtProxy) notes.push(ONLY_PROXY);
+  else if (!evidence.hasWrites) notes.push(NO_WRITES);
   const report = {
     ...describePeriod(traffic),
     requests: traffic.requests,
