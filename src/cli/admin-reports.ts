@@ -35,7 +35,18 @@ function pluginRows(plugin: PluginStatus): string[][] {
   ];
 }
 
-function describeCaller({ lastReviewTime, clientCertificate }: StatusResponse): string {
+function describeProxy({ sections, replica, ready, serving }: StatusResponse): string {
+  if (!sections.includes('proxy')) return '';
+  const state = ready
+    ? 'the apiserver takes its credential'
+    : serving
+      ? 'it serves only some users'
+      : 'it is NOT SERVING';
+  return `\nThis is the proxy's replica ${replica}, and ${state}`;
+}
+
+function describeCaller({ sections, lastReviewTime, clientCertificate }: StatusResponse): string {
+  if (sections.includes('proxy') && !sections.includes('server')) return '';
   if (!lastReviewTime) return '\nNo review has come to its webhooks yet';
   const { validTo } = new X509Certificate(clientCertificate);
   return `\nThe last review came at ${lastReviewTime}, with a client certificate that is valid until ${new Date(validTo).toISOString()}`;
@@ -46,7 +57,7 @@ export function formatStatus(status: StatusResponse, json: boolean): string {
   const { ready, version, plugins, problems, warnings, faults, policyHash } = status;
   const head = ['PLUGIN', 'STATE', 'TRANSPORT', 'REVISION', 'CALLS', 'P50', 'P99', 'DISAGREED', 'MESSAGE'];
   return [
-    `kube-auth-bridge ${version} is ${ready ? 'ready' : 'NOT READY'}, with policy ${policyHash}${describeCaller(status)}`,
+    `kube-auth-bridge ${version} is ${ready ? 'ready' : 'NOT READY'}, with policy ${policyHash}${describeProxy(status)}${describeCaller(status)}`,
     formatTable([head, ...plugins.flatMap(pluginRows)]),
     ...problems.map((problem) => `NOT IN FORCE: ${problem}`),
     ...faults.map((fault) => `FAULT: ${fault}`),

@@ -19,7 +19,7 @@ import { withImplicitGroups } from '../kubernetes/model/impersonation.js';
 import { RESULTS } from '../review/results.js';
 import { describeExplanation, explanationToJson } from './admin-reports.js';
 import { type Block, shorten } from './document.js';
-import { type Explainer, type ExplainerOptions, openExplainer } from './explainer.js';
+import { type Explainer, type ExplainerOptions, findAudiences, openExplainer } from './explainer.js';
 
 export interface ExplainOptions extends ExplainerOptions, ClusterOptions, TargetOptions, Partial<UserOptions> {
   output: string;
@@ -92,7 +92,7 @@ async function explainToken(
   target: Target | undefined,
 ): Promise<Explained> {
   const token = (await (file === '-' ? text(process.stdin) : readText(file))).trim();
-  const answer = await explainer.authenticate(token, options.audience ?? []);
+  const answer = await explainer.authenticate(token, options.audience ?? (await findAudiences(options)));
   const login = { blocks: describeExplanation(['Who is this token?'], answer), json: explanationToJson(answer) };
   const found = answer.verdict?.user;
   if (!target) return login;

@@ -19,7 +19,11 @@ export function addExplain(program: Command): void {
     .argument('[resource]', 'TYPE[.GROUP][/NAME], or a path such as /metrics')
     .option('--offline', 'start the plugins here, and do not ask a running bridge')
     .option('--token-file <file>', 'log in with the token in this file, in place of --as; "-" is standard input')
-    .option('--audience <audience>', 'an audience to ask for with the token; repeatable', repeatable());
+    .option(
+      '--audience <audience>',
+      'an audience to ask for with the token, in place of proxy.audiences; repeatable',
+      repeatable(),
+    );
   addPolicyOptions(addClusterOptions(addTargetOptions(addUserOptions(explain))))
     .addOption(socketOption().conflicts('offline'))
     .addOption(reportOption())

@@ -47,6 +47,18 @@ async function loadFront(options: Configured): Promise<FrontModel> {
   return front;
 }
 
+/** The proxy asks for its own audiences, so without them a token could log in here and be refused there. */
+export async function findAudiences({ config: file }: ExplainerOptions): Promise<string[]> {
+  const config = file === undefined ? '' : await readText(file);
+  const audiences: string[] = [];
+  if (peekYaml(config, ['server', 'tls', 'cert']) !== undefined) return audiences;
+  for (;;) {
+    const audience = peekYaml(config, ['proxy', 'audiences', audiences.length]);
+    if (typeof audience !== 'string') return audiences;
+    audiences.push(audience);
+  }
+}
+
 function askRunningBridge(options: Configured): Explainer {
   return {
     loadFront: () => loadFront(options),

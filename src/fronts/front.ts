@@ -13,6 +13,9 @@ import type { Tracer } from '../wire/trace.js';
 
 export type FrontName = 'webhook' | 'proxy';
 
+/** Where the proxy answers `status --kubeconfig`. */
+export const STATUS_PATH = '/kube-auth-bridge/status';
+
 /** How a front puts a request to the chain. Both functions are pure. */
 export interface FrontRule {
   /** The questions that the request causes, in rounds. Those of one round are asked together. */
@@ -96,6 +99,10 @@ export interface FrontHost extends WatchOwner {
   engine: () => Engine;
   /** Whether the bridge is ready, or is stopping and never will be. */
   hasSettled: () => boolean;
+  /** Whether /readyz/serving passes. */
+  isServing: () => boolean;
+  /** What `status --output json` prints. */
+  describeStatus: () => Promise<string>;
   log: Log;
   tracer: Tracer | undefined;
   auditLog: Pick<RecordFile, 'isOn' | 'write'>;
@@ -110,10 +117,16 @@ export interface RunningFront {
     warnings: string[];
     faults: string[];
   };
+  /** What makes `status --strict` fail, besides those of `contact`. */
+  readonly faults?: string[];
   /** Starts to answer, and returns its address. */
   open(): Promise<string>;
   /** Called with each configuration that takes effect. */
   follow(config: Config): void;
+  /** For a front that needs the apiserver: asks it now, and says why no request can be served, if that is so. */
+  findOutage?(): Promise<string | undefined>;
+  /** Called before each scrape, for a front that has to find out what its gauges say. It takes at most a second. */
+  refresh?(): Promise<void>;
   setGauges(): void;
   close(graceMs: number): Promise<void>;
 }

@@ -116,6 +116,7 @@ export class Bridge {
       ...this.decisionLog.file.faults,
       ...this.auditLog.faults,
       ...this.fronts.flatMap(({ contact }) => contact?.faults ?? []),
+      ...this.fronts.flatMap(({ faults }) => faults ?? []),
     ];
   }
 
@@ -128,7 +129,17 @@ export class Bridge {
     return last && { at: last.at, certificate: last.certificate.toString() };
   }
 
-  measure(): void {
+  get sections(): string[] {
+    return [...this.frontsBySection.keys()];
+  }
+
+  async findOutages(): Promise<string[]> {
+    const found = await Promise.all(this.fronts.flatMap((front) => front.findOutage?.() ?? []));
+    return found.flatMap((outage) => outage ?? []);
+  }
+
+  async measure(): Promise<void> {
+    await Promise.all(this.fronts.flatMap((front) => front.refresh?.() ?? []));
     setGauges({
       ready: this.ready,
       engine: this.engine,
@@ -185,6 +196,8 @@ export class Bridge {
       configFile: this.file,
       engine: () => this.engine,
       hasSettled: () => this.ready || this.stopping,
+      isServing: () => this.servingObstacle === undefined,
+      describeStatus: async () => (await import('../fronts/admin/service.js')).statusToJson(this),
       log: this.log,
       tracer: this.tracer,
       auditLog: this.auditLog,

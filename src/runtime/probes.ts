@@ -9,7 +9,7 @@ export interface ProbeSource {
   readonly servingObstacle: string | undefined;
   readonly engine: Engine;
   /** Brings the gauges up to date. */
-  measure(): void;
+  measure(): Promise<void>;
 }
 
 const MAX_CONNECTIONS = 256;
@@ -41,7 +41,7 @@ async function answer(path: string | undefined, source: ProbeSource): Promise<[n
   if (path === '/readyz/serving') return serving(source);
   if (path !== '/metrics') return [404, 'no such path; try /livez, /readyz, /readyz/serving or /metrics\n'];
   const { renderMetrics } = await import('../telemetry/prometheus.js');
-  source.measure();
+  await source.measure();
   return [200, renderMetrics()];
 }
 

@@ -18,6 +18,8 @@ export const gauges = {
     'certificate_expiry_timestamp_seconds',
     "When a certificate ends. Without a plugin, it is the bridge's own.",
   ),
+  proxyServing: defineGauge('proxy_serving', '1 while /readyz/serving passes.'),
+  proxyOutage: defineGauge<'cause'>('proxy_apiserver_problem', '1 while the proxy cannot use the apiserver, by cause.'),
   proxyConnections: defineGauge('proxy_connections', 'Open connections to the proxy.'),
   proxyRequests: defineGauge('proxy_requests_open', 'Open requests to the proxy, watches and tunnels included.'),
   lastReview: defineGauge(

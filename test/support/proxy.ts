@@ -121,16 +121,21 @@ export async function startProxyBeforeMock({
     ca,
     requests: [],
     handle: (request, response) => request.resume().on('end', () => response.end('{}')),
+    /** Answers when the proxy asks about its own rights, which a scrape or `status` can make it do at any time. */
+    review: (_, response) => response.writeHead(201).end('{"status":{"allowed":true}}'),
+  };
+  const serve = (request, response) => {
+    const isOwnReview = request.url.includes('/selfsubject') && !request.headers['audit-id'];
+    if (isOwnReview) return upstream.review(request.resume(), response);
+    upstream.requests.push(request);
+    upstream.handle(request, response);
   };
   const tls = {
     ...(await issueLeaf(ca, { commonName: 'apiserver', hosts: ['127.0.0.1'] })),
     ca: ca.cert,
     maxHeaderSize: 1 << 20,
   };
-  const { server, url } = await serveOnLoopback(
-    (request, response) => (upstream.requests.push(request), upstream.handle(request, response)),
-    { ...tls, requestCert: true, rejectUnauthorized: false },
-  );
+  const { server, url } = await serveOnLoopback(serve, { ...tls, requestCert: true, rejectUnauthorized: false });
   server.on('upgrade', (request, socket) => {
     onCleanup(() => socket.destroy());
     upstream.requests.push(request);

@@ -19,10 +19,10 @@ async function findSocket(configFile: string): Promise<string> {
 
 /** Makes one call to the running bridge. */
 export async function callAdmin<T>(
-  where: { config: string; socket?: string },
+  where: { config: string; socket?: string } | { config?: undefined; socket: string },
   call: (client: Client<typeof AdminService>) => Promise<T>,
 ): Promise<T> {
-  const socketPath = where.socket ?? (await findSocket(where.config));
+  const socketPath = where.config === undefined ? where.socket : (where.socket ?? (await findSocket(where.config)));
   const transport = createConnectTransport({
     baseUrl: 'http://localhost',
     httpVersion: '1.1',

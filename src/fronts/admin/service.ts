@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import type { RequestListener } from 'node:http';
-import { type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+import { hostname } from 'node:os';
+import { create, type MessageInitShape, toBinary, toJsonString } from '@bufbuild/protobuf';
 import { Code, ConnectError } from '@connectrpc/connect';
 import { connectNodeAdapter } from '@connectrpc/connect-node';
 import {
   AdminService,
   type ExplainRequest,
   type ExplainResponseSchema,
-  type StatusResponseSchema,
+  StatusResponseSchema,
   type VerdictSchema,
 } from '../../../gen/es/kubeauth/admin/v1/admin_pb.js';
 import { AuthorizeRequestSchema } from '../../../gen/es/kubeauth/plugin/v1/authorizer_pb.js';
@@ -52,7 +53,8 @@ export async function toExplanation({ verdict, steps, shadows }: Decision): Prom
   };
 }
 
-function status(source: AdminSource): MessageInitShape<typeof StatusResponseSchema> {
+async function status(source: AdminSource): Promise<MessageInitShape<typeof StatusResponseSchema>> {
+  const outages = await source.findOutages();
   const plugins = source.engine.plugins.all.map(({ name, client, required, callers }) => {
     const latency = new Histogram();
     // The enforcing and the shadow caller of a role record into the same series.
@@ -68,16 +70,25 @@ function status(source: AdminSource): MessageInitShape<typeof StatusResponseSche
     };
   });
   return {
-    ready: source.ready,
+    ready: source.ready && outages.length === 0,
+    serving: source.servingObstacle === undefined && outages.length === 0,
+    replica: hostname(),
+    sections: source.sections,
     version: packageVersion(),
     plugins,
     problems: source.problems,
     warnings: source.warnings,
-    faults: source.faults,
+    faults: [...outages, ...source.faults],
     policyHash: source.policyHash,
     lastReviewTime: source.lastReview && new Date(source.lastReview.at).toISOString(),
     clientCertificate: source.lastReview?.certificate,
   };
+}
+
+export async function statusToJson(source: AdminSource): Promise<string> {
+  return toJsonString(StatusResponseSchema, create(StatusResponseSchema, await status(source)), {
+    alwaysEmitImplicit: true,
+  });
 }
 
 async function answer({ engine }: AdminSource, { question }: ExplainRequest): Promise<Explanation> {

@@ -1,6 +1,6 @@
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import type { ProxySettings } from '../../config/schema.js';
-import type { Verdicts } from '../../engine/decision.js';
+import { findHolderMessage, type Verdicts } from '../../engine/decision.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Question } from '../../kubernetes/model/cluster-request.js';
 import { AUTHENTICATED, parseServiceAccount, withImplicitGroups } from '../../kubernetes/model/impersonation.js';
@@ -47,9 +47,8 @@ export class Gatekeeper {
     const { audiences, tokenPassthrough } = this.options.settings();
     const request = { requestId: this.scope.id, token, audiences };
     const hasChain = engine.config.authentication !== undefined || !tokenPassthrough;
-    const verdict = hasChain
-      ? (await engine.authenticate(request, this.createContext('TokenReview'))).verdict
-      : undefined;
+    const decision = hasChain ? await engine.authenticate(request, this.createContext('TokenReview')) : undefined;
+    const verdict = decision?.verdict;
     if (verdict?.result === 'failure') throw undecided(verdict);
     if (verdict?.result === 'authenticated') {
       // With no group at all, the apiserver would give a service account's name the groups of a real one.
@@ -59,7 +58,7 @@ export class Gatekeeper {
     }
     const mayPass = tokenPassthrough && (verdict?.result ?? 'abstain') === 'abstain' && /^[!-~]+$/.test(token);
     const user = mayPass ? await reviewToken(this.options.upstream, token) : undefined;
-    if (!user) throw unauthorized();
+    if (!user) throw unauthorized(decision && findHolderMessage(decision));
     return { user, impersonate: undefined };
   }
 
@@ -73,16 +72,20 @@ export class Gatekeeper {
     await this.demand(rounds);
     // The apiserver makes these checks itself when it gets the caller's own token.
     if (!caller.impersonate) return target;
+    await this.demandOfCluster(rounds);
+    return { ...target, extra: new Map([...target.extra, [CALLER_EXTRA, { values: [caller.user.username] }]]) };
+  }
 
-    const askRbac = async (question: Question): Promise<Refusal | undefined> => {
+  /** Throws unless the cluster's own authorizers, usually RBAC, allow every question. */
+  async demandOfCluster(rounds: readonly Question[][]): Promise<void> {
+    const ask = async (question: Question): Promise<Refusal | undefined> => {
       const { allowed, reason = '' } = await reviewAccess(this.options.upstream, question);
       return allowed ? undefined : forbidden(question, reason);
     };
     for (const round of rounds) {
-      const refusal = (await Promise.all(round.map(askRbac))).find(Boolean);
+      const refusal = (await Promise.all(round.map(ask))).find(Boolean);
       if (refusal) throw refusal;
     }
-    return { ...target, extra: new Map([...target.extra, [CALLER_EXTRA, { values: [caller.user.username] }]]) };
   }
 
   /** Throws unless the chain lets each of the rounds pass. */

@@ -35,6 +35,8 @@ function toMicroTime(ms: number): string {
 export class AuditRecord {
   token: string | undefined;
   isForwarded = false;
+  /** Set when the proxy has had RBAC allow a request that it answers itself. */
+  isAuthorizedHere = false;
   code = CLIENT_LEFT;
   failure: FailureStatus | undefined;
   /** Why the proxy ended the stream. */
@@ -113,6 +115,7 @@ export class AuditRecord {
   private get decision(): 'allow' | 'forbid' | undefined {
     const { code, failure, attributes = {} } = this;
     if (this.denial) return 'forbid';
+    if (this.isAuthorizedHere) return 'allow';
     if (!this.isForwarded || code >= 500 || BEFORE_AUTHORIZATION.includes(code)) return undefined;
     if (code !== 403) return 'allow';
     const refusedVerb = /forbidden: User ".*?" cannot (\S+) (?:resource|path) "/s.exec(failure?.message ?? '')?.[1];

@@ -14,7 +14,7 @@ import type { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import { messageOf } from '../../support/errors.js';
 import { parseJson } from '../../support/json.js';
 import { cleanText, DEFAULT_REASON_BYTES } from '../../support/text.js';
-import { Refusal } from './refusal.js';
+import { CredentialRefusal, Refusal } from './refusal.js';
 
 const TIMEOUT_MS = 10_000;
 const MAX_REPLY_BYTES = 4 * 1024 * 1024;
@@ -30,11 +30,13 @@ async function post<Status>(
       timeoutMs: TIMEOUT_MS,
       maxBytes: MAX_REPLY_BYTES,
     });
+    if (status === 401) throw new CredentialRefusal();
     if (status !== 201 && status !== 200) throw new Error(`it answered ${status}: ${text}`);
     const body = parseJson(text);
     if (!(body instanceof Object && 'status' in body)) throw new Error('its answer has no status');
     return read(body);
   } catch (error) {
+    if (error instanceof CredentialRefusal) throw error;
     const detail = cleanText(messageOf(error), DEFAULT_REASON_BYTES, secret);
     throw new Refusal(502, `the apiserver did not answer the proxy's ${review.kind}`, detail);
   }

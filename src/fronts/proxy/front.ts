@@ -9,6 +9,10 @@ import { UserError } from '../../support/errors.js';
 import { gauges } from '../../telemetry/gauges.js';
 import type { FrontHost, RunningFront } from '../front.js';
 import { ProxyServer } from './server.js';
+import { UPSTREAM_CAUSES, UpstreamHealth } from './upstream-health.js';
+
+/** An apiserver that does not answer must not hold up a scrape. */
+const SCRAPE_WAIT_MS = 1000;
 
 /** Loads the proxy's way to the apiserver, without reaching it. */
 export function connectUpstream(
@@ -29,6 +33,7 @@ export function connectUpstream(
 /** Its settings follow the configuration in force, and stay as they last were if the section is removed. */
 export class ProxyFront implements RunningFront {
   private server: ProxyServer | undefined;
+  private health: UpstreamHealth | undefined;
   /** When its certificate ends, in Unix seconds. */
   private expiry: number | undefined;
 
@@ -44,10 +49,17 @@ export class ProxyFront implements RunningFront {
     return entries.length === 0 || entries.some(({ plugin }) => plugins.get(plugin)?.client.status().ready);
   }
 
+  get faults(): string[] {
+    return this.health?.faults ?? [];
+  }
+
   async open(): Promise<string> {
     const { host, settings } = this;
     const upstream = await connectUpstream(settings, host);
-    const server = new ProxyServer({ ...host, settings: () => this.settings, upstream });
+    const impersonates = (): boolean => host.engine().config.authentication !== undefined;
+    const health = new UpstreamHealth({ upstream, impersonates, log: host.log });
+    const server = new ProxyServer({ ...host, settings: () => this.settings, upstream, health });
+    this.health = health;
     this.server = server;
     await watchTls(host, settings.tls, ({ pem, expiry }) => {
       server.http.setTls(pem);
@@ -60,7 +72,19 @@ export class ProxyFront implements RunningFront {
     this.settings = proxy;
   }
 
+  async findOutage(): Promise<string | undefined> {
+    return (await this.health?.check())?.message;
+  }
+
+  async refresh(): Promise<void> {
+    await Promise.race([this.health?.checkIfStale(), setTimeout(SCRAPE_WAIT_MS, undefined, { ref: false })]);
+  }
+
   setGauges(): void {
+    const { health } = this;
+    gauges.proxyServing.with({}).value = Number(this.host.isServing());
+    for (const cause of health?.isKnown ? UPSTREAM_CAUSES : [])
+      gauges.proxyOutage.with({ cause }).value = Number(health?.problem?.cause === cause);
     gauges.proxyConnections.with({}).value = this.server?.usage.connections ?? 0;
     gauges.proxyRequests.with({}).value = this.server?.usage.requests ?? 0;
     gauges.expiry.with({ plugin: '', certificate: 'proxy' }).value = this.expiry ?? 0;

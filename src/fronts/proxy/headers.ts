@@ -69,3 +69,8 @@ export function endToEndHeaders(headers: IncomingHttpHeaders): OutgoingHttpHeade
     Object.entries(headers).filter(([name]) => !HOP_BY_HOP.test(name) && !named.includes(name)),
   );
 }
+
+/** The value of a `Warning` header, which Kubernetes' clients print. */
+export function toWarning(text: string): string {
+  return `299 - ${JSON.stringify(text.replace(/[^ -~]/g, '?'))}`;
+}

@@ -1,5 +1,5 @@
-/** Kubernetes' protobuf, for the few small messages that the proxy reads. */
-import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
+/** Kubernetes' protobuf, for the few small messages that the proxy reads or writes. */
+import { BinaryReader, BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
 
 /** What a whole object starts with, before the envelope that names its type. */
 const MAGIC = Buffer.from('k8s\0');
@@ -32,4 +32,21 @@ export function isProtobuf(body: Buffer): boolean {
 /** The text fields of the object that `layout` names, as JSON would have them. It throws if the body is malformed. */
 export function decodeObject(body: Buffer, layout: Layout): unknown {
   return decodeMessage(body.subarray(MAGIC.length), { 2: ['object', layout] }).object;
+}
+
+/** By field number. A nested message is given as its bytes. */
+type Fields = Record<number, string | number | Uint8Array>;
+
+export function encodeFields(fields: Fields): Uint8Array {
+  const writer = new BinaryWriter();
+  for (const [number, value] of Object.entries(fields)) {
+    if (typeof value === 'number') writer.tag(Number(number), WireType.Varint).int32(value);
+    else writer.tag(Number(number), WireType.LengthDelimited).bytes(Buffer.from(value));
+  }
+  return writer.finish();
+}
+
+/** A whole object of the core API. */
+export function encodeObject(kind: string, fields: Fields): Buffer {
+  return Buffer.concat([MAGIC, encodeFields({ 1: encodeFields({ 1: 'v1', 2: kind }), 2: encodeFields(fields) })]);
 }

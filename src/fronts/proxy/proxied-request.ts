@@ -1,24 +1,28 @@
 import { randomUUID } from 'node:crypto';
+import type { OutgoingHttpHeaders } from 'node:http';
+import { actorOf, type ClusterRequest, toQuestion } from '../../kubernetes/model/cluster-request.js';
 import { parseTarget } from '../../kubernetes/model/target.js';
 import { Cancellation } from '../../support/cancellation.js';
 import { framesOf, UserError } from '../../support/errors.js';
 import { defineCounter } from '../../support/metrics.js';
 import type { Span } from '../../wire/trace.js';
-import type { FrontHost } from '../front.js';
+import { type FrontHost, STATUS_PATH } from '../front.js';
 import type { Exchange } from '../http/exchange.js';
-import { type AccessOptions, Gatekeeper } from './access.js';
+import { type AccessOptions, type Caller, Gatekeeper } from './access.js';
 import { AuditRecord } from './audit-record.js';
 import type { RequestFootprint } from './footprint.js';
 import { forward } from './forward.js';
-import { type ClientHeaders, readClientHeaders } from './headers.js';
+import type { Ending, FramedStream } from './framed-stream.js';
+import { type ClientHeaders, readClientHeaders, toWarning } from './headers.js';
 import { toIdentityHeaders } from './identity-headers.js';
 import type { LoginLimiter } from './login-limiter.js';
-import { type Admission, keepChecking, type RecheckQueue } from './recheck.js';
-import { CLIENT_LEFT, Refusal, unauthorized } from './refusal.js';
+import { type Admission, type EndCause, keepChecking, type RecheckQueue } from './recheck.js';
+import { CLIENT_LEFT, CredentialRefusal, Refusal, unauthorized } from './refusal.js';
 import { hasNoEnd, isAuditedAtStart } from './request-kinds.js';
-import { requestRound } from './rule.js';
+import { identityRounds, requestRound } from './rule.js';
 import { deniedSelfReview, isSelfReview, parseSelfReview, readWholeBody } from './self-review.js';
 import { plainAddress } from './sources.js';
+import type { UpstreamHealth } from './upstream-health.js';
 
 const requests = defineCounter<'by' | 'code'>(
   'proxy_requests_total',
@@ -31,10 +35,16 @@ export const streamsEnded = defineCounter<'cause'>(
 
 /** How long a client may take to read an answer of the proxy's own. */
 const ANSWER_TIMEOUT_MS = 10_000;
+/** How long a stream that is being ended may take to finish its current message, and its client to read why. */
+const ENDING_TIMEOUT_MS = 2000;
+const ENDING_CODES: Record<EndCause, Ending['code']> = { denied: 403, login: 401, failure: 503 };
+/** kubectl asks for these first, and shows neither the message nor the id of a 401 to them. */
+const DISCOVERY = /^\/(apis?|version|openapi\/v[23])(\?|$)/;
 /** Any other protocol, such as h2c, could carry requests that the proxy never sees. */
 const TUNNEL_PROTOCOLS = /^(websocket|spdy\/3\.1)$/i;
 
-export interface RequestOptions extends AccessOptions, Pick<FrontHost, 'tracer' | 'auditLog'> {
+export interface RequestOptions extends AccessOptions, Pick<FrontHost, 'tracer' | 'auditLog' | 'describeStatus'> {
+  health: UpstreamHealth;
   logins: LoginLimiter;
   rechecks: RecheckQueue;
   warn: (fields: object, message: string) => void;
@@ -57,6 +67,8 @@ export class ProxiedRequest {
   /** Whether it is an upgrade that the client cannot simply open again, as it can a watch. */
   isTunnel = false;
   private span: Span | undefined;
+  private stream: FramedStream | undefined;
+  private isEnding = false;
   private readonly audit: AuditRecord | undefined;
 
   constructor(
@@ -93,14 +105,39 @@ export class ProxiedRequest {
         'request refused',
       );
     }
+    if (refusal instanceof CredentialRefusal) this.options.health.noteRefused();
+    else if (status === 502 && !this.closed.cancelled) this.options.health.noteDoubt();
     this.audit?.noteRefusal(refusal);
-    this.answer(status, refusal.toBody(this.id), status >= 500 ? message : undefined);
+    const isUnseen = status === 401 && DISCOVERY.test(this.exchange.target);
+    const headers = {
+      ...(status === 429 && { 'retry-after': '5' }),
+      ...(isUnseen && { warning: toWarning(refusal.toMessage(this.id)) }),
+    };
+    this.answer(status, refusal.toBody(this.id), headers, status >= 500 ? message : undefined);
   }
 
-  /** Ends a request that was let through. */
-  end(problem: string): void {
+  endForShutdown(): void {
+    const problem = 'the proxy is shutting down';
+    this.end(problem, { code: 503, brief: problem, mayResume: true });
+  }
+
+  /** For the audit log. */
+  noteEnded(problem: string): void {
     if (this.audit) this.audit.ended ??= problem;
-    this.exchange.abort();
+  }
+
+  /** Ends a request that was let through, and tells the client why if its protocol has room for that. */
+  private end(problem: string, ending: Omit<Ending, 'message' | 'requestId'>): void {
+    const { exchange, stream, id: requestId } = this;
+    if (this.isEnding) return;
+    this.isEnding = true;
+    this.noteEnded(problem);
+    if (!stream) return exchange.abort();
+    // Nothing more of the client's may reach the pod.
+    exchange.upgrade?.socket.unpipe().resume();
+    this.abortAfter(ENDING_TIMEOUT_MS);
+    const message = `kube-auth-bridge ended the stream: ${problem}; request id ${requestId}`;
+    stream.end({ ...ending, message, requestId });
   }
 
   private async admitAndForward(): Promise<void> {
@@ -126,6 +163,7 @@ export class ProxiedRequest {
     const asker = { requestId: this.id, user: caller.user, actAs, actor: actAs && impersonate };
     const request = { ...asker, ...attributes, creates };
     await gatekeeper.demand([requestRound(request)]);
+    if (attributes.nonResource?.path === STATUS_PATH) return this.answerStatus(gatekeeper, caller, request);
 
     const heldBody = isSelfReview(attributes) && exchange.hasBody ? await readWholeBody(exchange.body) : undefined;
     if (heldBody) {
@@ -136,22 +174,33 @@ export class ProxiedRequest {
 
     this.watchOver(gatekeeper, { token, request });
     if (audit) audit.isForwarded = true;
-    const status = await forward(this.options.upstream, {
+    const { status, stream } = await forward(this.options.upstream, {
       exchange,
       // The identity comes last, so that nothing of the client's can replace it.
       headers: Object.fromEntries([...passed, ...this.ownHeaders(), ...identity]),
       heldBody,
       token: caller.impersonate ? undefined : token,
-      reachesBackend: attributes.resource?.subresource === 'proxy',
+      attributes,
+      health: this.options.health,
       closed: this.closed,
       footprint: this.footprint,
       warn: (problem) =>
         this.options.warn({ requestId: this.id, problem }, 'the apiserver refused to impersonate a user'),
       onFailure: audit && ((failure) => (audit.failure = failure)),
     });
+    this.stream = stream;
     this.record('apiserver', status);
     const hasStarted = status === 101 || (status < 300 && isAuditedAtStart(attributes));
     if (audit && hasStarted) this.options.auditLog.write(audit.toLine('ResponseStarted'));
+  }
+
+  /** The apiserver never sees this request, so the proxy asks it all that it would have asked itself. */
+  private async answerStatus(gatekeeper: Gatekeeper, caller: Caller, request: ClusterRequest): Promise<void> {
+    if (this.exchange.method !== 'GET') throw new Refusal(405, `${STATUS_PATH} takes only GET`);
+    const unchecked = caller.impersonate ? [] : identityRounds(request);
+    await gatekeeper.demandOfCluster([...unchecked, [toQuestion(request, actorOf(request), request)]]);
+    if (this.audit) this.audit.isAuthorizedHere = true;
+    this.answer(200, await this.options.describeStatus());
   }
 
   private startSpan(passed: ClientHeaders['passed']): void {
@@ -180,22 +229,25 @@ export class ProxiedRequest {
       queue: this.options.rechecks,
       settings: this.options.settings,
       closed: this.closed,
-      end: (cause, problem) => {
+      end: (cause, problem, brief = problem) => {
         streamsEnded.with({ cause }).value++;
         this.options.warn({ requestId: this.id, user: user.username, cause, problem }, 'an open request was ended');
-        this.end(problem);
+        this.end(problem, { code: ENDING_CODES[cause], brief, mayResume: false });
       },
     });
   }
 
-  private answer(status: number, body: string, failure?: string): void {
+  private abortAfter(ms: number): void {
+    const timer = setTimeout(() => this.exchange.abort(), ms);
+    this.closed.onCancel(() => clearTimeout(timer));
+  }
+
+  private answer(status: number, body: string, headers?: OutgoingHttpHeaders, failure?: string): void {
     this.record('proxy', status, failure);
     if (this.closed.cancelled) return;
-    const headers = { 'audit-id': this.id, ...(status === 429 && { 'retry-after': '5' }) };
-    const timer = setTimeout(() => this.exchange.abort(), ANSWER_TIMEOUT_MS);
-    this.closed.onCancel(() => clearTimeout(timer));
+    this.abortAfter(ANSWER_TIMEOUT_MS);
     try {
-      this.exchange.send(status, body, headers);
+      this.exchange.send(status, body, { 'audit-id': this.id, ...headers });
     } catch {
       // The client has gone, or part of another reply has been sent.
       this.exchange.abort();

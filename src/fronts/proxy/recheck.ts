@@ -4,7 +4,7 @@ import type { Engine } from '../../engine/engine.js';
 import type { ClusterRequest } from '../../kubernetes/model/cluster-request.js';
 import type { Cancellation } from '../../support/cancellation.js';
 import type { Gatekeeper } from './access.js';
-import { Refusal, unauthorized } from './refusal.js';
+import { Denial, Refusal, unauthorized } from './refusal.js';
 import { PROXY_RULE } from './rule.js';
 
 const MAX_FAILURES_IN_A_ROW = 3;
@@ -76,7 +76,8 @@ export interface RecheckOptions {
   settings: () => ProxySettings;
   /** Cancelled when the exchange closes. */
   closed: Cancellation;
-  end(cause: EndCause, reason: string): void;
+  /** `brief` is for where `reason` has no room. */
+  end(cause: EndCause, reason: string, brief?: string): void;
 }
 
 /** RBAC admitted the request for the earlier identity, and will not look again, so losing any part of it counts. */
@@ -89,7 +90,7 @@ function hasLostNothing(before: UserInfo, now: UserInfo): boolean {
 
 async function askAgain({ token, request }: Admission, { gatekeeper, settings }: RecheckOptions): Promise<void> {
   const { user } = settings().recheckLogin ? await gatekeeper.logIn(token) : request;
-  if (!hasLostNothing(request.user, user)) throw unauthorized();
+  if (!hasLostNothing(request.user, user)) throw unauthorized('the token no longer gives the same identity');
   await gatekeeper.demand(PROXY_RULE.questionsFor({ ...request, user }));
 }
 
@@ -107,8 +108,8 @@ export function keepChecking(admission: Admission, options: RecheckOptions): voi
     } catch (error) {
       if (closed.cancelled) return;
       const refusal = error instanceof Refusal ? error : undefined;
-      if (refusal?.status === 403) return options.end('denied', refusal.message);
-      if (refusal?.status === 401) return options.end('login', 'the token no longer gives the same identity');
+      if (refusal instanceof Denial) return options.end('denied', refusal.message, refusal.reason);
+      if (refusal?.status === 401) return options.end('login', refusal.message);
       if (++failures === MAX_FAILURES_IN_A_ROW) return options.end('failure', refusal?.message ?? 'internal error');
     }
     if (!closed.cancelled) schedule(performance.now() - startedAt);

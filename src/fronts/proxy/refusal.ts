@@ -3,7 +3,7 @@ import type { Question } from '../../kubernetes/model/cluster-request.js';
 import { failureStatusToJson } from '../../kubernetes/model/review-json.js';
 import { CodedError } from '../../support/errors.js';
 
-const REASONS = {
+export const REASONS = {
   400: 'BadRequest',
   401: 'Unauthorized',
   403: 'Forbidden',
@@ -19,6 +19,8 @@ const REASONS = {
 /** The usual status, in logs and metrics, of a request whose client left before its answer. */
 export const CLIENT_LEFT = 499;
 
+export const CREDENTIAL_REFUSED = "the apiserver refused the proxy's own credential";
+
 /** A request that the proxy answers itself, and does not forward. The client sees the message. */
 export class Refusal extends CodedError {
   readonly code: string;
@@ -33,12 +35,22 @@ export class Refusal extends CodedError {
     this.code = REASONS[status];
   }
 
+  /** A 403 is worded exactly as the apiserver's, and a 401 starts as it does. */
+  toMessage(requestId: string): string {
+    if (this.status === 403) return this.message;
+    return `${this.status === 401 ? '' : 'kube-auth-bridge: '}${this.message}; request id ${requestId}`;
+  }
+
   /** As a Kubernetes `Status`. */
   toBody(requestId: string): string {
-    const { status: code, code: reason } = this;
-    const message =
-      code === 401 || code === 403 ? this.message : `kube-auth-bridge: ${this.message}; request id ${requestId}`;
-    return failureStatusToJson(code, reason, message);
+    return failureStatusToJson(this.status, this.code, this.toMessage(requestId));
+  }
+}
+
+/** Never 401, since nothing is wrong with the user's token. */
+export class CredentialRefusal extends Refusal {
+  constructor() {
+    super(502, CREDENTIAL_REFUSED, 'it answered 401; renew the credential');
   }
 }
 
@@ -53,9 +65,9 @@ export class Denial extends Refusal {
   }
 }
 
-/** It never says why, since the holder of a token may not be its owner. */
-export function unauthorized(): Refusal {
-  return new Refusal(401, 'Unauthorized');
+/** `why` is only for a token that is known to be genuine, so that a forger learns nothing. */
+export function unauthorized(why?: string): Refusal {
+  return new Refusal(401, why ? `Unauthorized: ${why}` : 'Unauthorized');
 }
 
 /** Never 401, on which kubectl would log in again. */

@@ -53,7 +53,7 @@ export class ProxyServer {
   private readonly connections = new SourceCounts();
   private readonly streams = new SourceCounts();
   private readonly refusals = new SourceCounts();
-  private readonly open = new Set<ProxiedRequest>();
+  private readonly open = new Map<RequestFootprint, ProxiedRequest>();
   private readonly footprints = new Map<string, ConnectionFootprint>();
   private readonly memory: ClientMemory;
   private readonly requestOptions: RequestOptions;
@@ -108,7 +108,7 @@ export class ProxyServer {
    * else after `drainMs`.
    */
   async close(graceMs: number, drainMs: number | undefined): Promise<void> {
-    const isBusy = (): boolean => [...this.open].some(({ isLongRunning }) => !isLongRunning);
+    const isBusy = (): boolean => [...this.open.values()].some(({ isLongRunning }) => !isLongRunning);
     const endTheRest = (): void => this.endAll(({ isTunnel }) => !isTunnel || drainMs === undefined);
     await this.http.close(graceMs, isBusy, endTheRest, drainMs === undefined ? undefined : this.drainTunnels(drainMs));
     // A request's last audit event is written when its socket has closed.
@@ -118,14 +118,14 @@ export class ProxyServer {
 
   private async drainTunnels(drainMs: number): Promise<void> {
     // An upgrade that is still being judged may become a tunnel.
-    const hasUpgrades = (): boolean => [...this.open].some(({ exchange }) => exchange.upgrade);
+    const hasUpgrades = (): boolean => [...this.open.values()].some(({ exchange }) => exchange.upgrade);
     await waitUntil(() => !hasUpgrades(), drainMs);
     this.endAll(({ exchange }) => exchange.upgrade !== undefined);
     await waitUntil(() => !hasUpgrades(), LINGER_MS);
   }
 
   private endAll(isChosen: (request: ProxiedRequest) => boolean): void {
-    for (const request of this.open) if (isChosen(request)) request.end('the proxy is shutting down');
+    for (const request of this.open.values()) if (isChosen(request)) request.endForShutdown();
   }
 
   private reportShed(footprint: Footprint, cause: ShedCause): void {
@@ -133,6 +133,7 @@ export class ProxyServer {
     if (!(footprint instanceof RequestFootprint)) return this.requestOptions.warn(fields, 'a connection was closed');
     streamsEnded.with({ cause }).value++;
     this.requestOptions.warn({ ...fields, user: footprint.username }, 'an open request was ended');
+    this.open.get(footprint)?.noteEnded(SHED_PROBLEMS[cause]);
   }
 
   private admitConnection(socket: Socket): void {
@@ -181,10 +182,10 @@ export class ProxyServer {
       this.streams.release(source, weight);
       return this.turnAway(request, source, weight, SHED_PROBLEMS.memory);
     }
-    this.open.add(request);
+    this.open.set(footprint, request);
     connection?.addRequest(exchange);
     request.closed.onCancel(() => {
-      this.open.delete(request);
+      this.open.delete(footprint);
       this.streams.release(source, weight);
       this.memory.release(footprint);
       connection?.removeRequest();

@@ -168,7 +168,8 @@ test("the proxy's serving certificate reloads", async () => {
 test("the apiserver's refusal to impersonate reaches the user and the log", async () => {
   const { proxy, upstream } = await startProxyBeforeMock();
   const message = 'groups "system:masters" is forbidden: denied by user-impersonation-limitation';
-  upstream.handle = (_, response) => response.writeHead(403).end(JSON.stringify({ kind: 'Status', message }));
+  upstream.handle = (_, response) =>
+    response.writeHead(403).end(JSON.stringify({ kind: 'Status', status: 'Failure', message }));
   expect(await proxy.send(PODS, ANN)).toMatchObject({ code: 403, json: { message } });
   await expect.poll(() => proxy.output).toContain('user-impersonation-limitation');
 });
