@@ -160,3 +160,103 @@ tests:
           - exp_labels: { instance: a, severity: warning, certificate: ca }
             exp_annotations:
               summary: 'A certificate ends within 30 days. Run init --renew, or replace the file.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_proxy_serving{instance="a"}', values: 0x30 }
+      - { series: 'kube_auth_bridge_proxy_serving{instance="b"}', values: 1x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeProxyNotServing
+        exp_alerts:
+          - exp_labels: { instance: a, severity: critical }
+            exp_annotations:
+              summary: 'A replica of the proxy is out of the Service. /readyz/serving says why.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_proxy_apiserver_problem{instance="a",cause="credential"}', values: 1x30 }
+      - { series: 'kube_auth_bridge_proxy_apiserver_problem{instance="b",cause="unreachable"}', values: 1x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeProxyCredentialRefused
+        exp_alerts:
+          - exp_labels: { instance: a, severity: critical, cause: credential }
+            exp_annotations:
+              summary: 'The apiserver refuses the credential of the proxy, so every request gets 502. Renew it, or restart the pods.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_proxy_apiserver_problem{instance="a",cause="rights"}', values: 1x30 }
+      - { series: 'kube_auth_bridge_proxy_apiserver_problem{instance="b",cause="credential"}', values: 1x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeProxyLacksRights
+        exp_alerts:
+          - exp_labels: { instance: a, severity: critical, cause: rights }
+            exp_annotations:
+              summary: 'The proxy may not impersonate users or review their tokens, so their requests fail. Restore its ClusterRole and binding.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_proxy_apiserver_problem{instance="a",cause="unreachable"}', values: 1x30 }
+      - { series: 'kube_auth_bridge_proxy_apiserver_problem{instance="b",cause="credential"}', values: 1x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeProxyApiserverUnreachable
+        exp_alerts:
+          - exp_labels: { instance: a, severity: critical, cause: unreachable }
+            exp_annotations:
+              summary: 'The proxy cannot reach the apiserver, so every request gets 502. Its log has the cause.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_proxy_refused_impersonations_total{instance="a"}', values: 0+5x30 }
+      - { series: 'kube_auth_bridge_proxy_refused_impersonations_total{instance="b"}', values: 3x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeProxyImpersonationsRefused
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: 'The apiserver does not let the proxy impersonate some users, groups or extras. Its log names them.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_proxy_requests_total{instance="a",by="proxy",code="502"}', values: 0+5x30 }
+      - { series: 'kube_auth_bridge_proxy_requests_total{instance="b",by="apiserver",code="502"}', values: 0+5x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeProxyRequestsFailing
+        exp_alerts:
+          - exp_labels: { instance: a, severity: critical }
+            exp_annotations:
+              summary: 'The proxy fails over 1% of its requests. Its log has the cause of each.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_proxy_streams_ended_total{instance="a",cause="memory"}', values: 0+5x30 }
+      - { series: 'kube_auth_bridge_proxy_streams_ended_total{instance="b",cause="denied"}', values: 0+5x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeProxyAtLimit
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: 'The proxy keeps turning clients away. Its log names the source and the limit.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_audit_log_dropped_total{instance="a"}', values: 0x17 1x12 }
+      - { series: 'kube_auth_bridge_audit_log_dropped_total{instance="b"}', values: 3x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeAuditLogDropping
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning }
+            exp_annotations:
+              summary: 'Audit events of the proxy were lost. Its disk or its reader is slow or full.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_oidc_key_fetches_total{instance="a",issuer="i",result="failure"}', values: 0+5x30 }
+      - { series: 'kube_auth_bridge_oidc_key_fetches_total{instance="b",issuer="i",result="failure"}', values: 0+5x30 }
+      - { series: 'kube_auth_bridge_oidc_key_fetches_total{instance="b",issuer="i",result="success"}', values: 0+5x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeIssuerUnreachable
+        exp_alerts:
+          - exp_labels: { instance: a, severity: warning, issuer: i }
+            exp_annotations:
+              summary: 'The keys of an OIDC issuer cannot be fetched. Its users are served only if this bridge has them from before.'

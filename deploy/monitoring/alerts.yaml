@@ -69,3 +69,56 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'Bridges of one job have decided by different policies for 15 minutes. Compare their files.'
+      - alert: KubeAuthBridgeProxyNotServing
+        expr: 'kube_auth_bridge_proxy_serving == 0'
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: 'A replica of the proxy is out of the Service. /readyz/serving says why.'
+      - alert: KubeAuthBridgeProxyCredentialRefused
+        expr: 'kube_auth_bridge_proxy_apiserver_problem{cause="credential"} == 1'
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The apiserver refuses the credential of the proxy, so every request gets 502. Renew it, or restart the pods.'
+      - alert: KubeAuthBridgeProxyLacksRights
+        expr: 'kube_auth_bridge_proxy_apiserver_problem{cause="rights"} == 1'
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The proxy may not impersonate users or review their tokens, so their requests fail. Restore its ClusterRole and binding.'
+      - alert: KubeAuthBridgeProxyApiserverUnreachable
+        expr: 'kube_auth_bridge_proxy_apiserver_problem{cause="unreachable"} == 1'
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The proxy cannot reach the apiserver, so every request gets 502. Its log has the cause.'
+      - alert: KubeAuthBridgeProxyImpersonationsRefused
+        expr: 'rate(kube_auth_bridge_proxy_refused_impersonations_total[5m]) > 0'
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The apiserver does not let the proxy impersonate some users, groups or extras. Its log names them.'
+      - alert: KubeAuthBridgeProxyRequestsFailing
+        expr: 'sum by (instance) (rate(kube_auth_bridge_proxy_requests_total{by="proxy",code=~"5.."}[5m])) / sum by (instance) (rate(kube_auth_bridge_proxy_requests_total[5m])) > 0.01'
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: 'The proxy fails over 1% of its requests. Its log has the cause of each.'
+      - alert: KubeAuthBridgeProxyAtLimit
+        expr: 'sum by (instance) (rate(kube_auth_bridge_proxy_requests_total{by="proxy",code="429"}[5m])) > 0 or sum by (instance) (rate(kube_auth_bridge_proxy_refused_connections_total[5m])) > 0 or sum by (instance) (rate(kube_auth_bridge_proxy_streams_ended_total{cause=~"unread|memory"}[5m])) > 0'
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The proxy keeps turning clients away. Its log names the source and the limit.'
+      - alert: KubeAuthBridgeAuditLogDropping
+        expr: 'rate(kube_auth_bridge_audit_log_dropped_total[5m]) > 0'
+        labels: { severity: warning }
+        annotations:
+          summary: 'Audit events of the proxy were lost. Its disk or its reader is slow or full.'
+      - alert: KubeAuthBridgeIssuerUnreachable
+        expr: 'sum by (instance, issuer) (rate(kube_auth_bridge_oidc_key_fetches_total{result="failure"}[5m])) > 0 unless sum by (instance, issuer) (rate(kube_auth_bridge_oidc_key_fetches_total{result="success"}[5m])) > 0'
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The keys of an OIDC issuer cannot be fetched. Its users are served only if this bridge has them from before.'

@@ -2,6 +2,7 @@ import { cpSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import '../../src/fronts/proxy/front.js';
 import '../../src/fronts/webhook/front.js';
+import '../../src/plugins/oidc/index.js';
 import '../../src/runtime/bridge.js';
 import { families } from '../../src/support/metrics.js';
 import { packageFile } from '../../src/support/package-files.js';
@@ -33,7 +34,7 @@ test.each(['alerts.yaml', 'dashboard.json'])('every metric that %s names exists'
 });
 
 test('the manual lists every metric of the bridge', () => {
-  const manual = read('docs/operators/observability.md') + read('docs/operators/proxy.md');
+  const manual = ['observability', 'proxy', 'logins/oidc'].map((page) => read(`docs/operators/${page}.md`)).join();
   expect(
     families.map(({ name }) => name.replace('kube_auth_bridge_', '')).filter((name) => !manual.includes(`\`${name}\``)),
   ).toEqual([]);
