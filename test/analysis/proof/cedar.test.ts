@@ -114,3 +114,16 @@ test('work that runs out on patterns, before any search, is unknown', async () =
   const { reason } = await proveOne({}, { rbac: saveRbac(READER), config, workLimit: 20 });
   expect(reason).toMatch(/over 20 steps/);
 });
+
+test("a loss for some accounts of a namespace's group names that namespace", async () => {
+  const forbid =
+    'forbid (principal, action, resource is k8s::Resource) when { resource has name && resource.name == principal.name };';
+  const { lost } = await diffRights({
+    rbac: saveRbac(grant(group('system:serviceaccounts:prod'), rule('get', 'pods'))),
+    against: saveChain([{ rules: [] }]),
+    config: saveChain([{ tiers: [[forbid]] }]),
+  });
+  const accounts = lost.filter(({ subject }) => subject.kind === 'ServiceAccount');
+  expect(accounts.length).toBeGreaterThan(0);
+  expect(accounts.filter(({ subject }) => subject.namespace === '*')).toEqual([]);
+});

@@ -7,7 +7,7 @@ import type { Attributes } from '../../../kubernetes/model/target.js';
 import { remember } from '../../../support/remember.js';
 import type { ClusterModel } from '../../cluster/cluster-model.js';
 import { type ChainModel, type ModelledRule, namesPerson, questionOf } from './chain-model.js';
-import { Slice, VARIABLES } from './concerns.js';
+import { accountNamespacesOf, Slice, VARIABLES } from './concerns.js';
 import {
   and,
   any,
@@ -63,6 +63,7 @@ function listTakenNames({ rbac }: ClusterModel): string[] {
   const rules = [...new Set(rbac.grants.map((grant) => grant.rules))].flat();
   return [
     ...rbac.subjects.flatMap((subject) => [usernameOf(subject) ?? '', subject.namespace]),
+    ...accountNamespacesOf(rbac.subjects.map(({ name }) => name)),
     ...rbac.grants.map(({ namespace }) => namespace),
     ...rules.flatMap(({ verbs, apiGroups, resources, resourceNames, nonResourceURLs }) => [
       ...verbs,
