@@ -13,6 +13,8 @@ import { UserError } from '../support/errors.js';
 import { createLog } from '../support/log.js';
 import { waitUntil } from '../support/retry.js';
 import { type EntryRules, readChainRules } from './chain-rules.js';
+import type { ClusterModel } from './cluster/cluster-model.js';
+import { ADD_POLICY_OBJECTS, describeGivenObjects, lacksObjects, withObjectsOf } from './cluster/given-objects.js';
 
 const READY_WAIT_MS = 10_000;
 
@@ -55,6 +57,8 @@ export async function startReadyEngine(config: Config, clock: Clock): Promise<En
   const faults = [...waiting.map((plugin) => `a plugin is not ready: ${plugin}`), ...engine.plugins.problems];
   if (faults.length === 0) return engine;
   engine.close();
+  if (waiting.length > 0 && [...config.plugins.values()].some(lacksObjects))
+    faults.push(`to read Policy objects from a file, and not from the cluster, ${ADD_POLICY_OBJECTS}`);
   throw new UserError(faults.join('\n'));
 }
 
@@ -106,7 +110,12 @@ export class Simulation {
   }
 
   /** Throws a UserError unless every enforcing authorizer can answer. */
-  static async start(options: PolicyOptions, rbac: Rbac | undefined, clock: Clock = new Clock()): Promise<Simulation> {
+  static async start(
+    options: PolicyOptions,
+    cluster: ClusterModel | undefined,
+    clock: Clock = new Clock(),
+  ): Promise<Simulation> {
+    const rbac = cluster?.rbac;
     clock.at = options.at;
     if (options.config === undefined) return new Simulation(undefined, [NO_FRONT], rbac, clock);
     const config = await loadConfig(options.config);
@@ -115,7 +124,13 @@ export class Simulation {
       throw new UserError(`${options.config}: has no authorization section; add one`);
     }
     const enforcing = config.authorization?.filter(({ mode }) => mode === 'enforce');
-    return new Simulation(await startReadyEngine(keepAuthorizers(config, enforcing), clock), fronts, rbac, clock);
+    const authorizers = await withObjectsOf(cluster, keepAuthorizers(config, enforcing));
+    return new Simulation(await startReadyEngine(authorizers, clock), fronts, rbac, clock);
+  }
+
+  /** What its answers assume. */
+  get notes(): string[] {
+    return this.engine ? describeGivenObjects(this.engine.config) : [];
   }
 
   async readRules(): Promise<EntryRules[]> {

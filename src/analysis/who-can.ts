@@ -96,7 +96,7 @@ async function listSubjects(
   const chain = await simulation.readRules();
   const names = cluster.resources.withRules(chain.flatMap(({ rules }) => rules));
   const { attributes, notes: assumed } = readKnownTarget(verb, target, options, names);
-  const notes = new Set([...assumed, ...cluster.notes]);
+  const notes = new Set([...assumed, ...cluster.notes, ...simulation.notes]);
   let subjects: WhoCanReport['subjects'] = [];
   for (const subject of findCandidates(simulation.front, chain, cluster.rbac, attributes, notes)) {
     const { result, by, reason } = await simulation.decide({
@@ -129,6 +129,6 @@ async function listSubjects(
 /** The subjects that RBAC or a built-in's rules would let in, each with what becomes of its request. */
 export async function whoCan(verb: string, target: string, options: WhoCanOptions): Promise<WhoCanReport> {
   const cluster = await loadCluster(options.rbac, options);
-  const simulation = await Simulation.start(options, cluster.rbac);
+  const simulation = await Simulation.start(options, cluster);
   return listSubjects(verb, target, options, cluster, simulation).finally(() => simulation.close());
 }

@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { create } from '@bufbuild/protobuf';
 import { ExplainResponseSchema, type ExplainResponse } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
-import { type ClusterOptions, loadCluster } from '../analysis/cluster/cluster-model.js';
+import { type ClusterModel, type ClusterOptions, loadCluster } from '../analysis/cluster/cluster-model.js';
 import { explainUnsent } from '../analysis/lint/unsent.js';
 import { judgeRequest } from '../analysis/simulation.js';
 import { readText } from '../files/read.js';
@@ -48,11 +48,11 @@ function describeEnd({ result, reason }: Outcome): string {
 
 async function explainRequest(
   explainer: Explainer,
+  cluster: ClusterModel | undefined,
   options: ExplainOptions,
   user: UserInfo,
   target: Target,
 ): Promise<Explained> {
-  const cluster = options.rbac && (await loadCluster(options.rbac, options));
   const { attributes, notes: assumed } = readTarget(target.verb, target.resource, options, cluster?.resources);
   const front = await explainer.loadFront();
   // The questions of one request differ in their verb alone.
@@ -70,7 +70,7 @@ async function explainRequest(
   const unsent = explainUnsent(attributes, cluster?.resources);
   const notes = [
     unsent && `Warning: ${unsent}.`,
-    ...[...assumed, ...(cluster?.notes ?? [])].map((note) => `Hint: ${note}`),
+    ...[...assumed, ...(cluster?.notes ?? []), ...(explainer.notes ?? [])].map((note) => `Hint: ${note}`),
     bypass && `The apiserver never asks this: ${BYPASSES[bypass]}.`,
     ...[...(bypass ? [] : front.unjudged)].map((reason) => `The apiserver may never ask this: ${reason}`),
     !front.canGrant && verdict?.result === 'allow' && `Behind the ${front.name} an allow grants nothing: RBAC decides.`,
@@ -87,6 +87,7 @@ async function explainRequest(
 /** With a target, it goes on to ask about that for the user whom the token logs in. */
 async function explainToken(
   explainer: Explainer,
+  cluster: ClusterModel | undefined,
   options: ExplainOptions,
   file: string,
   target: Target | undefined,
@@ -103,7 +104,7 @@ async function explainToken(
     };
 
   const user = withImplicitGroups({ ...found, extra: new Map(Object.entries(found.extra)) });
-  const access = await explainRequest(explainer, options, user, target);
+  const access = await explainRequest(explainer, cluster, options, user, target);
   return {
     blocks: [...login.blocks, ...access.blocks],
     json: { authentication: login.json, authorization: access.json },
@@ -113,10 +114,11 @@ async function explainToken(
 /** The options have a token file, or else a user and there is a target. */
 export async function explainQuestion(options: ExplainOptions, target: Target | undefined): Promise<Explained> {
   const { tokenFile = '', as = '' } = options;
-  const explainer = await openExplainer(options);
+  const cluster = options.rbac && (await loadCluster(options.rbac, options));
+  const explainer = await openExplainer(options, cluster);
   const explaining =
     target && !tokenFile
-      ? explainRequest(explainer, options, toUser({ ...options, as }), target)
-      : explainToken(explainer, options, tokenFile, target);
+      ? explainRequest(explainer, cluster, options, toUser({ ...options, as }), target)
+      : explainToken(explainer, cluster, options, tokenFile, target);
   return explaining.finally(() => explainer.close());
 }

@@ -3,6 +3,8 @@ import { create, fromBinary } from '@bufbuild/protobuf';
 import { type ExplainResponse, ExplainResponseSchema } from '../../gen/es/kubeauth/admin/v1/admin_pb.js';
 import { AuthorizeRequestSchema } from '../../gen/es/kubeauth/plugin/v1/authorizer_pb.js';
 import { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { ClusterModel } from '../analysis/cluster/cluster-model.js';
+import { describeGivenObjects, withObjectsOf } from '../analysis/cluster/given-objects.js';
 import { Clock, keepAuthorizers, type PolicyOptions, startReadyEngine } from '../analysis/simulation.js';
 import { loadConfig } from '../config/load.js';
 import { peekYaml } from '../files/peek-yaml.js';
@@ -22,6 +24,8 @@ export interface ExplainerOptions extends PolicyOptions {
 type Configured = ExplainerOptions & { config: string };
 
 export interface Explainer {
+  /** What its answers assume. */
+  notes?: string[];
   loadFront(): Promise<FrontModel>;
   authorize(request: AuthorizeRequest): Promise<ExplainResponse>;
   authenticate(token: string, audiences: string[]): Promise<ExplainResponse>;
@@ -73,17 +77,16 @@ function askRunningBridge(options: Configured): Explainer {
 }
 
 /** The logins are started only for a token, so that a question about access needs none of their keys. */
-async function startOwnEngine(options: Configured): Promise<Explainer> {
+async function startOwnEngine(options: Configured, cluster: ClusterModel | undefined): Promise<Explainer> {
   const config = await loadConfig(options.config);
   const clock = new Clock();
   clock.at = options.at;
-  const engine = await startReadyEngine(
-    options.tokenFile ? config : keepAuthorizers(config, config.authorization),
-    clock,
-  );
+  const needed = options.tokenFile ? config : keepAuthorizers(config, config.authorization);
+  const engine = await startReadyEngine(await withObjectsOf(cluster, needed), clock);
   const requestId = 'explain';
   const context = (): ReviewContext => createContext({ purpose: 'explain', id: requestId });
   return {
+    notes: describeGivenObjects(engine.config),
     loadFront: () => loadFront(options),
     async authorize(request) {
       const decision = await engine.authorize({ ...request, requestId }, context());
@@ -97,7 +100,10 @@ async function startOwnEngine(options: Configured): Promise<Explainer> {
   };
 }
 
-export async function openExplainer({ config, ...options }: ExplainerOptions): Promise<Explainer> {
+export async function openExplainer(
+  { config, ...options }: ExplainerOptions,
+  cluster: ClusterModel | undefined,
+): Promise<Explainer> {
   if (config === undefined) return NO_BRIDGE;
-  return options.offline ? startOwnEngine({ ...options, config }) : askRunningBridge({ ...options, config });
+  return options.offline ? startOwnEngine({ ...options, config }, cluster) : askRunningBridge({ ...options, config });
 }

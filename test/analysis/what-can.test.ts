@@ -114,7 +114,7 @@ test('a request is in an allowed row exactly if the engine and RBAC allow it', a
   const property = fc.asyncProperty(grants, fc.array(anyRule, { maxLength: 3 }), async (given, rules) => {
     const options = { ...ANN, rbac: saveRbac(...given.map((parts) => grant(...parts))), config: savePolicy(rules) };
     const { allowed } = await whatCan(options);
-    const simulation = await Simulation.start(options, (await loadCluster(options.rbac)).rbac);
+    const simulation = await Simulation.start(options, await loadCluster(options.rbac));
     const wrong = [];
     for (const question of questions) {
       const { result } = await simulation.decide(question);

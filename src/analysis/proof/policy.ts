@@ -5,6 +5,7 @@ import type { FrontModel } from '../../fronts/front.js';
 import { UserError } from '../../support/errors.js';
 import { type ChainRule, readChainRules } from '../chain-rules.js';
 import type { ClusterModel } from '../cluster/cluster-model.js';
+import { ADD_POLICY_OBJECTS, readsObjects, withObjectsOf } from '../cluster/given-objects.js';
 import { Clock, keepAuthorizers, type PolicyOptions, Simulation, startReadyEngine } from '../simulation.js';
 import type { ChainEntry } from './model/chain-model.js';
 import type { Setup, Workload } from './routes/table.js';
@@ -18,14 +19,9 @@ export interface Policy {
   notes: string[];
 }
 
-async function useObjects(plugin: PluginConfig, { objects }: ClusterModel): Promise<PluginConfig> {
-  const configured = await plugin.configured?.withObjects?.([...objects.ofBridge.values()]);
-  return configured ? { ...plugin, configured: { ...plugin.configured, ...configured } } : plugin;
-}
-
 function whyIncomplete(name: string, plugin: PluginConfig | undefined): string {
-  return plugin?.configured?.withObjects
-    ? `plugin "${name}" reads Policy objects, and the files have none; add the output of "kubectl get policies.cedar.k8s.aws -o yaml" with --rbac`
+  return plugin && readsObjects(plugin)
+    ? `plugin "${name}" reads Policy objects, and the files have none; ${ADD_POLICY_OBJECTS}`
     : `the answer turns on plugin "${name}", whose rules cannot be read from here; narrow its match or its may, or put a static deny before it`;
 }
 
@@ -38,8 +34,7 @@ function listLeadingRules(rules: readonly ChainRule[]): ChainRule[] {
 }
 
 export async function readPolicy(loaded: Config, front: FrontModel, cluster: ClusterModel): Promise<Policy> {
-  const plugins = new Map<string, PluginConfig>();
-  for (const [name, plugin] of loaded.plugins) plugins.set(name, await useObjects(plugin, cluster));
+  const { plugins } = await withObjectsOf(cluster, loaded);
   const config = { ...loaded, plugins, authorization: loaded.authorization?.filter(({ mode }) => mode === 'enforce') };
   const entries = (await readChainRules(config)).map((own) => {
     const plugin = plugins.get(own.entry.plugin);
@@ -81,7 +76,7 @@ export function setupOf({ config }: Policy, { rbac }: ClusterModel, workloads: r
   return {
     workloads,
     hasBridge: config !== undefined,
-    readsPolicies: plugins.some(({ configured }) => configured?.withObjects !== undefined),
+    readsPolicies: plugins.some(readsObjects),
     readsAwsAuth:
       plugins.some(({ builtin }) => builtin === 'aws-iam') || rbac.subjects.some(({ name }) => name.startsWith('eks:')),
   };

@@ -2,6 +2,7 @@ import { loadConfig } from '../../config/load.js';
 import { UserError } from '../../support/errors.js';
 import { listSome } from '../../support/groups.js';
 import { type ClusterOptions, loadCluster } from '../cluster/cluster-model.js';
+import { readsObjects } from '../cluster/given-objects.js';
 import { type PolicyOptions, Simulation } from '../simulation.js';
 import { Comparison, type Difference } from './compare.js';
 import type { Recorded } from './recorded.js';
@@ -182,17 +183,23 @@ async function replay(
 export async function diff(options: DiffOptions): Promise<DiffReport> {
   const cluster = options.rbac && (await loadCluster(options.rbac, options));
   const oldCluster = options.againstRbac && (await loadCluster(options.againstRbac, options));
-  const simulation = await Simulation.start(options, cluster?.rbac);
+  const simulation = await Simulation.start(options, cluster);
   const { engine, fronts, clock } = simulation;
   let against = oldCluster && new Simulation(engine, fronts, oldCluster.rbac, clock);
   try {
-    if (options.against !== undefined)
-      against = await Simulation.start({ ...options, config: options.against }, (oldCluster ?? cluster)?.rbac, clock);
+    // The old files have their own Policy objects, and so need an engine of their own.
+    const hasOldObjects = oldCluster && [...(engine?.config.plugins.values() ?? [])].some(readsObjects);
+    if (options.against !== undefined || hasOldObjects) {
+      const config = options.against ?? options.config;
+      against = await Simulation.start({ ...options, config }, oldCluster ?? cluster, clock);
+    }
     const report = await replay(simulation, against, options);
     const period = report.from === null ? '' : `, from ${report.from} to ${report.to}`;
     const notes = new Set([
       `this covers only the traffic in the log${period}; a request that nobody made then may change too`,
       ...report.notes,
+      ...simulation.notes,
+      ...(against?.notes ?? []),
       ...(cluster?.notes ?? []),
       ...(oldCluster?.notes ?? []).map((note) => (cluster?.notes.includes(note) ? note : `in --against-rbac, ${note}`)),
     ]);

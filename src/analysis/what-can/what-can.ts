@@ -148,6 +148,7 @@ async function listRights(
   const notes = [
     ...(missing.length > 0 ? [`this person may do more, by ${listSome(missing)}, which the files lack`] : []),
     ...cluster.notes,
+    ...simulation.notes,
     ...(allowed.some(({ except }) => except.namespaces ?? except.resourceNames)
       ? ['a list or watch of all namespaces, or of all names, is denied where one of them is']
       : []),
@@ -160,7 +161,7 @@ async function listRights(
 
 export async function whatCan(options: WhatCanOptions): Promise<WhatCanReport> {
   const cluster = await loadCluster(options.rbac, options);
-  const simulation = await Simulation.start(options, cluster.rbac);
+  const simulation = await Simulation.start(options, cluster);
   const user = toUser({ ...options, as: options.as ?? OTHER });
   return listRights(user, options, cluster, simulation).finally(() => simulation.close());
 }
