@@ -11,7 +11,7 @@ import { judgeRequest, Simulation } from '../../src/analysis/simulation.js';
 import { NO_FRONT } from '../../src/fronts/catalog.js';
 import { covers, namesUser, reaches } from '../../src/kubernetes/model/request-set.js';
 import { Rbac } from '../../src/kubernetes/model/rbac.js';
-import { resourceAttributes } from '../../src/kubernetes/model/target.js';
+import { parseProxyName, resourceAttributes } from '../../src/kubernetes/model/target.js';
 import { createContext } from '../../src/review/context.js';
 import { matchesPattern } from '../../src/support/text.js';
 import { binding, clusterRole, save } from './policy-files.js';
@@ -135,7 +135,11 @@ function fitsLabel(label, value) {
 /** The row's subject as a pattern of usernames or of groups, with the request's own values filled in. */
 function patternOf({ kind, name, namespace }, resource) {
   const text = kind === 'ServiceAccount' ? `system:serviceaccount:${namespace}:${name}` : name;
-  return text.replace(/\{(\w+)\}/g, (_, attribute) => resource[attribute]);
+  const own = {
+    ...resource,
+    name: resource.subresource === 'proxy' ? parseProxyName(resource.name).name : resource.name,
+  };
+  return text.replace(/\{(\w+)\}/g, (_, attribute) => own[attribute]);
 }
 
 function isInRow(row, user, request, at) {
