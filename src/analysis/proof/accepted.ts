@@ -1,7 +1,7 @@
 /** The list `accept`: routes and warnings that someone has decided to live with. */
 import * as z from 'zod';
 import { nonEmpty, strictObject, timeMs } from '../../files/schema.js';
-import { describeSubject, keyOf, type Subject, subjectOfUsername } from '../../kubernetes/model/rbac.js';
+import { describeSubject, keyOf, type Subject, subjectOfUsername, usernameOf } from '../../kubernetes/model/rbac.js';
 import { ROUTES } from './routes/table.js';
 
 const SUBJECT_ADVICE = 'write a name, or { kind: User, Group or ServiceAccount, name, namespace }';
@@ -58,6 +58,10 @@ export class Accepted {
     const entry = this.inForce.find((each) => each[key] === value && (!each.subject || isAbout(each.subject)));
     if (entry) this.used.add(entry);
     return entry !== undefined;
+  }
+
+  get usernames(): string[] {
+    return this.inForce.flatMap(({ subject = [] }) => subject.flatMap((one) => usernameOf(one) ?? []));
   }
 
   get applied(): string[] {

@@ -12,7 +12,7 @@ import { type Guarantee, type GuaranteeFile, loadGuarantees } from './guarantees
 import { SOMEONE } from './model/names.js';
 import { evidentGroupsOf } from './model/people.js';
 import { loadPolicy, type Policy, startSimulation } from './policy.js';
-import { type Judgement, Prover } from './prover.js';
+import { type Judgement, namespacesOf, Prover } from './prover.js';
 import type { Confirmed, ConfirmedStep } from './witness.js';
 
 export interface ProveOptions extends PolicyOptions, ClusterOptions {
@@ -145,7 +145,7 @@ export async function proveFor(
 ): Promise<ProofReport> {
   const { at = Date.now(), workLimit, onProgress } = options;
   const accepted = new Accepted(file.accept, at);
-  const namespaces = file.guarantees.flatMap(({ never }) => never?.namespaces ?? []);
+  const namespaces = file.guarantees.flatMap(({ never }) => (never ? namespacesOf(never) : []));
   const prover = new Prover({
     usernames: file.guarantees.flatMap(({ who }) => who?.users ?? []),
     names: file.guarantees.flatMap(({ never }) => never?.resourceNames ?? []),

@@ -72,6 +72,14 @@ function subjectsBehind({ people, source }: Pick<Actor, 'people'> & Partial<Acto
   return source?.holder ? [source.holder, ...own] : own;
 }
 
+/** The namespaces that a set is about, also by the names of their Namespace objects. */
+export function namespacesOf(set: RequestSet): string[] {
+  return partsOf(set).flatMap(({ namespaces = [], resources = [], resourceNames = [] }) => {
+    const hasObjects = resources.some((resource) => /^(namespaces|\*)(\/|$)/.test(resource));
+    return [...namespaces, ...(hasObjects ? resourceNames.filter((name) => /^[a-z0-9-]+$/.test(name)) : [])];
+  });
+}
+
 export class Prover {
   readonly model: Model;
   private surveyed: Terrain | undefined;
@@ -85,7 +93,7 @@ export class Prover {
     const sources = new Sources(cluster, chain, new RightsTable(), (subject) =>
       accepted.has('code', 'missing-role', () => [subject]),
     );
-    this.model = new Model(cluster, chain, sources, createSpace([chain], [cluster], work));
+    this.model = new Model(cluster, chain, sources, createSpace([chain], [cluster], work, accepted.usernames));
     this.confirmer = new Confirmer(this.model, options.simulation, at);
     this.allowReserved = (policy.config?.authentication ?? []).flatMap(({ allowReserved }) => allowReserved);
   }

@@ -8,11 +8,11 @@ import type { PolicyOptions } from '../simulation.js';
 import { Accepted } from './accepted.js';
 import { accountNamespacesOf } from './model/concerns.js';
 import type { Model } from './model/model.js';
-import { accountName, ANY_NODE, SOMEONE } from './model/names.js';
+import { ANY_NODE, SOMEONE } from './model/names.js';
 import { ANONYMOUS, evidentGroupsOf, NODES, onePerson, type People } from './model/people.js';
 import { loadPolicy, startSimulation } from './policy.js';
 import { toWitness, type Witness } from './prove.js';
-import { Prover } from './prover.js';
+import { namespacesOf, Prover } from './prover.js';
 
 export interface Reached extends Subject {
   /** Absent if the answer is unknown. */
@@ -25,7 +25,7 @@ export function personOf({ chain, names, space }: Model, subject: Subject): Peop
   const { kind, name: group } = subject;
   const [namespace] = group === 'system:serviceaccounts' ? ['default'] : accountNamespacesOf([group]);
   const member = namespace
-    ? accountName(namespace, 'default')
+    ? names.plainAccountIn(namespace)
     : group === NODES
       ? ANY_NODE
       : group === UNAUTHENTICATED
@@ -71,7 +71,8 @@ export async function findByRoutes(
       simulation,
       accepted: new Accepted([], at),
       workloads: [],
-      namespaces: goal.namespaces ?? [],
+      namespaces: namespacesOf(goal),
+      names: goal.resourceNames ?? [],
       at,
     });
     const leftOut = new Set(allowed.map(keyOf));

@@ -195,7 +195,7 @@ export class Confirmer {
   }
 
   private ask(
-    { people, source, request }: Step & { request: Attributes },
+    { people, source, request, opening }: Step & { request: Attributes },
     cast: Confirmed['cast'],
     at: number,
     path: Path = [],
@@ -210,7 +210,7 @@ export class Confirmer {
     else if (people.acting)
       Object.assign(asked, { actAs: { ...user, groups: namedGroupsOf(user, constraint) }, constraint });
     const goesRound = this.model.goesRound(caller, callingUser.username, request);
-    const ofCaller = people.acting ? gainedBy(path, caller) : [];
+    const ofCaller = people.acting || opening === 'impersonate' ? gainedBy(path, caller) : [];
     const before = ofCaller.reduce(
       (sofar: Rbac | undefined, gained) => new WithBinding(sofar, gained, callingUser),
       rbac,

@@ -19,6 +19,8 @@ import { findRegions, type Region } from './regions.js';
 export interface Outcome {
   /** Set where it takes a certain name. Otherwise it is for the source's holder. */
   named: Subject | undefined;
+  /** Whether someone of that name has to be in the holder's group as well. Holders share outcomes, so it names none. */
+  needsHolder?: boolean;
   alsoIn: string[];
   uid: string | undefined;
   /** As `Date.now()` counts; absent means from the start. */
@@ -255,8 +257,7 @@ export class Gains {
         const outcome = this.toOutcome(source, example, alsoIn.sort(), kind === 'new' ? undefined : slice);
         if (index > 0) {
           outcome.named = after.names.describe(name, slice, request);
-          const needsHolder = holder && !evidentGroupsOf(name).includes(holder.name);
-          if (needsHolder) outcome.alsoIn = [holder.name, ...alsoIn];
+          outcome.needsHolder = holder !== undefined && !evidentGroupsOf(name).includes(holder.name);
         }
         outcomes.push(outcome);
         const needs = and(all(alsoIn.map(inGroup)), all([TIME, UID].map((variable) => isSetAsIn(example, variable))));
@@ -298,12 +299,12 @@ export class Gains {
 }
 
 /** Whom a gain is for, and the further groups that it takes. */
-export function whoGains({ source: { holder }, outcome: { named, alsoIn } }: Gain): {
+export function whoGains({ source: { holder }, outcome: { named, needsHolder, alsoIn } }: Gain): {
   subject: Subject;
   alsoIn: string[];
 } {
   const asGroup = (group: string): Subject => ({ kind: 'Group', name: group, namespace: '' });
-  if (named) return { subject: named, alsoIn };
+  if (named) return { subject: named, alsoIn: holder && needsHolder ? [holder.name, ...alsoIn] : alsoIn };
   const [first, ...others] = alsoIn;
   if (holder && (holder.name !== AUTHENTICATED || first === undefined)) return { subject: holder, alsoIn };
   return { subject: asGroup(first ?? AUTHENTICATED), alsoIn: others };

@@ -1,8 +1,10 @@
 /** The command `diff` with no log: who gains or loses what, among all requests. */
+import { createHash } from 'node:crypto';
 import { BRIDGE_NAMESPACE } from '../../../kubernetes/model/exemptions.js';
 import { keyOf, type Subject } from '../../../kubernetes/model/rbac.js';
 import { coversTarget, type TargetSet } from '../../../kubernetes/model/target-set.js';
 import { resourceAttributes } from '../../../kubernetes/model/target.js';
+import { readChainRules } from '../../chain-rules.js';
 import { type ClusterModel, type ClusterOptions, loadCluster } from '../../cluster/cluster-model.js';
 import { mergeSets } from '../../merge-sets.js';
 import type { PolicyOptions } from '../../simulation.js';
@@ -165,13 +167,33 @@ function everythingElse(table: RightsTable): Gain {
   };
 }
 
+/** The model leaves out the stores behind one that it cannot read, so a change to those has to make it another plugin. */
+async function loadComparable(options: PolicyOptions, cluster: ClusterModel): Promise<Policy> {
+  const policy = await loadPolicy(options, cluster);
+  if (!policy.config || policy.entries.every(({ isComplete }) => isComplete)) return policy;
+  const read = await readChainRules(policy.config);
+  const entries = policy.entries.map((entry, index) => {
+    const leftOut = read[index]?.rules.filter(
+      ({ cedar }) => !entry.rules.some((own) => own.cedar?.tier === cedar?.tier),
+    );
+    const texts = leftOut?.map(({ cedar }) => [cedar?.tier, cedar?.text]);
+    return {
+      ...entry,
+      identity: `${entry.identity} ${createHash('sha256')
+        .update(JSON.stringify(texts ?? []))
+        .digest('hex')}`,
+    };
+  });
+  return { ...policy, entries };
+}
+
 export async function diffRights(options: RightsDiffOptions): Promise<RightsDiffReport> {
   const cluster = await loadCluster(options.rbac, options);
   const oldCluster = options.againstRbac ? await loadCluster(options.againstRbac, options) : cluster;
-  const now = { cluster, policy: await loadPolicy(options, cluster) };
+  const now = { cluster, policy: await loadComparable(options, cluster) };
   const earlier = {
     cluster: oldCluster,
-    policy: await loadPolicy({ ...options, config: options.against ?? options.config }, oldCluster),
+    policy: await loadComparable({ ...options, config: options.against ?? options.config }, oldCluster),
   };
   const report = compareSides(now, earlier, options.at ?? Date.now(), options.workLimit);
   const oldNotes = oldCluster.notes

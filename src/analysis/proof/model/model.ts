@@ -75,11 +75,15 @@ function listTakenNames({ rbac }: ClusterModel): string[] {
   ];
 }
 
-/** The classes of requests that are fine enough for all these chains and clusters. The first cluster names the resources. */
+/**
+ * The classes of requests that are fine enough for all these chains and clusters. The first cluster names the resources.
+ * `usernames` are treated in a way of their own by something else.
+ */
 export function createSpace(
   chains: readonly ChainModel[],
   clusters: readonly [ClusterModel, ...ClusterModel[]],
   work: Work,
+  usernames: readonly string[] = [],
 ): Space {
   const chain = new Slice(
     chains.flatMap(({ concerns }) => concerns),
@@ -97,7 +101,7 @@ export function createSpace(
   return {
     chain,
     linked: new Map(linked.map((variable) => [variable, shared])),
-    standIns: new StandIns(new Set(clusters.flatMap(listTakenNames)), work),
+    standIns: new StandIns(new Set([...clusters.flatMap(listTakenNames), ...usernames]), work),
     resources: clusters[0].resources,
     work,
   };

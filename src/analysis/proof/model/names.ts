@@ -48,10 +48,14 @@ export class Names {
       const isCompared = slice.hasLinks && linked.has(variable);
       const same = isCompared && [...linked.keys()].find((other) => asked[other] === value);
       if (same) return `{${same}}`;
-      if (isCompared && asked.subresource === 'proxy' && parseProxyName(asked.name ?? '').name === value) return '{name}';
+      if (isCompared && asked.subresource === 'proxy' && parseProxyName(asked.name ?? '').name === value)
+        return '{name}';
       const isNamed = chain.namesValue(variable, value) || chain.namesValue('username', username);
       if (isNamed || standIns.isTaken(value) || linked.get(variable)?.values.includes(value)) return value;
-      return labelOf(joinNamed([slice.named(variable), slice.named('username'), linked.get(variable), RESERVED]).patterns, value);
+      return labelOf(
+        joinNamed([slice.named(variable), slice.named('username'), linked.get(variable), RESERVED]).patterns,
+        value,
+      );
     };
     if (username === ANONYMOUS) return subject;
     if (subject.kind === 'ServiceAccount') {
@@ -82,13 +86,36 @@ export class Names {
     );
   }
 
-  /** The names that stand for all service accounts of a namespace. `more` is what else tells them apart. */
-  listAccounts(namespace: string, slice: Slice, more: Named | undefined): string[] {
+  /**
+   * The names that stand for all service accounts of a namespace. `more` is what else tells them apart, and `usernames`
+   * are those that cannot stand for others.
+   */
+  listAccounts(namespace: string, slice: Slice, more: Named | undefined, usernames?: ReadonlySet<string>): string[] {
     const concerns = slice.concerns.filter(
       ({ named, accountNamespaces }) => named['principal.name'] && (accountNamespaces?.includes(namespace) ?? true),
     );
     this.space.work.spend(slice.concerns.length);
-    return this.withStandIns(joinNamed([more, ...concerns.map(({ named }) => named['principal.name'])]), 'default');
+    const named = joinNamed([more, ...concerns.map((concern) => concern.named['principal.name'])]);
+    let avoided = named;
+    for (;;) {
+      const standIns = this.space.standIns.find(avoided, 'default');
+      const clashes = standIns.filter((name) => this.isSingledOut(accountName(namespace, name), usernames));
+      if (clashes.length === 0) return [...standIns, ...named.values];
+      avoided = joinNamed([avoided, exactly(clashes)]);
+    }
+  }
+
+  /** The username of an account that has nothing but what all of its namespace have. */
+  plainAccountIn(namespace: string): string {
+    const { chain } = this.space;
+    const usual = accountName(namespace, 'default');
+    if (!this.isSingledOut(usual) && !chain.namesValue('principal.name', 'default')) return usual;
+    return accountName(namespace, this.listAccounts(namespace, chain, undefined)[0] ?? '');
+  }
+
+  private isSingledOut(username: string, usernames?: ReadonlySet<string>): boolean {
+    const { chain, standIns } = this.space;
+    return standIns.isTaken(username) || chain.namesValue('username', username) || usernames?.has(username) === true;
   }
 
   private withStandIns(named: Named, usual: string): string[] {
@@ -109,14 +136,16 @@ export class Names {
     const [someone = SOMEONE, ...others] = this.withStandIns(usernames, SOMEONE);
     const names = [someone];
     const everywhere = people.hasAccounts ? this.withStandIns(named('principal.namespace'), 'other-namespace') : [];
-    const places = people.hasAccounts && namespaces.length > 0 ? namespaces : everywhere;
+    const ofGroup = people.hasAccounts ? namespaces : [];
+    const places = new Set(ofGroup.length > 0 && !people.borrowsGroups ? ofGroup : [...ofGroup, ...everywhere]);
+    const listed = new Set(people.named.username?.values);
     for (const namespace of places) {
       const more = joinNamed([
         people.named['principal.name'],
         shared('principal.name'),
         shared('principal.name') && shared('principal.namespace') && exactly([namespace]),
       ]);
-      for (const name of this.listAccounts(namespace, slice, more)) names.push(accountName(namespace, name));
+      for (const name of this.listAccounts(namespace, slice, more, listed)) names.push(accountName(namespace, name));
     }
     return [...names, ANONYMOUS, ...others, ANY_NODE];
   }

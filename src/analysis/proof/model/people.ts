@@ -41,6 +41,8 @@ export interface People {
   groups: readonly string[];
   /** Whether a service account could be one of them. */
   hasAccounts: boolean;
+  /** Whether such an account could be in the group of another namespace's accounts. */
+  borrowsGroups?: boolean;
   /** Whether such a one has a credential that works at the apiserver. */
   logsInDirectly(name: string): boolean;
   /** For people who are impersonated: what their caller must be allowed too. */
@@ -143,6 +145,7 @@ export function peopleOf({ who, except = {}, alsoIn }: Who, allowReserved: reado
   const listedUsers = [...users, ...(except.users ?? [])];
   const listedGroups = [...groups, ...(alsoIn ?? []), ...(except.groups ?? [])];
   const listed = new Set([...listedUsers, ...listedGroups]);
+  const listedNamespaces = accountNamespacesOf(listedGroups);
   return {
     key: JSON.stringify([who, except, alsoIn]),
     groupsOf(name) {
@@ -154,16 +157,20 @@ export function peopleOf({ who, except = {}, alsoIn }: Who, allowReserved: reado
     },
     given: (name) => and(!who || isAmong(who, name), not(isAmong(except, name))),
     hasBindingsOf: (name) => !alsoIn || users.includes(name) || !who || (isBuiltInLogin(name) && isAdmitted(name)),
-    tellsApart: (text) =>
-      listed.has(text) ||
-      (isReserved(text) &&
-        (!parseServiceAccount(text) || isOfControlPlane(text) || isGivenOut(text) || groups.length > 0)),
+    tellsApart(text) {
+      if (listed.has(text)) return true;
+      if (!isReserved(text)) return false;
+      const account = parseServiceAccount(text);
+      if (!account || listedNamespaces.includes(account.namespace)) return true;
+      return isOfControlPlane(text) || isGivenOut(text) || groups.length > 0;
+    },
     named: {
       username: joinNamed([exactly(listedUsers), namedByPrefixes([...allowReserved, 'system:*', 'kubeadm:*'])]),
-      'principal.namespace': exactly([...accountNamespacesOf(listedGroups), ...CONTROL_PLANE.namespaces]),
+      'principal.namespace': exactly([...listedNamespaces, ...CONTROL_PLANE.namespaces]),
     },
     groups: [...groups, ...users.flatMap(usualGroupsOf)],
     hasAccounts: hasAccounts || allowReserved.length > 0,
+    borrowsGroups: allowReserved.length > 0 || accountNamespacesOf(alsoIn ?? []).length > 0,
     logsInDirectly: isBuiltInLogin,
   };
 }

@@ -1,7 +1,7 @@
 /** Everything that could allow a request: RBAC's bindings, and the chain's allows. */
 import { MASTERS } from '../../../kubernetes/model/cluster-request.js';
 import type { PolicyRule, RbacRole } from '../../../kubernetes/model/rbac-objects.js';
-import { type Grant, keyOf, type Subject } from '../../../kubernetes/model/rbac.js';
+import { type Grant, keyOf, type Subject, subjectOfUsername } from '../../../kubernetes/model/rbac.js';
 import { partsOf } from '../../../kubernetes/model/request-set.js';
 import type { TargetSet } from '../../../kubernetes/model/target-set.js';
 import { addTo, groupBy } from '../../../support/groups.js';
@@ -64,6 +64,13 @@ export class RightsTable {
       names: new Set(given.flatMap(({ resourceNames = [] }) => resourceNames)),
     }));
   }
+}
+
+/** A binding can also name a service account as a user. */
+export function listBoundAccounts({ rbac }: ClusterModel): Subject[] {
+  return rbac.subjects
+    .map((subject) => (subject.kind === 'User' ? subjectOfUsername(subject.name) : subject))
+    .filter(({ kind }) => kind === 'ServiceAccount');
 }
 
 /** Says whether a role that the files lack is taken to give this subject nothing. */

@@ -10,7 +10,7 @@ import type { Model } from '../model/model.js';
 import type { People } from '../model/people.js';
 import { USUAL } from '../model/request-classes.js';
 import { bestOf, type Finding, isElsewhere, SetSearch } from '../model/search.js';
-import type { Rights, Source } from '../model/sources.js';
+import { listBoundAccounts, type Rights, type Source } from '../model/sources.js';
 import { joinNamed } from '../model/values.js';
 import { listOpenings, type Opening, type OpeningName, type Setup } from './table.js';
 
@@ -39,6 +39,14 @@ function doesSomething(opening: OpeningName, { request: { resource } }: Finding)
   if (opening === 'approve') return name !== '';
   if (opening === 'escalate') return (resource.resource === 'clusterroles') === (namespace === '');
   return opening !== 'bind' || namespace !== '' || resource.resource === 'clusterroles';
+}
+
+/** The names that a right to impersonate lists. */
+function listImpersonated({ sources }: Model): string[] {
+  return [...new Set(sources.all.flatMap(({ rights }) => rights.sets))].flatMap(
+    ({ verbs = ['*'], resourceNames = [] }) =>
+      verbs.some((verb) => verb === '*' || verb.startsWith('impersonate')) ? resourceNames : [],
+  );
 }
 
 function bestOfEachWidth(findings: readonly Finding[]): Finding[] {
@@ -77,7 +85,7 @@ export class Abilities {
     const inFiles = [
       ...cluster.objects.namespaces.keys(),
       ...accountNamespacesOf(cluster.rbac.subjects.map(({ name }) => name)),
-      ...[...cluster.objects.serviceAccounts.values(), ...cluster.rbac.grants, ...cluster.rbac.subjects].map(
+      ...[...cluster.objects.serviceAccounts.values(), ...cluster.rbac.grants, ...listBoundAccounts(cluster)].map(
         ({ namespace }) => namespace,
       ),
     ];
@@ -87,7 +95,11 @@ export class Abilities {
     // A policy may give everyone the namespace of their own name.
     const isByName = space.linked.has('namespace') && space.linked.has('principal.name');
     const ofPeople = isByName
-      ? [...usernames, ...cluster.rbac.subjects.flatMap(({ kind, name }) => (kind === 'Group' ? [] : name))]
+      ? [
+          ...usernames,
+          ...cluster.rbac.subjects.flatMap(({ kind, name }) => (kind === 'Group' ? [] : name)),
+          ...listImpersonated(model),
+        ]
       : [];
     const named = joinNamed([
       exactly([...first, ...inFiles, ...inNames, ...ofPeople]),
@@ -100,7 +112,7 @@ export class Abilities {
   }
 
   /** What the source lets the people do that opens a route. An opening that `isSpent` there is not worked out. */
-  *of(people: People, source: Source, isSpent: IsSpent): Generator<Ability> {
+  *of(people: People, source: Source, isSpent: IsSpent): Generator<Ability, void> {
     if (source.namespace !== '') return yield* this.listIn(source.namespace, people, source, isSpent);
     const everywhere = remember(this.ofWholeCluster, this.keyOf(people, source), () =>
       ['', ...this.namespaces].flatMap((namespace) => [...this.listIn(namespace, people, source, () => false)]),
@@ -147,7 +159,7 @@ export class Abilities {
     return doubts && { ...ability, request, doubts };
   }
 
-  private *listIn(namespace: string, people: People, source: Source, isSpent: IsSpent): Generator<Ability> {
+  private *listIn(namespace: string, people: People, source: Source, isSpent: IsSpent): Generator<Ability, void> {
     const openings = this.openingsOf(source.rights);
     if (openings.length === 0) return;
     const key = `${this.keyOf(people, source)} ${this.classOf(namespace, people, source)}`;

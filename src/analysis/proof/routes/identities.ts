@@ -18,10 +18,11 @@ import { type Concern, concernOfTargets, exactly, Slice } from '../model/concern
 import type { Example, Model } from '../model/model.js';
 import { accountName, ANY_NODE } from '../model/names.js';
 import { type Acting, ANONYMOUS, ANYONE, evidentGroupsOf, NODES, onePerson, type People } from '../model/people.js';
-import type { Source } from '../model/sources.js';
+import { listBoundAccounts, type Source } from '../model/sources.js';
 import { joinNamed, within } from '../model/values.js';
 
 const BOOTSTRAPPERS = 'system:bootstrappers';
+const AS_ACCOUNT = { apiGroup: '', resource: 'serviceaccounts', subresource: '', verb: 'impersonate' };
 
 /** A client certificate can hold any name and groups, but for the one that the apiserver refuses to sign. */
 export const CERTIFIED: People = {
@@ -29,6 +30,7 @@ export const CERTIFIED: People = {
   key: 'certified',
   groupsOf: (name) => (group) =>
     group === MASTERS ? false : (group === AUTHENTICATED && name !== ANONYMOUS) || undefined,
+  borrowsGroups: true,
   logsInDirectly: () => true,
 };
 
@@ -98,7 +100,7 @@ export class Identities {
   ) {
     const { cluster, space } = model;
     const known = [
-      ...cluster.rbac.subjects.filter(({ kind }) => kind === 'ServiceAccount'),
+      ...listBoundAccounts(cluster),
       ...space.chain.named('username').values.flatMap((name) => parseServiceAccount(name) ?? []),
     ];
     this.listed = new Map(
@@ -199,9 +201,13 @@ export class Identities {
       named: {
         username: joinNamed([asked, within([NODE_PREFIX], asked)]),
         'principal.name': asked,
-        'principal.namespace': exactly(sources.map(({ namespace }) => namespace).filter(Boolean)),
+        'principal.namespace': joinNamed([
+          exactly(sources.map(({ namespace }) => namespace).filter(Boolean)),
+          this.model.space.chain.narrow(AS_ACCOUNT).named('namespace'),
+        ]),
       },
       hasAccounts: withGroups && !constraint,
+      borrowsGroups: true,
       logsInDirectly: () => caller.logsInDirectly,
       acting: this.actingFor(caller),
     };

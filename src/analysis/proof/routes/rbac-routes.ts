@@ -2,8 +2,10 @@
 import { RBAC_GROUP, type RbacRole } from '../../../kubernetes/model/rbac-objects.js';
 import { resourceAttributes } from '../../../kubernetes/model/target.js';
 import { remember } from '../../../support/remember.js';
+import { exactly } from '../model/concerns.js';
 import { ANONYMOUS } from '../model/people.js';
 import { EVERYTHING, type Source } from '../model/sources.js';
+import { joinNamed } from '../model/values.js';
 import type { Identities } from './identities.js';
 import type { OpeningName } from './table.js';
 import { type Able, type Actor, joinPaths, Meeting, type Path, type Step, stepOf, type Trail } from './steps.js';
@@ -38,10 +40,16 @@ interface Binder {
 
 /** The rights that do more together with another identity's than alone. */
 const POOLED: readonly OpeningName[] = ['writeBinding', 'bind', 'writeRole', 'escalate'];
+const CONSTRAINED = /^impersonate(-on)?:/;
 const DEFAULT_ROLES = ['cluster-admin', 'admin', 'edit', 'view'];
 const NEW_ROLE = 'witness';
 const EVERYWHERE = '*';
+/** The rights for one impersonation can be in several namespaces, so they are pooled in one place. */
+const IMPERSONATING = ':';
 const placeOf = ({ ability }: Able): string => ability.request.resource?.namespace ?? '';
+
+const hasConstrainedVerb = ({ sets }: Source['rights']): boolean =>
+  sets.some(({ verbs = [] }) => verbs.some((verb) => CONSTRAINED.test(verb)));
 
 export class RbacRoutes {
   /** Those who may write bindings or roles, with what they hold themselves and so can pass on. */
@@ -56,6 +64,7 @@ export class RbacRoutes {
   private readonly newRoles = new Meeting<Rewrite, Binder>((rewrite, binder) => this.offerNew(rewrite, binder));
   private readonly escalations = new Meeting<Able, Able>((writer, allowed) => this.prepareAny(writer, allowed));
   private readonly rewrites = new Meeting<Rewrite, Actor>((rewrite, holder) => this.rewrite(rewrite, holder));
+  private readonly remaking = new Meeting<Able, [Rewrite, Actor]>((deleter, pair) => this.remake(deleter, ...pair));
 
   constructor(
     private readonly trail: Trail,
@@ -70,16 +79,21 @@ export class RbacRoutes {
 
   addHolder(holder: Actor): void {
     const { people, source } = holder;
-    const { grant, namespace, rights } = source;
-    if (!rights.rules) return;
+    const { namespace, rights } = source;
     const id = this.trail.idOf(people);
-    if (this.trail.isNew(`holds ${id} ${namespace} ${rights.id} ${!source.doubt}`))
-      this.passing.addRight(`${id} ${namespace || EVERYWHERE}`, holder);
-    if (!source.isNew && this.trail.isNew(`pools ${namespace} ${rights.id} ${!source.doubt}`)) {
+    // Everyone holds a few harmless roles in the whole cluster, and each offer would go to all who are told apart.
+    const sort = namespace === '' && this.trail.abilities.openingsOf(rights).length === 0 ? '' : people.key;
+    if (!source.isNew && this.trail.isNew(`pools ${namespace} ${rights.id} ${!source.doubt} ${sort}`)) {
       this.pools.addRight(namespace || EVERYWHERE, holder);
       this.pools.addRight('', holder);
     }
-    if (grant && !source.isNew) this.rewrites.addRight(grant.source.roleRef.kind === 'Role' ? namespace : '', holder);
+    const isPartial = namespace === '' ? this.isAboutImpersonation(rights) : hasConstrainedVerb(rights);
+    if (isPartial && !people.acting && this.trail.isNew(`may impersonate ${id}`))
+      this.pools.addRight(IMPERSONATING, holder);
+    if (!rights.rules) return;
+    if (this.trail.isNew(`holds ${id} ${namespace} ${rights.id} ${!source.doubt}`))
+      this.passing.addRight(`${id} ${namespace || EVERYWHERE}`, holder);
+    this.addRoleHolder(holder);
   }
 
   use(able: Able): void {
@@ -94,12 +108,28 @@ export class RbacRoutes {
       return this.addBinder({ binder: able });
     }
     if (opening === 'bind') return this.binds.addRight(here, able);
+    if (opening === 'deleteRole') return this.addDeleter(able);
     if (opening === 'escalate') return this.escalations.addRight(here, able);
-    if (!trail.isNew(`${opening} ${here} ${opening === 'writeRole' && JSON.stringify(request)}`)) return;
+    const kind = opening === 'writeRole' ? JSON.stringify(request) : trail.mayTake(able, 'escalate');
+    if (!trail.isNew(`${opening} ${here} ${kind}`)) return;
     if (opening === 'writeBinding') this.addBinder({ binder: able });
     this.passing.addLeft(here, able);
     this.passing.addLeft(everywhere, able);
     (opening === 'writeBinding' ? this.binds : this.escalations).addLeft(here, able);
+  }
+
+  private addDeleter(able: Able): void {
+    const { people, source } = able;
+    const holder = this.trail.abilities.model.keyOf(people, source.holder);
+    if (this.trail.isNew(`deletes ${placeOf(able)} ${holder} ${source.rights.id}`))
+      this.remaking.addLeft(placeOf(able), able);
+  }
+
+  private isAboutImpersonation(rights: Source['rights']): boolean {
+    return (
+      hasConstrainedVerb(rights) ||
+      this.trail.abilities.openingsOf(rights).some(([opening]) => opening === 'impersonate')
+    );
   }
 
   /** A ClusterRole can be bound anywhere. */
@@ -123,6 +153,7 @@ export class RbacRoutes {
   private offerAny(binder: Able, allowed: Able): void {
     const { trail } = this;
     const namespace = placeOf(binder);
+    if (!trail.mayTake(binder, 'escalate')) return;
     this.offerUnknown(binder, allowed);
     if (
       !trail.isNew(
@@ -165,14 +196,17 @@ export class RbacRoutes {
   private offerNew({ writer, escalator }: Rewrite, { binder, allowed }: Binder): void {
     const asked = writer.ability.request.resource;
     if (!asked || !escalator) return;
-    const role = { kind: asked.namespace ? 'Role' : 'ClusterRole', name: NEW_ROLE };
+    const kind = asked.namespace ? 'Role' : 'ClusterRole';
     const cause = 'someone may bind a role that is empty, and then fill it by the verb escalate; take that verb away';
     const isPlain = allowed !== undefined && asked.verb === 'create';
     if (!isPlain && asked.verb === 'create') return;
+    const name = isPlain ? this.findBindableName(allowed, kind, placeOf(binder)) : NEW_ROLE;
+    if (name === undefined) return;
+    const role = { kind, name };
     const escalating = isPlain
       ? this.tryInnerCheck(escalator, 'escalate', role.kind, asked.namespace, '')
       : escalator.path;
-    const binding = isPlain ? this.tryInnerCheck(allowed, 'bind', role.kind, placeOf(binder), NEW_ROLE) : [];
+    const binding = isPlain ? this.tryInnerCheck(allowed, 'bind', role.kind, placeOf(binder), name) : [];
     const puts = { ...this.everything, holder: undefined, namespace: asked.namespace };
     const doubts = isPlain ? writer.ability.doubts : [{ cause }];
     const written =
@@ -185,9 +219,21 @@ export class RbacRoutes {
       this.offer({ binder, rights: this.everything, role, route: 'escalate', proof: joinPaths(written, binding) });
   }
 
+  /** A name that no role has yet. */
+  private findBindableName(allowed: Able, kind: string, namespace: string): string | undefined {
+    const { cluster, space } = this.trail.abilities.model;
+    const named = joinNamed([exactly([...allowed.source.rights.names]), space.chain.named('name')]);
+    return [...space.standIns.find(named, NEW_ROLE), ...named.values].find(
+      (name) =>
+        !cluster.objects.roles.has(`${kind} ${kind === 'Role' ? namespace : ''}/${name}`) &&
+        this.tryInnerCheck(allowed, 'bind', kind, namespace, name),
+    );
+  }
+
   private pool(offer: Offer, receiver: Receiver): void {
     const key = `pooled ${this.trail.idOf(receiver.people)} ${placeOf(offer.binder)} ${offer.rights.rights.id}`;
-    if (receiver.people !== offer.binder.people && this.trail.isNew(key)) this.bind(offer, receiver);
+    const isHeld = receiver.people === offer.binder.people && offer.route === 'binding';
+    if (!isHeld && this.trail.isNew(key)) this.bind(offer, receiver);
   }
 
   private get everything(): Offer['rights'] {
@@ -230,6 +276,7 @@ export class RbacRoutes {
     if (place === '' || trail.abilities.openingsOf(rights.rights).some(([opening]) => POOLED.includes(opening))) {
       for (const key of place ? [place, EVERYWHERE] : ['']) this.pools.addLeft(key, offer);
     }
+    if (this.isAboutImpersonation(rights.rights)) this.pools.addLeft(IMPERSONATING, offer);
     const strangers = [identities.named(ANONYMOUS), identities.named(ACCOMPLICE)];
     // Whom the chain never stops, nobody can outdo.
     for (const people of strangers) {
@@ -258,25 +305,63 @@ export class RbacRoutes {
 
   private prepareAny(writer: Able, escalator: Able): void {
     const rewrite = { writer, rights: this.everything, proof: [], escalator };
-    this.rewrites.addLeft(placeOf(writer), rewrite);
+    this.addRewrite(rewrite);
     this.newRoles.addLeft(placeOf(writer), rewrite);
   }
 
   private prepare(writer: Able, rights: Offer['rights'], proof: Path): void {
-    this.rewrites.addLeft(placeOf(writer), { writer, rights, proof });
+    this.addRewrite({ writer, rights, proof });
+  }
+
+  /** An accomplice holds the roles that everyone does, and may escape a deny that stops the writer. */
+  private addRewrite(rewrite: Rewrite): void {
+    const { model } = this.trail.abilities;
+    this.rewrites.addLeft(placeOf(rewrite.writer), rewrite);
+    if (model.chain.entries.length === 0 || !this.trail.isNew('roles of everyone')) return;
+    const people = this.identities.named(ACCOMPLICE);
+    for (const source of model.sourcesOf(people)) this.addRoleHolder({ people, source, path: [] });
+  }
+
+  private addRoleHolder(holder: Actor): void {
+    const { grant, namespace, isNew } = holder.source;
+    if (grant && !isNew) this.rewrites.addRight(grant.source.roleRef.kind === 'Role' ? namespace : '', holder);
+  }
+
+  /** Bindings outlive their role. It stays in doubt, since the role may be what gives the right to make it again. */
+  private remake(deleter: Able, rewrite: Rewrite, holder: Actor): void {
+    const { kind = '', name = '' } = holder.source.grant?.source.roleRef ?? {};
+    const role = {
+      apiGroup: RBAC_GROUP,
+      apiVersion: 'v1',
+      resource: `${kind.toLowerCase()}s`,
+      namespace: placeOf(deleter),
+    };
+    const request = [{ verb: 'delete', name }, { verb: 'deletecollection' }]
+      .map((own) => ({ resource: resourceAttributes({ ...role, ...own }) }))
+      .find((each) => this.trail.abilities.model.tryBy(deleter.people, deleter.source, each));
+    const cause = `someone may delete ${kind} ${name}, and create it again with more rights; take one of those verbs away`;
+    const deleted = request && this.trail.extend(deleter, { route: 'escalate', request, doubts: [{ cause }] });
+    if (deleted) this.rewrite(rewrite, { ...holder, path: joinPaths(holder.path, deleted) }, true);
   }
 
   /** Whoever holds the role gets what is put into it. A role that aggregates gets it from a new part. */
-  private rewrite({ writer, rights, proof, escalator }: Rewrite, holder: Actor): void {
+  private rewrite(rewrite: Rewrite, holder: Actor, isDeleted: boolean = false): void {
+    const { writer, rights, proof, escalator } = rewrite;
     const { trail } = this;
     const { model } = trail.abilities;
     const roleRef = holder.source.grant?.source.roleRef;
     const asked = writer.ability.request.resource;
     model.work.spend();
-    if (!roleRef || !asked || (holder.people === writer.people && !escalator)) return;
+    if (!roleRef || !asked) return;
+    // Among several people, the chain may stop the one who has the rights and not the one who holds the role.
+    const isAlike = (): boolean =>
+      model.chain.entries.length === 0 ||
+      model.keyOf(holder.people, holder.source.holder) === model.keyOf(writer.people, proof.at(-1)?.source?.holder);
+    if (holder.people === writer.people && !escalator && isAlike()) return;
     const existing = model.cluster.objects.roles.get(`${roleRef.kind} ${asked.namespace}/${roleRef.name}`);
     const isByPart = Boolean(existing?.aggregationRule);
-    if (asked.verb === 'create' && existing && !isByPart) return;
+    if (asked.verb === 'create' && existing && !isByPart && !isDeleted)
+      return this.remaking.addRight(asked.namespace, [rewrite, holder]);
     const name = asked.verb === 'create' ? '' : isByPart ? asked.name : roleRef.name;
     const request = { resource: { ...asked, name } };
     const example = model.tryBy(writer.people, writer.source, request);

@@ -92,6 +92,7 @@ export type OpeningName =
   | 'writeBinding'
   | 'bind'
   | 'writeRole'
+  | 'deleteRole'
   | 'escalate'
   | 'requestCertificate'
   | 'writeApproval'
@@ -142,6 +143,7 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
     ['writeBinding', opening('binding', 'both', set(WRITE, RBAC_GROUP, 'rolebindings clusterrolebindings'))],
     ['bind', byName(opening('escalate', 'both', set('bind', RBAC_GROUP, 'clusterroles roles')))],
     ['writeRole', byName(opening('escalate', 'both', set(WRITE, RBAC_GROUP, 'roles clusterroles')))],
+    ['deleteRole', opening('escalate', 'both', set('delete deletecollection', RBAC_GROUP, 'roles clusterroles'))],
     ['escalate', opening('escalate', 'both', set('escalate', RBAC_GROUP, 'roles clusterroles'))],
     [
       'requestCertificate',
