@@ -79,7 +79,11 @@ export async function serveIssuedTokens(
     if (!issued) return undefined;
     const { user: username, uid, groups, expires } = issued;
     const leftMs = Date.parse(expires) - (host.clock ?? Date.now)();
-    if (leftMs <= 0) return reject(`the token ${idOf(issued)} expired at ${expires}`, { username });
+    if (leftMs <= 0) {
+      // Such a token cannot be guessed, so whoever sent it may be told.
+      const reason = `the token ${idOf(issued)} expired at ${expires}`;
+      return reject(reason, { username, holderMessage: reason });
+    }
     const extra = { [CREDENTIAL_ID]: [`TOKEN=${idOf(issued)}`] };
     return authenticated({ username, uid, groups, extra }, { cacheForMs: Math.min(maxCacheMs, leftMs) });
   };

@@ -1,9 +1,11 @@
 import { beforeAll, expect, test } from 'vitest';
+import { createToken, renderIssuedTokens } from '../../../src/plugins/static/issued-tokens.js';
 import { reject } from '../../../src/sdk/index.js';
 import { authenticationConfig, createKey, nowSeconds, startProvider } from '../../support/oidc-provider.js';
 import { startSdkPlugin } from '../../support/plugins.js';
 import { bearer, startProxyBeforeMock, STATIC } from '../../support/proxy.js';
 
+const expired = createToken();
 let provider, proxy;
 
 beforeAll(async () => {
@@ -18,7 +20,11 @@ beforeAll(async () => {
   });
   ({ proxy } = await startProxyBeforeMock({
     config: {
-      plugins: { local: STATIC, sso: { builtin: 'oidc', config: { file: 'authn.yaml' } }, far: { endpoint: address } },
+      plugins: {
+        local: { ...STATIC, config: { ...STATIC.config, issuedTokens: 'issued.json' } },
+        sso: { builtin: 'oidc', config: { file: 'authn.yaml' } },
+        far: { endpoint: address },
+      },
       authentication: [
         { plugin: 'far', match: { tokenPrefix: ['far-'] } },
         { plugin: 'far', mode: 'shadow' },
@@ -28,6 +34,9 @@ beforeAll(async () => {
     },
     files: {
       'authn.yaml': authenticationConfig(provider.entry({ claimValidationRules })),
+      'issued.json': renderIssuedTokens([
+        { sha256: expired.sha256, user: 'ci', uid: '', groups: [], expires: '2020-01-01T00:00:00Z' },
+      ]),
       'tokens.csv': 'guessed,system:admin,1',
     },
   }));
@@ -63,6 +72,11 @@ test.each([
 
 test.each([{}, bearer('junk'), bearer('guessed')])('%j gets the request id alone', async (headers) => {
   expect(await refusalOf(headers)).toBe('Unauthorized');
+});
+
+test('an issued token that has expired is told so, and one that was never issued is not', async () => {
+  expect(await refusalOf(bearer(expired.token))).toMatch(/^Unauthorized: the token \w+ expired at 2020-01-01/);
+  expect(await refusalOf(bearer(createToken().token))).toBe('Unauthorized');
 });
 
 test("a remote plugin's message loses the token, and stays text in a header", async () => {
