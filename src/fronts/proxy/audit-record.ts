@@ -1,4 +1,5 @@
 /** One request as an `audit.k8s.io/v1` Event at the level Metadata, with the fields that the apiserver would write. */
+import { escape } from 'node:querystring';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import { DECISION, PROXY_ANNOTATIONS, REASON } from '../../kubernetes/model/audit-annotations.js';
 import { withImplicitGroups } from '../../kubernetes/model/impersonation.js';
@@ -6,6 +7,7 @@ import { userToJson } from '../../kubernetes/model/review-json.js';
 import { type Attributes, parseTarget } from '../../kubernetes/model/target.js';
 import { cleanText, redact } from '../../support/text.js';
 import type { Exchange } from '../http/exchange.js';
+import { readBearerToken } from './headers.js';
 import { CLIENT_LEFT, Denial, type Refusal } from './refusal.js';
 import type { FailureStatus } from './reply-status.js';
 import { reachesBackend } from './request-kinds.js';
@@ -18,12 +20,18 @@ const MAX_ANONYMOUS_URI_LENGTH = 1024;
 const MAX_MESSAGE_BYTES = 4096;
 /** A shorter token could be an ordinary word of a URL, which the log must keep. */
 const MIN_HIDDEN_TOKEN_LENGTH = 12;
-const TOKEN_PARAMETER = /(?<=[?&](?:access_|id_)?token=)[^&]+/g;
+const TOKEN_PARAMETER = /(?<=(?:^|&)(?:access_|id_)?token=)[^&]+/g;
 /** The apiserver can give these before it has asked its authorizers. */
 const BEFORE_AUTHORIZATION = [401, 429, 431, CLIENT_LEFT];
 
 function truncate(text: string, maxLength: number): string {
   return text.length > maxLength ? `${text.slice(0, maxLength)}...TRUNCATED` : text;
+}
+
+/** Only a real parameter counts, or a client could hide a command or a path by writing "?token=" into it. */
+function hideTokenParameters(target: string): string {
+  const queryAt = target.indexOf('?') + 1;
+  return queryAt === 0 ? target : target.slice(0, queryAt) + target.slice(queryAt).replace(TOKEN_PARAMETER, '[token]');
 }
 
 /** Readers of audit events demand six digits after the seconds. */
@@ -72,7 +80,7 @@ export class AuditRecord {
   toLine(stage: 'ResponseStarted' | 'ResponseComplete'): string {
     const { exchange, user, actAs, failure } = this;
     const { method, target, headers, peer } = exchange;
-    const uri = this.hide(target).replace(TOKEN_PARAMETER, '[token]');
+    const uri = hideTokenParameters(this.hide(target));
     const { resource, nonResource } = this.attributes ?? this.readAttributes();
     const userAgent = headers['user-agent'];
     const event = {
@@ -118,10 +126,12 @@ export class AuditRecord {
     if (this.isAuthorizedHere) return 'allow';
     if (!this.isForwarded || code >= 500 || BEFORE_AUTHORIZATION.includes(code)) return undefined;
     if (code !== 403) return 'allow';
-    const refusedVerb = /forbidden: User ".*?" cannot (\S+) (?:resource|path) "/s.exec(failure?.message ?? '')?.[1];
+    // A pod that has served the request can answer in RBAC's words.
+    if (attributes.resource?.subresource === 'proxy') return undefined;
+    const refusedVerb = /forbidden: User ".*?" cannot (\S*) (?:resource|path) "/s.exec(failure?.message ?? '')?.[1];
     if (refusedVerb === (attributes.resource ?? attributes.nonResource)?.verb) return 'forbid';
     // Admission refuses only what was authorized. A pod or a kubelet could send any Status.
-    return failure && !refusedVerb && !reachesBackend(attributes) ? 'allow' : undefined;
+    return failure && refusedVerb === undefined && !reachesBackend(attributes) ? 'allow' : undefined;
   }
 
   /** For a request that was refused before its URL was read. */
@@ -135,8 +145,10 @@ export class AuditRecord {
   }
 
   private hide(text: string): string {
-    const { token = '' } = this;
-    return token.length < MIN_HIDDEN_TOKEN_LENGTH ? text : redact(text, token);
+    // A request can be refused before its headers are read.
+    const token = this.token ?? readBearerToken(this.exchange.headers.authorization) ?? '';
+    if (token.length < MIN_HIDDEN_TOKEN_LENGTH) return text;
+    return redact(redact(text, token), escape(token));
   }
 
   private clean(text: string | undefined): string | undefined {

@@ -26,6 +26,10 @@ function listItems(values: readonly string[] | string | undefined): string[] {
   return [values ?? []].flat().flatMap((value) => value.split(',').map((item) => item.trim()));
 }
 
+export function readBearerToken(authorization: string = ''): string | undefined {
+  return /^bearer ([^ ]+)/i.exec(authorization)?.[1];
+}
+
 /** Browsers cannot set a WebSocket's headers, so Kubernetes also takes a token as a subprotocol. It must go no further. */
 function takeProtocolToken(passed: Map<string, string[]>): string | undefined {
   if (!passed.has(PROTOCOL_HEADER)) return undefined;
@@ -58,7 +62,7 @@ export function readClientHeaders(rawHeaders: readonly string[]): ClientHeaders 
   }
   const protocolToken = takeProtocolToken(passed);
   for (const name of listItems(withheld.get('connection'))) passed.delete(name.toLowerCase());
-  const token = /^bearer ([^ ]+)/i.exec(withheld.get('authorization')?.[0] ?? '')?.[1] ?? protocolToken;
+  const token = readBearerToken(withheld.get('authorization')?.[0]) ?? protocolToken;
   return { passed, token: token ? fromHeaderValue(token) : undefined, actAs: fromIdentityHeaders(identity) };
 }
 

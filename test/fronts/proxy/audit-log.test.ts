@@ -59,6 +59,42 @@ test('no token is logged, a stranger gets little room, and odd text stays text',
   expect(events[0]).toMatchObject({ user: { username: '__proto__', groups: ['a"b', 'system:authenticated'] } });
 });
 
+test('a client cannot hide a command or a path by making it look like a token', async () => {
+  const { proxy } = await startProxyBeforeMock({ config: logTo('audit.jsonl') });
+  const pod = '/api/v1/namespaces/a/pods/b';
+  const kept = [`${pod}/exec?command=sh&command=-c&command=:?token=%3Breboot`, `${pod}/proxy/&token=/../drop?all=1`];
+  for (const target of [...kept, `${PODS}?token=a&limit=1&id_token=b?c`]) await proxy.send(target, ANN);
+  const ended = () => proxy.linesOf('audit.jsonl').filter(({ stage }) => stage === 'ResponseComplete');
+  await expect
+    .poll(() => ended().map(({ requestURI }) => requestURI))
+    .toEqual([...kept, `${PODS}?token=[token]&limit=1&id_token=[token]`]);
+});
+
+test('a token is hidden when it is escaped, and when the request is refused before the login', async () => {
+  const token = 'very+secret/token==';
+  const { proxy } = await startProxyBeforeMock({ config: logTo('audit.jsonl') });
+  const headers = bearer(token);
+  await proxy.send(`${PODS}?key=${encodeURIComponent(token)}`, { headers });
+  await proxy.send(`${PODS}?key=${token}`, { headers, method: 'TRACE' });
+  await proxy.send(`${PODS}?key=${token}`, { headers: { ...headers, 'impersonate-group': 'with-no-user' } });
+  expect((await eventsOf(proxy, 3)).map(({ requestURI }) => requestURI)).toEqual(Array(3).fill(`${PODS}?key=[token]`));
+});
+
+test.each([
+  ['GET', `${PODS}/a`, 'get', 'forbid'],
+  // The apiserver has no verb for this method.
+  ['OPTIONS', `${PODS}/a`, '', 'forbid'],
+  // The pod itself can send these words, after the request has reached it.
+  ['GET', `${PODS}/a/proxy/drop`, 'get', undefined],
+])("a 403 in RBAC's words to %s %s has the right decision, or none", async (method, target, verb, decision) => {
+  const { proxy, upstream } = await startProxyBeforeMock({ config: logTo('audit.jsonl') });
+  const message = `pods "a" is forbidden: User "ann" cannot ${verb} resource "pods" in API group ""`;
+  upstream.handle = (_, response) => response.writeHead(403).end(JSON.stringify({ status: 'Failure', message }));
+  await proxy.send(target, { ...ANN, method });
+  const [{ annotations }] = await eventsOf(proxy, 1);
+  expect(annotations['authorization.k8s.io/decision']).toBe(decision);
+});
+
 test('a reload turns it on, SIGHUP follows a rotation, and a full disk is a fault', async () => {
   const { proxy } = await startProxyBeforeMock({ kind: ProxyProcess });
   const pollLog = () => expect.poll(() => proxy.send(PODS, ANN).then(() => proxy.linesOf('audit.jsonl').length));
