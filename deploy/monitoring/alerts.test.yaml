@@ -1,4 +1,4 @@
-# promtool test rules alerts.test.yaml. In each test, instance a must alert and instance b must not.
+# promtool test rules alerts.test.yaml. In each test, instance a must alert and the others must not.
 rule_files: [alerts.yaml]
 tests:
   - interval: 1m
@@ -16,6 +16,9 @@ tests:
     input_series:
       - { series: 'kube_auth_bridge_ready{instance="a"}', values: 0x30 }
       - { series: 'kube_auth_bridge_ready{instance="b"}', values: 1x30 }
+      - { series: 'kube_auth_bridge_ready{instance="c"}', values: 0x30 }
+      - { series: 'kube_auth_bridge_stopping{instance="a"}', values: 0x30 }
+      - { series: 'kube_auth_bridge_stopping{instance="c"}', values: 1x30 }
     alert_rule_test:
       - eval_time: 20m
         alertname: KubeAuthBridgeNotReady
@@ -164,6 +167,9 @@ tests:
     input_series:
       - { series: 'kube_auth_bridge_proxy_serving{instance="a"}', values: 0x30 }
       - { series: 'kube_auth_bridge_proxy_serving{instance="b"}', values: 1x30 }
+      - { series: 'kube_auth_bridge_proxy_serving{instance="c"}', values: 0x30 }
+      - { series: 'kube_auth_bridge_stopping{instance="a"}', values: 0x30 }
+      - { series: 'kube_auth_bridge_stopping{instance="c"}', values: 1x30 }
     alert_rule_test:
       - eval_time: 20m
         alertname: KubeAuthBridgeProxyNotServing

@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: 'The bridge does not answer scrapes. Requests that are not exempt may be failing.'
       - alert: KubeAuthBridgeNotReady
-        expr: 'kube_auth_bridge_ready == 0'
+        expr: 'kube_auth_bridge_ready == 0 unless kube_auth_bridge_stopping == 1'
         for: 1m
         labels: { severity: critical }
         annotations:
@@ -70,7 +70,7 @@ groups:
         annotations:
           summary: 'Bridges of one job have decided by different policies for 15 minutes. Compare their files.'
       - alert: KubeAuthBridgeProxyNotServing
-        expr: 'kube_auth_bridge_proxy_serving == 0'
+        expr: 'kube_auth_bridge_proxy_serving == 0 unless kube_auth_bridge_stopping == 1'
         for: 1m
         labels: { severity: critical }
         annotations:

@@ -142,6 +142,7 @@ export class Bridge {
     await Promise.all(this.fronts.flatMap((front) => front.refresh?.() ?? []));
     setGauges({
       ready: this.ready,
+      stopping: this.stopping,
       engine: this.engine,
       problems: this.problems.length,
       policyHash: this.policyHash,

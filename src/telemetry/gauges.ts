@@ -7,6 +7,7 @@ import { packageVersion } from '../support/package-files.js';
 /** Each front sets its own. */
 export const gauges = {
   ready: defineGauge('ready', '1 while /readyz passes.'),
+  stopping: defineGauge('stopping', '1 from SIGTERM until the process exits.'),
   pluginReady: defineGauge<'plugin'>('plugin_ready', '1 while the plugin is ready.'),
   reviews: defineGauge<'kind'>('reviews_in_flight', 'Reviews being decided.'),
   bodies: defineGauge<'kind'>('request_body_bytes', 'Bytes of request bodies held.'),
@@ -33,6 +34,7 @@ export const gauges = {
 
 export interface Measured {
   ready: boolean;
+  stopping: boolean;
   engine: Engine;
   problems: number;
   policyHash: string;
@@ -44,9 +46,10 @@ export function setExpiry(plugin: string, expiry: TlsMaterial['expiry'] = {}): v
 }
 
 /** Gauges are read off the live state at each scrape, so a plugin that a reload removed leaves none behind. */
-export function setGauges({ ready, engine, problems, policyHash }: Measured): void {
+export function setGauges({ ready, stopping, engine, problems, policyHash }: Measured): void {
   for (const family of Object.values(gauges)) family.series.clear();
   gauges.ready.with({}).value = Number(ready);
+  gauges.stopping.with({}).value = Number(stopping);
   gauges.problems.with({}).value = problems;
   gauges.memory.with({}).value = process.memoryUsage.rss();
   gauges.policy.with({ hash: policyHash }).value = 1;

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { expect, test } from 'vitest';
+import { alertsDuring } from '../../support/proxy-alerts.js';
 import { ProxyProcess } from '../../support/proxy-process.js';
 import { bearer, startProxyBeforeMock, SWITCHED, upgradeTo } from '../../support/proxy.js';
 
@@ -31,6 +32,13 @@ test('a tunnel outlives the watches, and the proxy exits when it closes', async 
   tunnel.socket.end();
   expect(await exited).toBe(0);
   expect(lastEvent()).toMatchObject({ stage: 'ResponseComplete', responseStatus: { code: 101 } });
+});
+
+test('a replica that drains raises no alert', async () => {
+  const { proxy, tunnel, exited } = await stopWithTunnel('1h');
+  expect(await alertsDuring(proxy, () => undefined)).toEqual([]);
+  tunnel.socket.end();
+  await exited;
 });
 
 test('a deny still ends a tunnel that drains', async () => {
