@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -67,6 +67,11 @@ test.each([
   ['a broken login file', using('oidc', { file: 'a' }, { a: 'jwt: [' }), /a:1: not valid YAML/],
   ['a missing folder', using('cedar', { stores: [{ directory: 'p' }] }, { 'a.cedar': FORBID }), /p: .* not have it/],
   ['a broken policy', using('cedar', { stores: [{ directory: 'p' }] }, { 'p/a.cedar': 'forbid (' }), /p\/a.cedar/],
+  [
+    'a policy in a subfolder, which Cedar does not read',
+    using('cedar', { stores: [{ directory: 'p' }] }, { 'p/a.cedar': FORBID, 'p/team/b.cedar': FORBID }),
+    /p\/team\/b.cedar: .* not in force/,
+  ],
   ['a file that no volume holds', using('static', { rules: '/etc/passwd' }), /^\/etc\/passwd: .* would not have it/],
   [
     'Policy objects without rights',
@@ -122,9 +127,9 @@ test("it passes over another program's serve --config", async () => {
 });
 
 test('it warns of a policy that the pods have and do not read', async () => {
-  const files = { 'p/a.cedar': FORBID, 'p/team/b.cedar': FORBID };
+  const files = { 'p/a.cedar': FORBID, 'b.cedar': FORBID };
   const { warnings } = await checkValues(using('cedar', { stores: [{ directory: 'p' }] }, files));
-  expect(warnings).toEqual([expect.stringMatching(/p\/team\/b.cedar: .* not in force/)]);
+  expect(warnings).toEqual([expect.stringMatching(/b.cedar: .* not in force/)]);
 });
 
 test('it warns of a plugin that no chain asks', async () => {
@@ -142,6 +147,13 @@ test('it reads standard input in any form, leaves nothing behind, and fails on t
   expect(await checkInput('')).toMatchObject({ status: 1, stdout: expect.stringContaining('has no pod') });
   expect(readdirSync(env.TMPDIR)).toEqual([]);
   expect((await runCli(['check'])).status).toBe(2);
+});
+
+test('it blames a TMPDIR that leaves no room for the path of a socket', async () => {
+  const env = { TMPDIR: join(tempDir(), 'x'.repeat(90)) };
+  mkdirSync(env.TMPDIR);
+  const { stdout } = await runCli(['check', '--manifests', '-'], { input: (await template(GOOD)).stdout, env });
+  expect(stdout).toContain('set TMPDIR to a shorter path');
 });
 
 test('a manifest with any one value replaced gives a report, and never passes with a broken rule', async () => {

@@ -131,6 +131,33 @@ test('an update keeps what was added by hand, and drops a file that bridge.yaml 
   expect(text).toMatch(/10\.0\.0\.0\/8[^]*replicas: 5/);
 });
 
+test.each(['policies/team/b.cedar', 'policies/b.cedar.txt', 'policies/b.cedar ', 'b.CEDAR', 'polices/b.cedar'])(
+  'an update and check both say that %j is not in force',
+  async (path) => {
+    const folder = await createFolder();
+    const ignored = ['policies/a.cedar~', 'policies/.#a.cedar', '.git/a.cedar', 'node_modules/a/a.cedar'];
+    await folder.write(Object.fromEntries(['policies/a.cedar', path, ...ignored].map((name) => [name, FORBID])));
+    await folder.addCedar({ directory: 'policies' });
+    const warning = `${join(folder.dir, path)}: bridge.yaml does not lead to it, so it is not in force`;
+    expect(await folder.update()).toContain(warning);
+    for (const offline of [false, true]) {
+      const { warnings } = await check({ config: join(folder.dir, 'bridge.yaml'), offline });
+      expect(warnings).toEqual([expect.stringContaining(warning)]);
+    }
+  },
+);
+
+test('check says that rules which were only added to the manifests are not in force', async () => {
+  const folder = await createFolder();
+  await folder.write({ 'more.yaml': 'rules: []' });
+  await folder.edit('kustomization.yaml', ({ secretGenerator }) => secretGenerator[0].files.push('more.yaml'));
+  await folder.edit('proxy-deployment.yaml', ({ spec: { template } }) =>
+    template.spec.volumes[0].secret.items.push({ key: 'more.yaml', path: 'more.yaml' }),
+  );
+  const { warnings } = await check({ config: join(folder.dir, 'bridge.yaml') });
+  expect(warnings).toEqual([expect.stringMatching(/more.yaml: .* not in force/)]);
+});
+
 test('an update names each value that it resets, and nothing else', async () => {
   const folder = await createFolder();
   await folder.write({ 'policies/a.cedar': FORBID });

@@ -10,6 +10,7 @@ import { MOUNT, RBAC_FILE } from '../../setup/proxy-manifests.js';
 import { ExplainedError } from '../../support/errors.js';
 import { Findings } from '../../support/findings.js';
 import { type Manifest, parseManifests } from '../cluster/manifests.js';
+import { findStrayCedarFiles, looksLikeCedar, looksLikePolicy, SUBFOLDER_ADVICE } from './idle-policies.js';
 import { findAbsolutePaths } from './pod-layout.js';
 import { type DeployedPod, findControllersWithoutRights, lintPod } from './pod-lint.js';
 import { assertFitsObject, findMount, listMounts } from './pod-mounts.js';
@@ -87,6 +88,28 @@ function describeAbsentSources(dir: string, { sources }: ProxyFolder, { files }:
     );
 }
 
+/** `isShared` says that a sidecar mounts the same files, and may be what reads one. */
+async function describeIdleFiles(
+  dir: string,
+  { mounted }: ProxyFolder,
+  { files }: NeededFiles,
+  isShared: boolean,
+): Promise<string[]> {
+  const unread = isShared ? [] : mounted.filter(({ path }) => !files.includes(path) && looksLikePolicy(path));
+  const used = [...files, ...mounted.map(({ source }) => source)].map((path) => join(dir, path));
+  const idle = [
+    ...unread.map(({ source }) => join(dir, source)).filter((file) => existsSync(file)),
+    ...(await findStrayCedarFiles(dir, used)),
+  ];
+  const lines = idle.slice(0, MAX_FILES_SHOWN).map((file) => {
+    const why = looksLikeCedar(file) ? ` (${SUBFOLDER_ADVICE})` : '';
+    return `${file}: bridge.yaml does not lead to it, so it is not in force${why}; name it there, or move it`;
+  });
+  return idle.length > lines.length
+    ? [...lines, `and ${idle.length - lines.length} more files that are not in force`]
+    : lines;
+}
+
 async function compare(dir: string, config: Config, offline: boolean, findings: Findings): Promise<void> {
   const folder = await readProxyFolder(dir);
   const needed = await listNeededFiles(dir, config, folder.sources).catch((error: unknown) => {
@@ -108,6 +131,9 @@ async function compare(dir: string, config: Config, offline: boolean, findings: 
     ...mount,
     isOpaque: mount.isOpaque && mount.path !== MOUNT,
   }));
+  findings.warnings.push(
+    ...(await describeIdleFiles(dir, folder, needed, findMount(mounts, MOUNT)?.isShared ?? false)),
+  );
   const hidden = needed.files.find((path) => findMount(mounts, join(MOUNT, path))?.path !== MOUNT);
   if (hidden)
     findings.unjudged.push(`${join(dir, hidden)}: the pods have another volume in its place; ${CHECK_RENDERED}`);

@@ -1,20 +1,20 @@
 /** `check --manifests`: whether each pod that runs the bridge has the files and rights that its bridge.yaml needs. */
 import { existsSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { type Config, listFiles } from '../../config/load.js';
 import { type DeclaredFile, MissingFileError } from '../../files/read.js';
 import { checkTls } from '../../fronts/tls-check.js';
-import { isOptional } from '../../setup/needed-files.js';
+import { isOptional, isWithin } from '../../setup/needed-files.js';
 import { ExplainedError, UserError } from '../../support/errors.js';
 import type { Findings } from '../../support/findings.js';
 import { type Manifest, readManifests } from '../cluster/manifests.js';
+import { looksLikeCedar, looksLikePolicy, SUBFOLDER_ADVICE } from './idle-policies.js';
 import { PodLayout } from './pod-layout.js';
 import { findControllersWithoutRights, lintPod } from './pod-lint.js';
 import { findMount, listMounts } from './pod-mounts.js';
 import { findBridgePods } from './pod-objects.js';
 
 const MAX_PODS = 64;
-const POLICY_NAME = /\.(cedar|ya?ml)\b/i;
 
 export interface RenderedBridges {
   manifests: Manifest[];
@@ -71,13 +71,20 @@ async function checkFilesArePresent(layout: PodLayout, config: Config, findings:
   return read;
 }
 
-function* findIdleFiles(layout: PodLayout, read: ReadonlySet<string>): Generator<string> {
+function lintIdleFiles(layout: PodLayout, config: Config, read: ReadonlySet<string>, findings: Findings): void {
+  const stores = listFiles(config).flatMap(({ kind, path }) => (kind === 'folder' ? [layout.toPodPath(path)] : []));
   for (const path of layout.files.keys()) {
     const mount = findMount(layout.mounts, path);
     if (read.has(path) && mount?.isFrozen)
-      yield `${path}: is mounted with a subPath, so no edit of it reaches a running pod; mount its folder`;
-    if (!read.has(path) && !mount?.isShared && POLICY_NAME.test(basename(path)))
-      yield `${path}: the pods have it, but bridge.yaml does not lead to it, so it is not in force; name it there, or remove it`;
+      findings.warnings.push(
+        `${path}: is mounted with a subPath, so no edit of it reaches a running pod; mount its folder`,
+      );
+    if (read.has(path) || mount?.isShared || !looksLikePolicy(path)) continue;
+    const idle = `${path}: the pods have it, but bridge.yaml does not lead to it, so it is not in force`;
+    // Helm shows nothing of a hook that passes, and such a file was surely meant to be read.
+    if (looksLikeCedar(path) && !stores.includes(dirname(path)) && stores.some((store) => isWithin(store, path)))
+      findings.errors.push(`${idle} (${SUBFOLDER_ADVICE}); move it up, or give its folder a store`);
+    else findings.warnings.push(`${idle}; name it there, or remove it`);
   }
 }
 
@@ -90,7 +97,7 @@ export async function checkRenderedPod(
 ): Promise<boolean> {
   const read = await checkFilesArePresent(layout, config, findings);
   const hasAllFiles = findings.errors.length === 0;
-  findings.warnings.push(...findIdleFiles(layout, read));
+  lintIdleFiles(layout, config, read, findings);
   lintPod(layout, config, findings);
   for (const controller of await findControllersWithoutRights(layout.pod, manifests, config)) {
     findings.errors.push(

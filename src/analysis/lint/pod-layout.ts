@@ -71,7 +71,12 @@ export class PodLayout {
     }
     for (const [path, content] of files) await this.write(path, content);
     await this.moveAbsolutePaths(this.configFile);
-    const config = await loadConfig(this.configFile);
+    const config = await loadConfig(this.configFile).catch((error: unknown) => {
+      if (!messageOf(error).includes(`the socket path ${this.root}`)) throw error;
+      throw new UserError(
+        `${messageOf(error)}, or set TMPDIR to a shorter path, since this check lays the pod out there`,
+      );
+    });
     for (const file of listFiles(config)) {
       if (file.findNamed && file.kind !== 'folder' && this.holds(file.path)) await this.moveAbsolutePaths(file.path);
     }
