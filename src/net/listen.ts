@@ -36,7 +36,8 @@ export async function listen(
     // The mask leaves no moment, as a later chmod would, in which others can connect.
     const mask = options.ownerOnly ? process.umask(0o177) : undefined;
     try {
-      server.listen(address);
+      // With no host Node takes both families, or only IPv4 on a kernel that lacks IPv6.
+      server.listen('host' in address && address.host === '::' ? { port: address.port } : address);
     } finally {
       if (mask !== undefined) process.umask(mask);
     }
