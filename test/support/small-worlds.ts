@@ -6,6 +6,8 @@ import { withImplicitGroups } from '../../src/kubernetes/model/impersonation.js'
 export const NOW = Date.parse('2027-01-01T00:00:00Z');
 const CHANGE = '2027-06-01T00:00:00Z';
 const ACCOUNT = 'system:serviceaccount:prod:ann';
+/** The model makes up names for accounts, and this is the first that it would think of. */
+const DEFAULT_ACCOUNT = 'system:serviceaccount:prod:default';
 const GROUPS = ['a', 'b'];
 
 const pick = (...values) => fc.constantFrom(...values);
@@ -20,7 +22,7 @@ const resources = fc.oneof(fc.constant(['*']), {
 const people = fc.oneof(
   fc.record({ groups: some(...GROUPS, 'system:authenticated', 'system:serviceaccounts:prod') }),
   fc.record({ groups: some(...GROUPS) }),
-  fc.record({ users: some('ann', ACCOUNT) }),
+  fc.record({ users: some('ann', ACCOUNT, DEFAULT_ACCOUNT) }),
 );
 const scope = {
   apiGroups: fc.constant(['']),
@@ -106,7 +108,7 @@ const grant = fc.record({
   subject: pick(
     ...[...GROUPS, 'system:authenticated', 'system:serviceaccounts:prod'].map((name) => ({ kind: 'Group', name })),
     { kind: 'User', name: 'ann' },
-    { kind: 'ServiceAccount', name: 'ann', namespace: 'prod' },
+    ...['ann', 'default'].map((name) => ({ kind: 'ServiceAccount', name, namespace: 'prod' })),
   ),
   rule: fc.record({ verbs, apiGroups: scope.apiGroups, resources, resourceNames: scope.resourceNames }),
   namespace: pick(undefined, undefined, 'prod', 'dev'),
@@ -152,6 +154,7 @@ export function universeOf(world) {
     ),
     ...ifNamed('User::\\"7', person('zed', [], '7'), person('ann', ['a', 'b'], '7')),
     person(ACCOUNT),
+    ...ifNamed('default', person(DEFAULT_ACCOUNT), person('system:serviceaccount:dev:zed')),
     person('system:anonymous'),
   ];
   const names = [
