@@ -46,9 +46,11 @@ const DIRECTIONS = {
   ],
   setup: [...CORE, 'config', 'engine', 'plugins'],
   analysis: [...CORE, 'client', 'config', 'engine', 'fronts', 'plugins', 'runtime', 'setup'],
+  access: [...CORE, 'kubernetes/client', 'plugins'],
   dev: [...CORE, 'runtime', 'setup'],
   cli: [
     ...CORE,
+    'access',
     'analysis',
     'config',
     'conformance',

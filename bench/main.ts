@@ -2,6 +2,7 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { cpus, totalmem } from 'node:os';
 import { Argument, Command, Option } from 'commander';
 import { packageFile } from '../src/support/package-files.js';
+import { measureAccess } from './access.js';
 import { compareThroughApiserver, measureDelays } from './apiserver.js';
 import { CONTENDERS, type ContenderName } from './contenders.js';
 import { measureDiff } from './diff.js';
@@ -47,6 +48,7 @@ const SECTIONS: Record<string, (bench: Workbench, flags: Flags) => Promise<strin
   apiserver: compareThroughApiserver,
   diff: measureDiff,
   proof: measureProof,
+  access: measureAccess,
   narrowing: measureNarrowing,
   logins: () => runAlone('logins.ts'),
   proxy: compareProxies,

@@ -11,7 +11,12 @@ import { keepNamedExports, reflectMetadataFirst, requireCostlyBuiltins } from '.
 import { describeLibraries } from './notices.js';
 
 const DIST = packageFile('dist');
-const BUNDLED = ['src/cli/main.ts', 'src/runtime/worker-main.ts', 'src/conformance/index.ts'];
+const BUNDLED = [
+  'src/cli/main.ts',
+  'src/cli/kubectl-access.ts',
+  'src/runtime/worker-main.ts',
+  'src/conformance/index.ts',
+];
 const COPIED = ['src/sdk/index.js', 'src/sdk/index.d.ts', 'src/conformance/index.d.ts'];
 
 await rm(DIST, { recursive: true, force: true });

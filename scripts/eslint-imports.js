@@ -74,9 +74,12 @@ const direction = {
         const message = `${folderOf(own)}/ may import only: ${allowed.join(', ')}. See eslint.config.js.`;
         context.report({ node, message });
       }
-      if (builtinOf(own) && ![undefined, builtinOf(own), 'login-support'].includes(builtinOf(other))) {
+      if (
+        builtinOf(own) &&
+        ![undefined, builtinOf(own), 'login-support', 'access-support'].includes(builtinOf(other))
+      ) {
         const message =
-          'A built-in may not import another. Move what they share to plugins/ or plugins/login-support/.';
+          'A built-in may not import another. Move what they share to plugins/, or to a -support folder there.';
         context.report({ node, message });
       }
     });

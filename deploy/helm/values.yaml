@@ -48,7 +48,7 @@ check:
   # Fail on a warning too.
   strict: false
 
-# The controllers that config uses, for their CRDs and RBAC: cedar, aws-auth, iam-identity-mapping, csr-signer.
+# The controllers that config uses, for their CRDs and RBAC: locks, grants, cedar, aws-auth, iam-identity-mapping, csr-signer.
 controllers: []
 
 # A PodMonitor and a PrometheusRule with the alerts. They need the Prometheus Operator's CRDs.

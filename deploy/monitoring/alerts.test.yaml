@@ -266,3 +266,15 @@ tests:
           - exp_labels: { instance: a, severity: warning, issuer: i }
             exp_annotations:
               summary: 'The keys of an OIDC issuer cannot be fetched. Its users are served only if this bridge has them from before.'
+  - interval: 1m
+    input_series:
+      - { series: 'kube_auth_bridge_access_requests{instance="a",access_role="r",state="pending"}', values: 0x19 1x10 }
+      - { series: 'kube_auth_bridge_access_requests{instance="b",access_role="r",state="pending"}', values: 0x19 1x10 }
+      - { series: 'kube_auth_bridge_access_requests{instance="a",access_role="s",state="active"}', values: 1x30 }
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: KubeAuthBridgeAccessRequestWaiting
+        exp_alerts:
+          - exp_labels: { access_role: r, severity: warning }
+            exp_annotations:
+              summary: 'A request for access is waiting. Run "kubectl access list", and approve or deny it.'

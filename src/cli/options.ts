@@ -1,7 +1,9 @@
 import { isIP } from 'node:net';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { OLDEST_MINOR } from '../kubernetes/model/versions.js';
-import { parseDurationMs } from '../support/duration.js';
+import { DAY_MS, parseDurationMs } from '../support/duration.js';
+
+const MAX_TTL_MS = 3650 * DAY_MS;
 
 export function configOption(description: string = 'the configuration file'): Option {
   return new Option('-c, --config <file>', description).makeOptionMandatory();
@@ -131,4 +133,20 @@ export function addTargetOptions(command: Command): Command {
 
 export function printReport<Report>(output: string, report: Report, format: (report: Report) => string): void {
   console.log(output === 'json' ? JSON.stringify(report, null, 2) : format(report));
+}
+
+export function parseTtl(text: string): number {
+  const ms = /^\d{1,5}d$/.test(text) ? parseInt(text) * DAY_MS : (parseDurationMs(text) ?? 0);
+  if (ms < 1000 || ms > MAX_TTL_MS) throw new InvalidArgumentError('Give a time from 1s to 3650d, such as 8h or 30d.');
+  return ms;
+}
+
+export function parseName(text: string): string {
+  if (/^\P{Cc}{1,1024}$/u.test(text) && text === text.trim()) return text;
+  throw new InvalidArgumentError('Give 1 to 1,024 characters, with no control character and no space at either end.');
+}
+
+/** `kubectl get -o name` puts an object's type before its name. */
+export function withoutType(name: string): string {
+  return name.slice(name.lastIndexOf('/') + 1);
 }

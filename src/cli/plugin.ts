@@ -1,3 +1,4 @@
+import { hostname } from 'node:os';
 import { basename, dirname, resolve } from 'node:path';
 import { Argument, type Command, Option } from 'commander';
 import { DEFAULT_FILE_BYTES } from '../files/read.js';
@@ -65,12 +66,15 @@ function addPluginServe(plugin: Command): void {
         kubeconfig: flags.kubeconfig && resolve(flags.kubeconfig),
         serviceAccountNamespace: flags.serviceAccountNamespace,
       };
+      const reason = 'it binds at the bridges that ask this plugin, short of their exemptions, which it cannot see';
+      const served = { name: `${hostname()} ${flags.listen}`, front: 'plugin', binds: true, reason };
       const builtin = await startBuiltin(name, await loadBuiltinConfig(name, flags.config), {
         log,
         kubernetes,
         maxFileBytes: DEFAULT_FILE_BYTES,
         offline: false,
         inProcess: false,
+        describeFronts: () => Promise.resolve([served]),
       });
       const server = await servePlugin(builtin.plugin, { listen: flags.listen, tls, exitOnSignal: false });
       log.info({ address: server.address }, 'listening');

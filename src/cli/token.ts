@@ -1,11 +1,10 @@
-import { InvalidArgumentError, Option, type Command } from 'commander';
+import { Option, type Command } from 'commander';
 import type { ListedToken, TokenStore } from '../setup/token-store.js';
-import { DAY_MS, parseDurationMs } from '../support/duration.js';
+import { DAY_MS } from '../support/duration.js';
 import { formatTable } from '../support/table.js';
 import { counted } from '../support/text.js';
-import { configOption, outputOption, printReport, repeatable } from './options.js';
+import { configOption, outputOption, parseName, parseTtl, printReport, repeatable } from './options.js';
 
-const MAX_TTL_MS = 3650 * DAY_MS;
 const CACHE_NOTE =
   "A running bridge follows within a second. The apiserver's caches come on top: 10 s, and its --authentication-token-webhook-cache-ttl.";
 
@@ -13,17 +12,6 @@ interface Flags {
   config: string;
   plugin?: string;
   output: string;
-}
-
-function parseTtl(text: string): number {
-  const ms = /^\d{1,5}d$/.test(text) ? parseInt(text) * DAY_MS : (parseDurationMs(text) ?? 0);
-  if (ms < 1000 || ms > MAX_TTL_MS) throw new InvalidArgumentError('Give a time from 1s to 3650d, such as 8h or 30d.');
-  return ms;
-}
-
-function parseName(text: string): string {
-  if (/^\P{Cc}{1,1024}$/u.test(text) && text === text.trim()) return text;
-  throw new InvalidArgumentError('Give 1 to 1,024 characters, with no control character and no space at either end.');
 }
 
 function formatTokens(tokens: ListedToken[]): string {

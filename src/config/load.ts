@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import * as z from 'zod';
 import { nearest } from '../files/nearest.js';
 import { type DeclaredFile, declareFiles, readText } from '../files/read.js';
 import { revisionOf } from '../files/revision.js';
@@ -57,6 +58,20 @@ function findBadReferences(config: Config, yaml: YamlFile): string[] {
   return problems;
 }
 
+/** `grants` goes by the name that Kubernetes sees, and gives the group as its role names it. */
+function findBadGrantKeys({ authentication = [], plugins }: Config, yaml: YamlFile): string[] {
+  const written = z.object({ authentication: z.array(z.object({ enrich: z.array(z.looseObject({})) }).partial()) });
+  const entries = written.safeParse(yaml.data).data?.authentication ?? [];
+  return authentication.flatMap(({ enrich }, index) =>
+    enrich.flatMap(({ plugin }, at) => {
+      const keys = plugins.get(plugin)?.configured?.grants ? Object.keys(entries[index]?.enrich?.[at] ?? {}) : [];
+      const path = ['authentication', index, 'enrich', at];
+      const problem = 'does not apply to grants, which goes by the whole username and names its own groups; remove it';
+      return keys.filter((key) => key !== 'plugin').map((key) => yaml.describe([...path, key], problem));
+    }),
+  );
+}
+
 function findBadReplacements(config: Config, yaml: YamlFile): string[] {
   return (['authentication', 'authorization'] as const).flatMap((section) => {
     const entries = config[section] ?? [];
@@ -87,7 +102,7 @@ export async function loadConfig(file: string, signal?: AbortSignal): Promise<Co
     });
   }
   const config = { ...parsed, plugins, revision: revisionOf(text) };
-  const problems = [...findBadReferences(config, yaml), ...findBadReplacements(config, yaml)];
+  const problems = [findBadReferences, findBadReplacements, findBadGrantKeys].flatMap((find) => find(config, yaml));
   if (problems.length > 0) throw new UserError(problems.join('\n'));
   return config;
 }

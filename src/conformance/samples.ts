@@ -12,7 +12,7 @@ export function access(resource: object, user: object = USER): object {
 }
 
 export function lookUp(lookup: string): object {
-  return { requestId: 'conformance', user: { ...USER, username: lookup }, lookup };
+  return { requestId: 'conformance', user: { ...USER, username: lookup }, lookup, username: lookup };
 }
 
 export function randomToken(): string {

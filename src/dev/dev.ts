@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { BRIDGE_USER } from '../kubernetes/model/exemptions.js';
 import { freePort } from '../net/listen.js';
 import { Bridge } from '../runtime/bridge.js';
 import { init } from '../setup/init.js';
@@ -9,7 +10,15 @@ import { Child } from './child.js';
 import { Cluster } from './cluster.js';
 import { openFolder } from './folder.js';
 import { findPrograms, KUBERNETES } from './programs.js';
-import { curlSuggestions, kubectlSuggestions, type OwnPlugin, prepareProxy, sampleFiles } from './sample.js';
+import {
+  curlSuggestions,
+  kubectlSuggestions,
+  type OwnPlugin,
+  prepareProxy,
+  type Sample,
+  sampleFiles,
+} from './sample.js';
+import { accessSuggestions, installAccess } from './sample-access.js';
 
 export interface DevOptions {
   cluster?: boolean;
@@ -24,7 +33,7 @@ export interface DevOptions {
 export async function startDev(options: DevOptions, print: (text: string) => void): Promise<void> {
   const program = options.cluster || options.proxy ? await findPrograms(KUBERNETES, print) : undefined;
   const { dir, token, kept } = await openFolder(options.dir);
-  const sample = { dir, token, own: options.own, port: await freePort(), probePort: await freePort() };
+  const sample: Sample = { dir, token, own: options.own, port: await freePort(), probePort: await freePort() };
   const exempt = { namespaces: [], users: [] };
   const flags = await init({
     ...sample,
@@ -34,25 +43,32 @@ export async function startDev(options: DevOptions, print: (text: string) => voi
     exempt,
     force: true,
   });
-  await writeFiles(dir, { ...sampleFiles(sample), ...kept });
   if (program) print('Starting etcd and kube-apiserver...');
   const cluster = program && (await Cluster.prepare(join(dir, 'cluster'), program));
+  sample.kubeconfig = await cluster?.kubeconfig({ username: BRIDGE_USER }, 'bridge');
+  await writeFiles(dir, { ...sampleFiles(sample), ...kept });
   const proxyKubeconfig = cluster && options.proxy ? await prepareProxy(sample, cluster, kept) : undefined;
 
   const serveStatic = ['plugin', 'serve', 'static', '--config', 'static.yaml', '--listen', 'unix:static.sock'];
   const plugin = new Child(process.execPath, [packageFile('dist/src/cli/main.js'), ...serveStatic], { cwd: dir });
   await plugin.waitUntil(() => plugin.output.includes('"listening"'));
   plugin.process.stderr?.pipe(process.stderr);
-  const bridge = await Bridge.start(join(dir, 'bridge.yaml'), createLog());
-  await plugin.waitUntil(() => bridge.ready);
-
   let suggestions = curlSuggestions(sample);
+  // With the cluster up first, the bridge has no failed watch to report. The apiserver asks it nothing about itself.
   if (cluster) {
     if (!proxyKubeconfig) await cluster.start(flags);
-    await cluster.kubeconfig({ username: 'admin', groups: ['system:masters'] }, 'admin');
-    const kubeconfig = proxyKubeconfig ?? (await cluster.kubeconfig({ token: sample.token }, 'dev-user'));
-    suggestions = kubectlSuggestions(cluster.program('kubectl'), kubeconfig);
+    const admin = await cluster.kubeconfig({ username: 'admin', groups: ['system:masters'] }, 'admin');
+    const developer = proxyKubeconfig ?? (await cluster.kubeconfig({ token: sample.token }, 'dev-user'));
+    const colleague = await cluster.kubeconfig({ username: 'colleague' }, 'colleague');
+    await installAccess(cluster, admin);
+    const kubectl = cluster.program('kubectl');
+    suggestions = [
+      ...kubectlSuggestions(kubectl, developer),
+      ...accessSuggestions(kubectl, { admin, developer, colleague }),
+    ];
   }
+  const bridge = await Bridge.start(join(dir, 'bridge.yaml'), createLog());
+  await plugin.waitUntil(() => bridge.ready);
   if (options.own) print(`\nYour plugin, "mine", is asked to ${options.own.roles.join(' and ')}.`);
   print(
     `\nThe bridge is running, with the static plugin in a second process. In another terminal, try:\n\n${suggestions.join('\n')}`,

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { BRIDGE_USER } from '../kubernetes/model/exemptions.js';
+import { BRIDGE_NAMESPACE, BRIDGE_USER } from '../kubernetes/model/exemptions.js';
 import { HttpClient } from '../net/http-client.js';
 import { renderKubeconfig } from '../setup/kubeconfig.js';
 import { PKI } from '../setup/pki-paths.js';
@@ -21,28 +21,46 @@ export interface Sample {
   token: string;
   port: number;
   probePort: number;
+  /** How the bridge reaches a cluster. With it, the sample has locks and grants. */
+  kubeconfig?: string | undefined;
 }
 
 const RULES = `rules:
   - { effect: allow, groups: [developers], verbs: [get, list], apiGroups: [""], resources: ["*"] }
   - effect: deny
     groups: [developers]
+    except: { groups: [on-call] }
     actions: [read, write]
     apiGroups: [""]
     resources: [secrets]
     reason: developers may not touch secrets
 `;
 
+export const SAMPLE_ROLE = 'secrets';
+const ACCESS_PLUGINS = [
+  'locks: { builtin: locks }',
+  `grants: { builtin: grants, config: { roles: { ${SAMPLE_ROLE}: { group: on-call, maxDuration: 2h, approvals: 1 } } } }`,
+];
+
 export function sampleToken(): string {
   return `dev-${randomBytes(8).toString('hex')}`;
 }
 
 /** `front` is the section of bridge.yaml that listens. By default it is the webhooks'. */
-export function sampleFiles({ token, port, probePort, own }: Sample, front?: string): Files {
+export function sampleFiles({ token, port, probePort, own, kubeconfig }: Sample, front?: string): Files {
   const first = (role: string): string => (own?.roles.includes(role) ? '{ plugin: mine }, ' : '');
   const server = `server:
   listen: 127.0.0.1:${port}
   tls: { cert: ${PKI.server.cert}, key: ${PKI.server.key}, clientCA: ${PKI.ca.cert} }`;
+  const plugins = [
+    'local: { endpoint: "unix:static.sock" }',
+    ...(own ? [`mine: { endpoint: ${JSON.stringify(own.endpoint)} }`] : []),
+    ...(kubeconfig ? ACCESS_PLUGINS : []),
+  ];
+  const enrichers = [
+    ...(own?.roles.includes('enrich') ? ['{ plugin: mine }'] : []),
+    ...(kubeconfig ? ['{ plugin: grants }'] : []),
+  ];
   return {
     'tokens.csv': `${token},dev-user,1000,developers\n`,
     'rules.yaml': RULES,
@@ -53,10 +71,10 @@ probes: { listen: "127.0.0.1:${probePort}" }
 admin: { socket: admin.sock }
 decisionLog: { file: decisions.jsonl }
 plugins:
-  local: { endpoint: "unix:static.sock" }${own ? `\n  mine: { endpoint: ${JSON.stringify(own.endpoint)} }` : ''}
-authentication: [${first('authenticate')}{ plugin: local${own?.roles.includes('enrich') ? ', enrich: [{ plugin: mine }]' : ''} }]
-authorization: [${first('authorize')}{ plugin: local }]
-`,
+  ${plugins.join('\n  ')}
+authentication: [${first('authenticate')}{ plugin: local${enrichers.length > 0 ? `, enrich: [${enrichers.join(', ')}]` : ''} }]
+authorization: [${kubeconfig ? '{ plugin: locks }, ' : ''}${first('authorize')}{ plugin: local }]
+${kubeconfig ? `kubernetes: { kubeconfig: ${JSON.stringify(kubeconfig)}, serviceAccountNamespace: ${BRIDGE_NAMESPACE} }\n` : ''}`,
   };
 }
 
@@ -112,7 +130,7 @@ export function kubectlSuggestions(kubectl: string, kubeconfig: string): string[
 
 const RBAC = 'rbac.authorization.k8s.io';
 
-async function grant(cluster: Cluster, name: string, subject: object, rules: object[]): Promise<void> {
+export async function grant(cluster: Cluster, name: string, subject: object, rules: object[]): Promise<void> {
   const client = new HttpClient({ tls: { ...cluster.admin, ca: cluster.ca.cert } });
   const create = async (plural: string, fields: object): Promise<void> => {
     const { status, text } = await client.send({
@@ -137,11 +155,10 @@ export async function prepareProxy(sample: Sample, cluster: Cluster, kept: Files
   await grant(cluster, 'proxy', { kind: 'User', name: BRIDGE_USER }, PROXY_RULES);
   const readAll = { apiGroups: [''], resources: ['*'], verbs: ['get', 'list', 'watch'] };
   await grant(cluster, 'developers', { kind: 'Group', name: 'developers' }, [readAll]);
-  const kubeconfig = await cluster.kubeconfig({ username: BRIDGE_USER }, 'proxy');
   const front = `proxy:
   listen: 127.0.0.1:${port}
   tls: { cert: ${PKI.server.cert}, key: ${PKI.server.key} }
-  kubeconfig: ${JSON.stringify(kubeconfig)}
+  kubeconfig: ${JSON.stringify(sample.kubeconfig)}
   recheck: 2s`;
   await writeFiles(dir, {
     ...sampleFiles(sample, front),

@@ -8,7 +8,7 @@ import { decodeJwt } from '../kubernetes/model/jwt.js';
 import { cleanText, DEFAULT_REASON_BYTES } from '../support/text.js';
 import type { Entry } from './chain.js';
 import { failure, type Login, type NoLogin, type Verdicts } from './decision.js';
-import { addTo, enrich, type Enriched, type Enricher } from './enrichment.js';
+import { addTo, enrich, type Enriched, type Enricher, listLoans } from './enrichment.js';
 import { findReservedName } from './identity-guard.js';
 import type { PluginCaller } from './plugin-caller.js';
 import { matchesToken } from './token-match.js';
@@ -72,7 +72,7 @@ function finishLogin(
   const prefixed = { ...own, username: usernamePrefix + own.username, groups };
   const user = enriched ? addTo(prefixed, enriched) : prefixed;
   const reserved = findReservedName([user.username, ...user.groups], settings.allowReserved);
-  if (reserved === undefined) return { ...login, user };
+  if (reserved === undefined) return { ...login, user, loans: enriched && listLoans(enriched, groups) };
   const name = JSON.stringify(cleanText(reserved, DEFAULT_REASON_BYTES, request.token));
   const advice = `the login has the reserved name ${name}; if that is meant, add it to the entry's allowReserved`;
   const told = ifSigned(request, `the login has the reserved name ${name}`);
@@ -97,7 +97,8 @@ export function authenticationEntry(
         : toVerdict(settings, request, answer.response);
       if (verdict.result === 'authenticated') {
         const { user } = verdict;
-        const enriched = enrichers.length > 0 ? await enrich(enrichers, request.requestId, user, context) : undefined;
+        const login = { requestId: request.requestId, user, username: settings.usernamePrefix + user.username };
+        const enriched = enrichers.length > 0 ? await enrich(enrichers, login, context) : undefined;
         verdict = finishLogin(settings, request, verdict, enriched);
         verdict.enrichments = enriched?.said;
       }

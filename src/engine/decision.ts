@@ -1,5 +1,6 @@
 import type { AuthenticateRequest } from '../../gen/kubeauth/plugin/v1/authenticator.js';
 import type { AuthorizeRequest } from '../../gen/kubeauth/plugin/v1/authorizer.js';
+import type { EnrichRequest } from '../../gen/kubeauth/plugin/v1/enricher.js';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { ReviewContext } from '../review/context.js';
 import type { FailureCause, Result, ReviewRole } from '../review/results.js';
@@ -25,6 +26,18 @@ export interface Login extends Said {
   result: 'authenticated';
   user: UserInfo;
   audiences: string[];
+  loans?: readonly Loan[] | undefined;
+}
+
+/** Groups that an enricher gave to a login, with what it takes to ask again without the token. */
+export interface Loan {
+  plugin: string;
+  request: EnrichRequest;
+  groupPrefix: string;
+  /** Without the prefix. */
+  groups: readonly string[];
+  /** Of the enricher's data when it last gave them. */
+  dataVersion: string;
 }
 
 export interface NoLogin extends Said {

@@ -11,7 +11,8 @@ import { authenticationEntry, screenToken } from './authentication.js';
 import { authorizationEntry } from './authorization.js';
 import { createReviewBudgets, type ReviewBudgets } from './budget.js';
 import { buildEntries, Chain, type ChainResult } from './chain.js';
-import { failure, type Decision, type Questions } from './decision.js';
+import { failure, type Decision, type Enrichment, type Loan, type Questions } from './decision.js';
+import { type Enricher, reviewLoan } from './enrichment.js';
 import type { PluginCaller } from './plugin-caller.js';
 import { PluginSet } from './plugin-set.js';
 import { AUTHENTICATE, AUTHORIZE, ENRICH, SIGN } from './responses.js';
@@ -38,6 +39,7 @@ export class Engine {
   readonly budgets: ReviewBudgets;
   readonly caches: Caches;
   private readonly chains: { [Role in ReviewRole]: Chain<Role> };
+  private readonly enricherOf: (entry: { plugin: string; mode?: 'enforce' | 'shadow' }) => Enricher['caller'];
   private readonly signerOf: (entry: { plugin: string }) => PluginCaller<SignRequest, SignResponse>;
   /** The engine's owner until `close`, and each question in flight. */
   private holders = 1;
@@ -52,7 +54,7 @@ export class Engine {
     this.budgets = options.budgets ?? createReviewBudgets();
     const caches = (this.caches = createCaches(config.cache, previousCaches));
     const authenticatorOf = this.plugins.callersFor(AUTHENTICATE, caches.authenticate);
-    const enricherOf = this.plugins.callersFor(ENRICH, caches.enrich);
+    const enricherOf = (this.enricherOf = this.plugins.callersFor(ENRICH, caches.enrich));
     const authorizerOf = this.plugins.callersFor(AUTHORIZE, caches.authorize);
     this.signerOf = this.plugins.callersFor(SIGN);
     this.chains = {
@@ -109,6 +111,22 @@ export class Engine {
       return decision;
     } finally {
       if (isAdmitted) reviews.release();
+      this.release();
+    }
+  }
+
+  /** Whether a login has lost groups that enrichers gave it. Undefined if it has them all still. */
+  async findLostLoan(loans: readonly Loan[], context: ReviewContext): Promise<Enrichment | undefined> {
+    const enrichers = this.config.authentication?.flatMap(({ mode, enrich }) => (mode === 'enforce' ? enrich : []));
+    this.holders++;
+    try {
+      for (const loan of loans) {
+        const isUsed = enrichers?.some(({ plugin }) => plugin === loan.plugin);
+        const lost = await reviewLoan(loan, isUsed ? this.enricherOf({ plugin: loan.plugin }) : undefined, context);
+        if (lost) return lost;
+      }
+      return undefined;
+    } finally {
       this.release();
     }
   }

@@ -2,8 +2,8 @@ import { EnrichOutcome, type EnrichRequest, type EnrichResponse } from '../../ge
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { EnricherSettings } from '../config/schema.js';
 import type { ReviewContext } from '../review/context.js';
-import { counted } from '../support/text.js';
-import type { Enrichment } from './decision.js';
+import { cleanText, counted } from '../support/text.js';
+import type { Enrichment, Loan } from './decision.js';
 import type { CallerAnswer, PluginCaller } from './plugin-caller.js';
 import { MAX_NAME_BYTES } from './responses.js';
 
@@ -17,7 +17,7 @@ export interface Enricher {
 export interface Enriched {
   said: Enrichment[];
   /** The groups already have their enricher's prefix. */
-  additions: Pick<UserInfo, 'groups' | 'extra'>[];
+  additions: (Pick<UserInfo, 'groups' | 'extra'> & { loan: Loan })[];
 }
 
 function findLookup({ by, stripPrefix }: EnricherSettings, user: UserInfo): { lookup: string } | { problem: string } {
@@ -53,21 +53,25 @@ function describe(plugin: string, answer: CallerAnswer<EnrichResponse>): Enrichm
 /** Asks the enrichers in order, until one rejects or fails. Each sees only what the authenticator said. */
 export async function enrich(
   enrichers: readonly Enricher[],
-  requestId: string,
-  user: UserInfo,
+  login: Pick<EnrichRequest, 'requestId' | 'username'> & { user: UserInfo },
   context: ReviewContext,
 ): Promise<Enriched> {
   const { said, additions }: Enriched = { said: [], additions: [] };
   for (const { settings, caller } of enrichers) {
-    const found = findLookup(settings, user);
-    const answer: CallerAnswer<EnrichResponse> =
-      'lookup' in found
-        ? await caller.ask({ requestId, user, lookup: found.lookup }, context)
-        : { cause: 'invalid_response', detail: found.problem };
-    said.push(describe(settings.plugin, answer));
+    const { plugin, groupPrefix } = settings;
+    const found = findLookup(settings, login.user);
+    if ('problem' in found) {
+      said.push(describe(plugin, { cause: 'invalid_response', detail: found.problem }));
+      break;
+    }
+    const request = { ...login, lookup: found.lookup };
+    const { dataVersion } = caller;
+    const answer = await caller.ask(request, context);
+    said.push(describe(plugin, answer));
     if (!answer.response || said.at(-1)?.result !== 'enriched') break;
     const { groups, extra } = answer.response;
-    additions.push({ groups: groups.map((group) => settings.groupPrefix + group), extra });
+    const loan = { plugin, request, groupPrefix, groups, dataVersion };
+    additions.push({ groups: groups.map((group) => groupPrefix + group), extra, loan });
   }
   return { said, additions };
 }
@@ -79,4 +83,36 @@ export function addTo(user: UserInfo, { additions }: Enriched): UserInfo {
     extra.set(key, { values: [...new Set([...(extra.get(key)?.values ?? []), ...values])] });
   }
   return { ...user, groups: [...new Set([user, ...additions].flatMap(({ groups }) => groups))], extra };
+}
+
+/** The groups that a login has only from its enrichers. `own` are the others. */
+export function listLoans({ additions }: Enriched, own: readonly string[]): Loan[] {
+  const kept = new Set(own);
+  return additions.flatMap(({ loan }) => {
+    const groups = loan.groups.filter((group) => !kept.has(loan.groupPrefix + group));
+    return groups.length > 0 ? { ...loan, groups } : [];
+  });
+}
+
+/** Asks an enricher again if its data has changed. Undefined means that it still gives those groups. */
+export async function reviewLoan(
+  loan: Loan,
+  caller: Enricher['caller'] | undefined,
+  context: ReviewContext,
+): Promise<Enrichment | undefined> {
+  const { plugin, groupPrefix } = loan;
+  const rejected = (reason: string): Enrichment => ({ result: 'rejected', plugin, reason });
+  if (!caller) return rejected(`the login had groups from plugin "${plugin}", which is no longer used`);
+  const { dataVersion } = caller;
+  if (dataVersion === loan.dataVersion) return undefined;
+  const answer = await caller.ask(loan.request, context);
+  const said = describe(plugin, answer);
+  if (said.result === 'failure') return said;
+  if (said.result === 'rejected') return rejected(`plugin "${plugin}" now refuses the account`);
+  const given = new Set(answer.response?.groups);
+  const lost = loan.groups.find((group) => !given.has(group));
+  if (lost !== undefined)
+    return rejected(`plugin "${plugin}" no longer gives the group "${cleanText(groupPrefix + lost)}"`);
+  loan.dataVersion = dataVersion;
+  return undefined;
 }

@@ -88,6 +88,11 @@ export class PluginCaller<Request extends RoleRequest, Response extends RoleResp
     };
   }
 
+  /** Differs once an earlier answer may have become wrong, also when a reload has started the plugin anew. */
+  get dataVersion(): string {
+    return `${this.cacheScope} ${this.options.client.epoch}`;
+  }
+
   /** Never rejects. */
   async ask(request: Request, context: ReviewContext): Promise<CallerAnswer<Response>> {
     const { client, cache } = this.options;

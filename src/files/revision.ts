@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHash, hash } from 'node:crypto';
 import { UserError } from '../support/errors.js';
 import { countReloadRequests } from './watch.js';
 
@@ -30,4 +30,18 @@ export function skipUnchanged<Parsed>(
       throw error;
     }
   };
+}
+
+/** The revision of a set of texts, which takes no longer to change however many they are. */
+export class SetRevision {
+  private bits = 0n;
+
+  /** Adds the text, or takes it out if it is in. */
+  toggle(text: string): void {
+    this.bits ^= BigInt(`0x${hash('sha256', text)}`);
+  }
+
+  toString(): string {
+    return revisionOf(this.bits.toString(16));
+  }
 }

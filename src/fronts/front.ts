@@ -1,5 +1,6 @@
 /** What a front gives the rest of the bridge, which therefore never has to ask which front it has. */
 import type { X509Certificate } from 'node:crypto';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { Config } from '../config/load.js';
 import type { Engine } from '../engine/engine.js';
 import type { WatchOwner } from '../files/watch.js';
@@ -110,6 +111,7 @@ export interface FrontHost extends WatchOwner {
 
 /** A front of the running bridge. It is made before the plugins load, and lives until the bridge stops. */
 export interface RunningFront {
+  readonly name: FrontName;
   readonly isReady: boolean;
   /** What it knows of the last caller with a client certificate. `at` is as `Date.now()` counts. */
   readonly contact?: {
@@ -127,6 +129,8 @@ export interface RunningFront {
   findOutage?(): Promise<string | undefined>;
   /** Called before each scrape, for a front that has to find out what its gauges say. It takes at most a second. */
   refresh?(): Promise<void>;
+  /** Why no deny of the chain would stop this user here, if that is so. */
+  findBypassOf(user: UserInfo): Promise<string | undefined>;
   setGauges(): void;
   close(graceMs: number): Promise<void>;
 }

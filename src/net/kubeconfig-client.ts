@@ -4,6 +4,7 @@ import type { StatusBoard } from '../support/status-board.js';
 import { ConnectionPool, type RequestHead } from './connection-pool.js';
 import { exchange, type ExchangeOptions, failureAt, type HttpReply } from './exchange.js';
 import { ExecCredentials } from './exec-credential.js';
+import type { ContextChoice } from './kubeconfig-file.js';
 import { type Kubeconfig, readKubeconfig } from './kubeconfig.js';
 import type { TlsPem } from './tls-files.js';
 import { withdrawsTrust } from './trust.js';
@@ -11,6 +12,7 @@ import { withdrawsTrust } from './trust.js';
 export interface KubeconfigClientOptions {
   /** Undefined: the pod's service account. */
   kubeconfig: string | undefined;
+  choice?: ContextChoice | undefined;
   board: StatusBoard;
   /** Ends the reloading. Open requests may finish. */
   signal: AbortSignal;
@@ -48,9 +50,9 @@ export class KubeconfigClient {
 
   /** Throws a UserError if the kubeconfig cannot be loaded. It reaches no network. */
   static async connect(options: KubeconfigClientOptions): Promise<KubeconfigClient> {
-    const { kubeconfig: file, signal } = options;
+    const { kubeconfig: file, choice, signal } = options;
     const server = new KubeconfigClient(options);
-    const first = await readKubeconfig(file);
+    const first = await readKubeconfig(file, undefined, choice);
     await watchFiles(
       { board: options.board.child(signal), signal },
       {
@@ -58,7 +60,7 @@ export class KubeconfigClient {
         paths: () =>
           Promise.resolve([...(file === undefined ? [] : [file]), ...(server.loaded?.config ?? first).files]),
         async read(warn) {
-          const config = await readKubeconfig(file, warn);
+          const config = await readKubeconfig(file, warn, choice);
           options.check?.(config);
           return config;
         },

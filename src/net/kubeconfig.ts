@@ -5,7 +5,7 @@ import { messageOf, UserError } from '../support/errors.js';
 import { formatAddress, isSafeUrl } from './address.js';
 import { authorizationIn, basicAuthorization } from './basic-auth.js';
 import { describeExec, type ExecCommand } from './exec-credential.js';
-import { readCurrentContext, type ClusterEntry, type UserEntry } from './kubeconfig-file.js';
+import { type ClusterEntry, type ContextChoice, readContext, type UserEntry } from './kubeconfig-file.js';
 import { parseCertificates, parsePrivateKey } from './tls-files.js';
 import type { ClientTls } from './tls-options.js';
 
@@ -179,11 +179,12 @@ class Resolver {
   }
 }
 
-function podContext(): { cluster: ClusterEntry; user: UserEntry } {
+function podContext(): { file: string; cluster: ClusterEntry; user: UserEntry } {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = process.env;
   if (!host) throw new UserError('there is no way to reach the apiserver outside a pod; name a kubeconfig');
   const server = `https://${formatAddress({ host, port: Number(port || 443) })}`;
   return {
+    file: "the pod's service account",
     cluster: { server, 'certificate-authority': `${POD_ACCOUNT}/ca.crt` },
     user: { tokenFile: `${POD_ACCOUNT}/token` },
   };
@@ -193,9 +194,10 @@ function podContext(): { cluster: ClusterEntry; user: UserEntry } {
 export async function readKubeconfig(
   file: string | undefined,
   warn: (warning: string) => void = () => undefined,
+  choice?: ContextChoice,
 ): Promise<Kubeconfig> {
-  const { cluster, user } = file === undefined ? podContext() : await readCurrentContext(file, warn);
-  return new Resolver(file ?? "the pod's service account", cluster, user, warn).resolve();
+  const context = file === undefined ? podContext() : await readContext(file, warn, choice);
+  return new Resolver(context.file, context.cluster, context.user, warn).resolve();
 }
 
 /** A kubeconfig, with its certificates, keys, token file and exec command. */

@@ -1,5 +1,6 @@
 /** What a built-in plugin gives and gets. Not public. */
 import type * as z from 'zod';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
 import type { DeclaredFile } from '../files/read.js';
 import type { KubernetesSettings } from '../kubernetes/client/client.js';
 import type { RequestSet } from '../kubernetes/model/request-set.js';
@@ -30,6 +31,34 @@ export interface BuiltinHost {
   refusedNames?: ((username: string, groups: readonly string[]) => string[]) | undefined;
   /** `cache.maxTtl` as it is now, which also bounds the answers that a built-in keeps. Absent under `plugin serve`. */
   maxCacheMs?: (() => number) | undefined;
+  /** Whether this plugin's deny of everything would stop the user, at each front. It throws while that is not known yet. */
+  describeFronts?: ((user: UserInfo) => Promise<FrontReach[]>) | undefined;
+  /** The role of `grants` by which someone can ask for a group. Absent under `plugin serve`. */
+  findGrantRole?: ((group: string) => string | undefined) | undefined;
+}
+
+export interface FrontReach {
+  /** Tells this bridge from the others. */
+  name: string;
+  front: string;
+  binds: boolean;
+  /** Why it does not bind, or what is not known. */
+  reason?: string | undefined;
+}
+
+export interface GrantRole {
+  group: string;
+  /** In milliseconds. */
+  maxDuration: number;
+  approvals: number;
+}
+
+/** A request that is in force, or that could still be approved. */
+export interface OpenGrant {
+  name: string;
+  user: string;
+  group: string;
+  isActive: boolean;
 }
 
 export type Handlers = Pick<Plugin, 'authenticate' | 'enrich' | 'authorize' | 'sign' | 'cacheable'>;
@@ -82,8 +111,8 @@ export interface OptionalGroups {
   advice: string;
 }
 
-/** The parts of the bridge that call the apiserver. deploy/base has the RBAC of each. */
-export type ControllerName = 'aws-auth' | 'cedar' | 'csr-signer' | 'iam-identity-mapping';
+/** The parts of the bridge that call the apiserver. deploy/base and deploy/access have the RBAC of each. */
+export type ControllerName = 'aws-auth' | 'cedar' | 'csr-signer' | 'grants' | 'iam-identity-mapping' | 'locks';
 
 /** What `check` and `kubeconfig` need to know of a built-in that logs users in, or enriches their logins. */
 export interface LoginFacts {
@@ -113,6 +142,10 @@ export interface ConfiguredBuiltin {
   /** The controllers that it runs with this `config`. */
   listControllers?(maxFileBytes: number): Promise<ControllerName[]>;
   logins?: LoginFacts;
+  /** Set if it never allows, and its denies are meant to stop every request of those whom they name. */
+  isLock?: true;
+  /** For an enricher that gives groups on request. `listOpen` knows only the objects of `withObjects`. */
+  grants?: { roles: ReadonlyMap<string, GrantRole>; listOpen(at: number): OpenGrant[] };
   /** Resolves without waiting for the network. It throws a UserError for files that it cannot start with. */
   start(host: BuiltinHost): Promise<Handlers>;
 }

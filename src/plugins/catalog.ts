@@ -12,6 +12,8 @@ export const BUILTIN_NAMES = [
   'introspection',
   'github',
   'gitlab',
+  'locks',
+  'grants',
 ] as const;
 
 export type BuiltinName = (typeof BUILTIN_NAMES)[number];
@@ -28,6 +30,8 @@ const LOADERS: Record<BuiltinName, () => Promise<{ builtin: Builtin }>> = {
   introspection: () => import('./introspection/index.js'),
   github: () => import('./github/index.js'),
   gitlab: () => import('./gitlab/index.js'),
+  locks: () => import('./locks/index.js'),
+  grants: () => import('./grants/index.js'),
 };
 
 /** Each is loaded only when a configuration uses it. */

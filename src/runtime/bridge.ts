@@ -1,4 +1,7 @@
 import type { Server } from 'node:http';
+import { hostname } from 'node:os';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import { findGapInChain } from '../config/access-plugins.js';
 import type { Config } from '../config/load.js';
 import { createReviewBudgets } from '../engine/budget.js';
 import type { Engine } from '../engine/engine.js';
@@ -8,7 +11,9 @@ import { FRONTS } from '../fronts/catalog.js';
 import type { RunningFront } from '../fronts/front.js';
 import { formatAddress } from '../net/address.js';
 import { listen } from '../net/listen.js';
+import type { FrontReach } from '../plugins/builtin.js';
 import type { Log } from '../support/log.js';
+import { waitUntil } from '../support/retry.js';
 import { StatusBoard } from '../support/status-board.js';
 import { createAuditLog } from '../telemetry/audit-log.js';
 import { DecisionLog } from '../telemetry/decision-log.js';
@@ -24,6 +29,8 @@ import { Signing } from './signing.js';
 
 /** Below the 30 s that the kubelet allows, with room to flush telemetry. */
 const DRAIN_MS = 20_000;
+/** A plugin starts a moment before its configuration takes effect. */
+const IN_FORCE_WAIT_MS = 5000;
 
 /** The running bridge: its listeners, and the configuration that they serve. */
 export class Bridge {
@@ -59,6 +66,7 @@ export class Bridge {
       board: this.board,
       engineOptions: { budgets: createReviewBudgets(), observe: (decision) => recorder.record(decision) },
       prepare: (config) => this.prepare(config),
+      describeFronts: (plugin, user) => this.describeFronts(plugin, user),
     });
   }
 
@@ -165,6 +173,19 @@ export class Bridge {
     this.lifetime.abort();
     for (const server of this.sideServers) server.close().closeAllConnections();
     await Promise.all([this.decisionLog.close(), this.auditLog.close(), this.tracer?.close()]);
+  }
+
+  private async describeFronts(plugin: string, user: UserInfo): Promise<FrontReach[]> {
+    const isInForce = (): boolean =>
+      this.hasStarted && this.sections.every((section) => this.addresses[section]) && !!this.engine.plugins.get(plugin);
+    if (!(await waitUntil(isInForce, IN_FORCE_WAIT_MS))) throw new Error('its configuration is not in force yet');
+    const gap = findGapInChain(this.engine.config, plugin);
+    const describe = async ([section, front]: [string, RunningFront]): Promise<FrontReach> => {
+      const reason = gap ? `plugin "${plugin}" is in the wrong place: ${gap}` : await front.findBypassOf(user);
+      const port = /:\d+$/.exec(this.addresses[section] ?? '')?.[0] ?? '';
+      return { name: hostname() + port, front: front.name, binds: reason === undefined, reason };
+    };
+    return Promise.all([...this.frontsBySection].map(describe));
   }
 
   private async prepare(config: Config): ReturnType<LiveConfigOptions['prepare']> {

@@ -9,7 +9,7 @@ import type { Log } from '../support/log.js';
 import { waitUntil } from '../support/retry.js';
 import type { Notice, StatusBoard } from '../support/status-board.js';
 import { buildEngine } from './build-engine.js';
-import { PluginPool } from './plugin-pool.js';
+import { PluginPool, type PoolOptions } from './plugin-pool.js';
 
 export interface LiveConfigOptions {
   file: string;
@@ -17,6 +17,7 @@ export interface LiveConfigOptions {
   board: StatusBoard;
   signal: AbortSignal;
   engineOptions: EngineOptions;
+  describeFronts?: PoolOptions['describeFronts'];
   /** Does what may fail about a configuration, and returns what puts it in force. */
   prepare(config: Config): Promise<{ commit(engine: Engine): void; discard(): void }>;
 }
@@ -39,7 +40,7 @@ export class LiveConfig {
   private waiting: Staged | undefined;
 
   constructor(private readonly options: LiveConfigOptions) {
-    this.pool = new PluginPool(options.log, { letsShadowsJoinLater: true });
+    this.pool = new PluginPool(options.log, { letsShadowsJoinLater: true, describeFronts: options.describeFronts });
     this.pendingNotice = options.board.createNotice(options.file);
     this.restartNotice = options.board.createNotice(options.file);
     // A save keeps the cached verdicts. SIGHUP is the way to drop them.

@@ -1,12 +1,16 @@
 import { setTimeout } from 'node:timers/promises';
+import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
+import { listGrantUses } from '../config/access-plugins.js';
 import { findRefusedNames } from '../engine/authentication.js';
 import { listPluginUses } from '../engine/plugin-set.js';
 import { connectInProcess } from '../client/in-process.js';
+import type { FrontReach, GrantRole } from '../plugins/builtin.js';
 import { startBuiltin } from '../plugins/host.js';
 import type { PluginClient } from '../client/plugin-client.js';
 import type { Config, PluginConfig } from '../config/load.js';
 import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
+import { remember } from '../support/remember.js';
 import { DeferredPlugin } from '../client/deferred.js';
 
 /** Small files load well within this, so such a shadow sees every review from the first. */
@@ -23,12 +27,14 @@ export interface PoolOptions {
   /** Does not wait for a shadow that is slow to load. */
   letsShadowsJoinLater?: boolean;
   clock?: () => number;
+  describeFronts?: ((plugin: string, user: UserInfo) => Promise<FrontReach[]>) | undefined;
 }
 
 /** Running plugins. One whose settings a reload leaves alone keeps its connections and its data. */
 export class PluginPool {
   private readonly running = new Map<string, { client: PluginClient; leases: number }>();
   private readonly leasedFor = new Map<Lease, Config>();
+  private readonly grantRoles = new WeakMap<Config, [string, GrantRole][]>();
   private latest: Config | undefined;
 
   constructor(
@@ -63,6 +69,13 @@ export class PluginPool {
     return Math.min(...[...this.leasedFor.values()].map(({ cache }) => cache.maxTtl));
   }
 
+  private findGrantRole(group: string): string | undefined {
+    const { latest } = this;
+    if (!latest) return undefined;
+    const roles = remember(this.grantRoles, latest, () => listGrantUses(latest).flatMap((use) => [...use.roles]));
+    return roles.find(([, role]) => role.group === group)?.[0];
+  }
+
   /** A plugin whose answers change nothing, such as a shadow, must not keep the others from serving. */
   private async startOrDefer(name: string, plugin: PluginConfig, config: Config): Promise<PluginClient> {
     const start = (): Promise<PluginClient> => this.start(name, plugin, config);
@@ -81,7 +94,7 @@ export class PluginPool {
   }
 
   private async start(name: string, plugin: PluginConfig, config: Config): Promise<PluginClient> {
-    const { offline = false, clock } = this.options;
+    const { offline = false, clock, describeFronts } = this.options;
     const log = this.log.child({ plugin: name });
     if (plugin.builtin && plugin.configured) {
       const refusedNames = (username: string, groups: readonly string[]): string[] =>
@@ -97,6 +110,8 @@ export class PluginPool {
         refusedNames,
         maxCacheMs: () => this.maxCacheMs(),
         clock,
+        describeFronts: describeFronts && ((user: UserInfo) => describeFronts(name, user)),
+        findGrantRole: (group: string) => this.findGrantRole(group),
       };
       return connectInProcess(await startBuiltin(plugin.builtin, plugin.configured, environment));
     }

@@ -5,7 +5,7 @@ import * as z from 'zod';
 import type { AuthorizationEntry } from '../config/schema.js';
 import { readText } from '../files/read.js';
 import { YamlFile } from '../files/yaml-file.js';
-import { type Exemptions, readExemptions } from '../kubernetes/model/exemptions.js';
+import { type Exemptions, matchConditions, readExemptions } from '../kubernetes/model/exemptions.js';
 import { findNarrowedOut, readNarrowCondition } from '../kubernetes/model/narrowing.js';
 import type { RequestSet } from '../kubernetes/model/request-set.js';
 import { UserError } from '../support/errors.js';
@@ -83,4 +83,9 @@ export function judgeConditions(
   );
   const narrowed = narrowedTo ? findNarrowedOut(file, narrowedTo, entries) : { problems: [], warnings: [] };
   return { problems: narrowed.problems, warnings: entries.length > 0 ? [...narrowed.warnings, ...warnings] : [] };
+}
+
+/** With no file, they are taken to be those that `init` writes. */
+export function exemptionsIn(file: ApiserverFile | undefined): readonly string[] {
+  return file?.exemptions ?? matchConditions({ namespaces: [], users: [] });
 }

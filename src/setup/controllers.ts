@@ -1,4 +1,4 @@
-/** The controllers' CRDs and RBAC, from deploy/base, for a proxy that runs them all under its pod's own account. */
+/** The controllers' CRDs and RBAC, from deploy/, for a proxy that runs them all under its pod's own account. */
 import * as z from 'zod';
 import type { Config } from '../config/load.js';
 import { readText } from '../files/read.js';
@@ -6,12 +6,14 @@ import type { ControllerName } from '../plugins/builtin.js';
 import { packageFile } from '../support/package-files.js';
 import { fromYaml } from './kubeconfig.js';
 
-/** The files of deploy/base that each controller needs. */
+/** The files of deploy/ that each controller needs. */
 const FILES: Record<ControllerName, string[]> = {
-  'aws-auth': ['aws-auth-rbac.yaml'],
-  cedar: ['policy-crd.yaml', 'cedar-rbac.yaml'],
-  'csr-signer': ['csr-signer-rbac.yaml'],
-  'iam-identity-mapping': ['iam-identity-mapping-crd.yaml', 'iam-identity-mapping-rbac.yaml'],
+  'aws-auth': ['base/aws-auth-rbac.yaml'],
+  cedar: ['base/policy-crd.yaml', 'base/cedar-rbac.yaml'],
+  'csr-signer': ['base/csr-signer-rbac.yaml'],
+  grants: ['access/grant-crds.yaml', 'access/admission-policy.yaml', 'access/grants-rbac.yaml'],
+  'iam-identity-mapping': ['base/iam-identity-mapping-crd.yaml', 'base/iam-identity-mapping-rbac.yaml'],
+  locks: ['access/lock-crd.yaml', 'access/locks-rbac.yaml'],
 };
 
 export const CONTROLLER_NAMES = Object.keys(FILES).filter((name): name is ControllerName => name in FILES);
@@ -42,7 +44,7 @@ export async function listPodControllers({ kubernetes, plugins, signing, limits 
 export async function loadControllerObjects(name: ControllerName, owner: ControllerOwner): Promise<object[]> {
   const rename = (own: string): string => own.replace(/^kube-auth-bridge:/, `${owner.prefix}:`);
   const objects: object[] = [];
-  for (const file of FILES[name].map((base) => packageFile('deploy/base', base))) {
+  for (const file of FILES[name].map((path) => packageFile('deploy', path))) {
     for (const object of z.array(objectSchema).parse(fromYaml(file, await readText(file)))) {
       const { metadata, roleRef } = object;
       // These let the base user get a token for the controller's own account, which a proxy does not use.

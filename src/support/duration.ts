@@ -31,6 +31,12 @@ export function formatDuration(ms: number): string {
   return ms % 1000 === 0 ? `${ms / 1000}s` : `${ms}ms`;
 }
 
+/** For people: in the largest unit that fits it exactly. */
+export function describeDuration(ms: number): string {
+  const [unit = 'ms', unitMs = 1] = [...UNIT_MS].findLast(([, each]) => ms % each === 0) ?? [];
+  return `${ms / unitMs}${unit}`;
+}
+
 export function toDuration(ms: number): Duration {
   return { seconds: Math.floor(ms / 1000), nanos: Math.floor((ms % 1000) * 1e6) };
 }

@@ -41,7 +41,7 @@ export class Histogram {
 }
 
 /** Labels whose values come and go with the configuration. Their series exist only while `holdLabel` holds the value. */
-const HELD_LABELS = ['plugin', 'issuer', 'signer'] as const;
+const HELD_LABELS = ['plugin', 'issuer', 'signer', 'access_role'] as const;
 const holders = new Map<string, number>();
 
 function isLive(labels: Partial<Record<string, string>>): boolean {

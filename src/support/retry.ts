@@ -9,6 +9,13 @@ export async function pause(ms: number, signal: AbortSignal): Promise<void> {
   await setTimeout(ms, undefined, { signal, ref: false }).catch(() => undefined);
 }
 
+/** Does the work at each interval until `signal` aborts. It does not keep the process alive. */
+export function repeat(intervalMs: number, signal: AbortSignal, work: () => void): void {
+  const timer = setInterval(work, intervalMs).unref();
+  if (signal.aborted) clearInterval(timer);
+  signal.addEventListener('abort', () => clearInterval(timer));
+}
+
 /** Asks `holds` until it says yes, and returns false if `timeoutMs` passes first. */
 export async function waitUntil(holds: () => boolean | Promise<boolean>, timeoutMs: number): Promise<boolean> {
   const deadline = performance.now() + timeoutMs;

@@ -44,7 +44,7 @@ async function checkValues(values) {
 }
 
 const using = (builtin, config, files = {}, more = {}) => {
-  const isLogin = !['static', 'cedar'].includes(builtin);
+  const isLogin = !['static', 'cedar', 'locks'].includes(builtin);
   const chain = isLogin ? { authentication: [{ plugin: 'it' }] } : { authorization: [{ plugin: 'it', may: ['deny'] }] };
   return { config: { plugins: { it: { builtin, config } }, ...chain }, files, ...more };
 };
@@ -79,6 +79,7 @@ test.each([
     /add cedar to the chart's controllers/,
   ],
   ['aws-auth without rights', using('aws-iam', { file: 'aws.yaml' }, AWS), /add aws-auth to/],
+  ['locks without rights', using('locks', {}), /add locks to/],
   ['a file that is a folder too', { files: { a: '', 'a/b': '' } }, /both a file and a folder/],
   ['a log on the read-only root', { config: { decisionLog: { file: '/var/log/a' } } }, /cannot write \/var\/log\/a/],
   [
@@ -106,6 +107,7 @@ test.each([
   ["a sidecar's port", remote('127.0.0.1:1', SIDECARS)],
   ['Policy objects', using('cedar', { stores: [{ crd: true }] }, {}, { controllers: ['cedar'] })],
   ['aws-auth', using('aws-iam', { file: 'aws.yaml' }, AWS, { controllers: ['aws-auth'] })],
+  ['locks', using('locks', {}, {}, { controllers: ['locks'] })],
   ['rules in another volume', using('static', { rules: '/etc/extra/rules.yaml' }, {}, EXTRA)],
   ['policies in another volume', using('cedar', { stores: [{ directory: '../extra' }] }, {}, EXTRA)],
   ['tokens in another volume', using('static', { rules: 'rules.yaml', tokens: '/etc/extra/t' }, GOOD.files, EXTRA)],

@@ -2,6 +2,7 @@ import { cpSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import '../../src/fronts/proxy/front.js';
 import '../../src/fronts/webhook/front.js';
+import '../../src/plugins/grants/grant-store.js';
 import '../../src/plugins/oidc/index.js';
 import '../../src/runtime/bridge.js';
 import { families } from '../../src/support/metrics.js';
@@ -34,7 +35,9 @@ test.each(['alerts.yaml', 'dashboard.json'])('every metric that %s names exists'
 });
 
 test('the manual lists every metric of the bridge', () => {
-  const manual = ['observability', 'proxy', 'logins/oidc'].map((page) => read(`docs/operators/${page}.md`)).join();
+  const manual = ['observability', 'proxy', 'logins/oidc', 'access']
+    .map((page) => read(`docs/operators/${page}.md`))
+    .join();
   expect(
     families.map(({ name }) => name.replace('kube_auth_bridge_', '')).filter((name) => !manual.includes(`\`${name}\``)),
   ).toEqual([]);

@@ -49,5 +49,11 @@ test.each(['--cluster', '--cluster --proxy'])('dev %s does the same with kubectl
     expect.stringContaining('kube-system'),
     expect.stringMatching(/Forbidden.*developers may not touch secrets/),
     expect.stringContaining('You must be logged in'),
+    expect.stringContaining('Pending: it needs 1 more approval'),
+    expect.stringContaining('dev-user is in the group on-call until'),
+    expect.stringContaining('No resources found'),
+    expect.stringMatching(/(webhook|proxy) +yes/),
+    expect.stringMatching(/Forbidden.*locked by the AccessLock "user-dev-user-\w+" until \S+: leaving/),
+    expect.stringContaining('Removed user-dev-user-'),
   ]);
 });

@@ -5,6 +5,7 @@ import { parse, stringify } from 'yaml';
 import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { packageFile } from '../../src/support/package-files.js';
+import { runBuiltin } from '../support/builtin.js';
 import { tempDir } from '../support/cleanup.js';
 import { startCluster } from '../support/cluster.js';
 import { Kubelet } from '../support/kubelet.js';
@@ -191,4 +192,27 @@ test('the chart leaves a CRD that something else installed as it is', async () =
     expect(await cluster.kubectl(`auth can-i watch ${what} --as system:serviceaccount:default:aws-proxy`)).toBe(
       'yes\n',
     );
+});
+
+test('the chart installs locks and grants, with an admission policy that an upgrade leaves in force', async () => {
+  const kubeconfig = await cluster.kubeconfig({ username: 'admin', groups: ['system:masters'] });
+  const args = [
+    'access',
+    packageFile('deploy/helm'),
+    '--no-hooks',
+    '--set',
+    'controllers={locks,grants}',
+    '--kubeconfig',
+    kubeconfig,
+  ];
+  for (const verb of ['install', 'upgrade'])
+    await expectOk(run(helm('helm'), [verb, ...args], { env: { HOME: tempDir() } }));
+  const token = await cluster.kubectl('create token access-proxy');
+  const kubernetes = { kubeconfig: await cluster.kubeconfig({ token }) };
+  const roles = { role: { group: 'on-call', maxDuration: '1h', approvals: 1 } };
+  const plugins = [
+    await runBuiltin('locks', {}, { kubernetes }),
+    await runBuiltin('grants', { roles }, { kubernetes }),
+  ];
+  await expect.poll(() => plugins.map(({ state }) => [state.ready, state.message])).toEqual(Array(2).fill([true, '']));
 });

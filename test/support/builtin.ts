@@ -65,7 +65,8 @@ export async function runBuiltin(name, config, { files = {}, dir = tempDir(), ..
     state: running.plugin.state,
     authenticate: (token, audiences = [], more = {}) =>
       calls.authenticate({ requestId: 'test', token, audiences, ...more }, options()),
-    enrich: (lookup) => calls.enrich({ requestId: 'test', user: toUserInfo({ username: lookup }), lookup }, options()),
+    enrich: (lookup) =>
+      calls.enrich({ requestId: 'test', user: toUserInfo({ username: lookup }), lookup, username: lookup }, options()),
     authorize: (identity, attributes) => calls.authorize(authorizeRequest(identity, attributes), options()),
     sign: (request) => calls.sign(request, options()),
   };

@@ -123,3 +123,8 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'The keys of an OIDC issuer cannot be fetched. Its users are served only if this bridge has them from before.'
+      - alert: KubeAuthBridgeAccessRequestWaiting
+        expr: 'max by (access_role) (kube_auth_bridge_access_requests{state="pending"}) > 0'
+        labels: { severity: warning }
+        annotations:
+          summary: 'A request for access is waiting. Run "kubectl access list", and approve or deny it.'

@@ -5,10 +5,10 @@
 {{- range $controller := .Values.controllers }}
 {{- range ($.Files.Get (printf "generated/%s.yaml" $controller) | fromYaml).objects }}
 {{- $isOurs := true }}
-{{- if eq .kind "CustomResourceDefinition" }}
-{{- /* Deleting a CRD deletes its objects, and they are policy. */}}
+{{- if not (contains "PREFIX" .metadata.name) }}
+{{- /* Releases share the objects with fixed names. Deleting a CRD would also delete its objects, which are policy. */}}
 {{- $_ := set .metadata "annotations" (dict "helm.sh/resource-policy" "keep") }}
-{{- /* Helm refuses to take over a CRD that something else installed, so that one stays as it is. */}}
+{{- /* Helm refuses to take over an object that something else installed, so that one stays as it is. */}}
 {{- with lookup .apiVersion .kind "" .metadata.name }}
 {{- $annotations := .metadata.annotations | default dict }}
 {{- $owner := list (get $annotations "meta.helm.sh/release-namespace") (get $annotations "meta.helm.sh/release-name") }}

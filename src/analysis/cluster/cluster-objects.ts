@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { toDotPath } from 'zod/v4/core';
+import { ACCESS_GROUP } from '../../kubernetes/model/access-objects.js';
 import type { NamedResource } from '../../kubernetes/model/known-resources.js';
 import {
   type Binding,
@@ -61,7 +62,7 @@ export class ClusterObjects {
   readonly namespaces = new Map<string, Metadata>();
   readonly serviceAccounts = new Map<string, Metadata>();
   readonly customResources = new Map<string, NamedResource>();
-  /** Those that a built-in can decide by, such as Cedar's Policy objects. */
+  /** Those that a built-in can decide by, such as Cedar's Policy objects and locks. */
   readonly ofBridge = new Map<string, unknown>();
   /** The roles and bindings that named no namespace. */
   readonly defaulted: string[] = [];
@@ -102,7 +103,7 @@ export class ClusterObjects {
       this.serviceAccounts.set(`${own.namespace}/${own.name}`, own);
     } else if (kind === 'CustomResourceDefinition') {
       this.define(check(crdSchema, manifest));
-    } else if (version.startsWith('cedar.k8s.aws/')) {
+    } else if (version.startsWith('cedar.k8s.aws/') || version.startsWith(`${ACCESS_GROUP}/`)) {
       this.ofBridge.set(`${kindName} ${check(plainObject, manifest).metadata.name}`, manifest.object);
     }
   }

@@ -9,27 +9,41 @@ export function readsObjects({ configured }: PluginConfig): boolean {
   return configured?.withObjects !== undefined;
 }
 
-/** Whether it has no objects from the files, and so has to watch a real cluster. */
-export function lacksObjects(plugin: PluginConfig): boolean {
-  return readsObjects(plugin) && !plugin.configured?.rules?.areComplete;
+/** A cluster often has no lock or request, so files that hold none are taken to mean that. */
+function readsAccessObjects({ configured }: PluginConfig): boolean {
+  return Boolean(configured?.isLock ?? configured?.grants);
 }
 
-async function useObjects(plugin: PluginConfig, { objects }: ClusterModel): Promise<PluginConfig> {
-  const configured = await plugin.configured?.withObjects?.([...objects.ofBridge.values()]);
-  return configured ? { ...plugin, configured: { ...plugin.configured, ...configured } } : plugin;
+export function readsPolicies(plugin: PluginConfig): boolean {
+  return readsObjects(plugin) && !readsAccessObjects(plugin);
+}
+
+/** Whether it has no objects from the files, and so has to watch a real cluster. */
+export function lacksObjects(plugin: PluginConfig): boolean {
+  return readsPolicies(plugin) && !plugin.configured?.rules?.areComplete;
 }
 
 /** Throws a UserError for an object that such a plugin cannot load. */
 export async function withObjectsOf(cluster: ClusterModel | undefined, config: Config): Promise<Config> {
-  if (!cluster) return config;
-  const plugins = new Map<string, PluginConfig>();
-  for (const [name, plugin] of config.plugins) plugins.set(name, await useObjects(plugin, cluster));
+  const objects = [...(cluster?.objects.ofBridge.values() ?? [])];
+  const plugins = new Map(config.plugins);
+  for (const [name, plugin] of config.plugins) {
+    const configured = await plugin.configured?.withObjects?.(objects);
+    if (configured) plugins.set(name, { ...plugin, configured: { ...plugin.configured, ...configured } });
+  }
   return { ...config, plugins };
 }
 
-/** The files may hold only a new Policy, and the cluster many more. */
-export function describeGivenObjects({ plugins }: Config): string[] {
+export function describeAccessObjects({ plugins }: Config): string[] {
   return [...plugins]
-    .filter(([, plugin]) => readsObjects(plugin) && !lacksObjects(plugin))
+    .filter(([, plugin]) => readsAccessObjects(plugin))
+    .map(([name]) => `plugin "${name}" went by the objects that --rbac gave it, if any, and by none in the cluster`);
+}
+
+/** The files may hold only a new Policy, and the cluster many more. */
+export function describeGivenObjects(config: Config): string[] {
+  const ofPolicies = [...config.plugins]
+    .filter(([, plugin]) => readsPolicies(plugin) && !lacksObjects(plugin))
     .map(([name]) => `plugin "${name}" went by the Policy objects in the files, and by no others in the cluster`);
+  return [...ofPolicies, ...describeAccessObjects(config)];
 }

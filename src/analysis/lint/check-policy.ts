@@ -14,9 +14,12 @@ import { createLog } from '../../support/log.js';
 import { counted } from '../../support/text.js';
 import { readChainRules } from '../chain-rules.js';
 import { type ClusterModel, type ClusterOptions, loadCluster } from '../cluster/cluster-model.js';
+import { describeAccessObjects, withObjectsOf } from '../cluster/given-objects.js';
 import { Clock, Simulation, waitForPlugins } from '../simulation.js';
+import { findLockGaps, lintGrants } from './access-lint.js';
 import type { Warning } from './codes.js';
 import { Collector, toWarning } from './collector.js';
+import { checkGrantRights } from './grant-rights.js';
 import { findOptionalGroups } from './optional-groups.js';
 import { findOpenBindings } from './overreach.js';
 import { lintPolicy } from './policy-lint.js';
@@ -71,7 +74,10 @@ async function checkRules(
   { offline = false }: PolicyOptions,
   collector: Collector,
 ): Promise<void> {
-  const chain = await readChainRules(config);
+  // A lock denies everything on purpose, and comes and goes with no check.
+  const chain = (await readChainRules(config)).filter(
+    ({ entry }) => !config.plugins.get(entry.plugin)?.configured?.isLock,
+  );
   const rules = new Set(chain.flatMap((own) => own.rules));
   // A repository of policy lacks the file in which init keeps the version.
   const ignoresSelectors = offline && front.kubernetesMinor === undefined;
@@ -79,10 +85,12 @@ async function checkRules(
     collector.leftOut.push('whether the cluster sends the selectors that a policy reads; give --kubernetes-version');
   collector.warnOfSome(lintPolicy(chain, { front, cluster, now: collector.at, ignoresSelectors }), 'rules');
   collector.warnOfSome(await findOptionalGroups(config, chain, collector.at), 'groups');
+  collector.warnOfSome(await lintGrants(config, chain, collector.at), 'grants');
   if (rules.size > 0) collector.covered.push(`known mistakes in ${counted(rules.size, 'rule')}`);
   if (!cluster) return;
   collector.warnOfSome(findOpenBindings(cluster.rbac), 'bindings');
   await findWaysRound(config, front, cluster, collector);
+  await checkGrantRights(config, front, cluster, collector);
 }
 
 /** A plugin whose rules are in such a volume counts as one whose rules cannot be read, like a remote one. */
@@ -106,10 +114,15 @@ export async function checkPolicy(
   const cases = options.cases === undefined ? undefined : await loadCases(options.cases);
   const cluster = options.rbac && (await loadCluster(options.rbac, options));
   const rbac = cluster?.rbac;
-  const config = isOpaque ? withoutUnseenRules(loaded, isOpaque) : loaded;
+  const config = await withObjectsOf(cluster, isOpaque ? withoutUnseenRules(loaded, isOpaque) : loaded);
+  collector.errors.push(...findLockGaps(config));
+  if (describeAccessObjects(config).length > 0)
+    collector.leftOut.push(
+      "the cluster's locks and requests, and whether deploy/access is installed, which status shows",
+    );
   const leftOut = new Set(
     [...config.plugins].flatMap(([name, { configured }]) =>
-      options.offline && !configured?.rules?.areComplete ? [name] : [],
+      options.offline && !configured?.rules?.areComplete && !configured?.grants ? [name] : [],
     ),
   );
   if (options.offline) await collector.gather('plugin', (findings) => parsePresentFiles(config, leftOut, findings));

@@ -106,7 +106,8 @@ function listStale(collector: Collector, { rbac, cases, offline }: Omit<CheckOpt
   const hasSeenAll = collector.errors.length === 0 && !collector.warnings.some(({ code }) => code === 'too-many');
   return collector.accepted.listStale(({ code }) => {
     if (code === undefined || code.startsWith('way-round')) return collector.hasTriedRoutes;
-    if (/^(missing-role|rbac-files|near-miss|allows-.*)$/.test(code)) return hasSeenAll && rbac !== undefined;
+    if (/^(missing-role|rbac-files|near-miss|allows-.*|grant-outlasts|approver-.*)$/.test(code))
+      return hasSeenAll && rbac !== undefined;
     if (/^(unasked-case|unsent-request)$/.test(code)) return hasSeenAll && cases !== undefined;
     if (/^(front|file-access|login|plugin|reads-selectors|optional-groups|manifests)$/.test(code))
       return hasSeenAll && !offline;

@@ -12,10 +12,10 @@ import { matchesPattern } from '../../support/text.js';
 const CLOUD_PREFIXES = ['eks:', 'aws:', 'amazon:', 'iam:'];
 /** With the users to whom AKS gives its own roles. */
 const CLOUD_USERS = [...CLOUD_PREFIXES, 'aksService', 'clusterAdmin', 'clusterUser'];
-const ANY_NAME: NameStarts = { usernames: [''], groups: [''] };
+export const ANY_NAME: NameStarts = { usernames: [''], groups: [''] };
 const NO_NAME: NameStarts = { usernames: [], groups: [] };
 
-function overlap(some: readonly string[], others: readonly string[]): boolean {
+export function overlap(some: readonly string[], others: readonly string[]): boolean {
   return some.some((one) => others.some((other) => one.startsWith(other) || other.startsWith(one)));
 }
 

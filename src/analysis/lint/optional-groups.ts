@@ -47,7 +47,7 @@ function listGroupsOf(rule: RuleSummary): Set<string> {
   ]);
 }
 
-function* listDeniedGroups(chain: readonly EntryRules[], now: number): Generator<DeniedGroup> {
+export function* listDeniedGroups(chain: readonly EntryRules[], now: number): Generator<DeniedGroup> {
   for (const { entry, rules, isComplete } of chain.filter(canDeny)) {
     const denies = rules.filter((rule) => rule.effect === 'deny' && !hasExpired(rule, now));
     for (const rule of denies) {

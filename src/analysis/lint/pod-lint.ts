@@ -1,5 +1,6 @@
 /** Whether a pod's ports, volumes, grace period and rights fit its bridge.yaml. */
 import type { Config } from '../../config/load.js';
+import { ACCESS_GROUP, LOCKS, REQUESTS } from '../../kubernetes/model/access-objects.js';
 import { findAmong } from '../../kubernetes/model/rbac.js';
 import { resourceAttributes } from '../../kubernetes/model/target.js';
 import { type Address, formatAddress, isLoopback } from '../../net/address.js';
@@ -21,6 +22,8 @@ const WATCHED: Record<ControllerName, Parameters<typeof resourceAttributes>[0]> 
   'aws-auth': { resource: 'configmaps', namespace: 'kube-system', name: 'aws-auth' },
   cedar: { apiGroup: 'cedar.k8s.aws', resource: 'policies' },
   'csr-signer': { apiGroup: 'certificates.k8s.io', resource: 'certificatesigningrequests' },
+  grants: { apiGroup: ACCESS_GROUP, resource: REQUESTS.plural },
+  locks: { apiGroup: ACCESS_GROUP, resource: LOCKS.plural },
   'iam-identity-mapping': { apiGroup: 'iamauthenticator.k8s.aws', resource: 'iamidentitymappings' },
 };
 

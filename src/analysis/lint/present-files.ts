@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import type { Config, PluginConfig } from '../../config/load.js';
 import { type DeclaredFile, MissingFileError } from '../../files/read.js';
 import { declareKubeconfig } from '../../net/kubeconfig.js';
-import { readCurrentContext } from '../../net/kubeconfig-file.js';
+import { readContext } from '../../net/kubeconfig-file.js';
 import { loadTls, type TlsPaths } from '../../net/tls-files.js';
 import { declareCertificates, declareKey, declareParsed } from '../../plugins/declared-files.js';
 import { PluginPool } from '../../runtime/plugin-pool.js';
@@ -81,6 +81,6 @@ export async function parsePresentFiles(
 export async function parseWebhookKubeconfigs(configFile: string, config: Config, findings: Findings): Promise<void> {
   if (!config.server) return;
   const paths = ['authn-webhook.kubeconfig', 'authz-webhook.kubeconfig'].map((name) => join(dirname(configFile), name));
-  const files = declareParsed(paths, (path) => readCurrentContext(path, (warning) => findings.warnings.push(warning)));
+  const files = declareParsed(paths, (path) => readContext(path, (warning) => findings.warnings.push(warning)));
   await parseEach(files, config.limits.file, findings);
 }

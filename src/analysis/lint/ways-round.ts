@@ -1,5 +1,6 @@
 /** Whether the people whom a deny names can get to what it denies by a route. */
 import type { Config } from '../../config/load.js';
+import type { AuthenticationEntry } from '../../config/schema.js';
 import type { FrontModel } from '../../fronts/front.js';
 import { describeSubject, keyOf, type Subject, userOf } from '../../kubernetes/model/rbac.js';
 import { type People as Listed, reaches } from '../../kubernetes/model/request-set.js';
@@ -182,6 +183,8 @@ function report(outcomes: readonly Outcome[], collector: Collector): void {
   }
 }
 
+const withoutEnrichers = (entry: AuthenticationEntry): AuthenticationEntry => ({ ...entry, enrich: [] });
+
 export async function findWaysRound(
   config: Config,
   front: FrontModel,
@@ -189,10 +192,16 @@ export async function findWaysRound(
   collector: Collector,
 ): Promise<void> {
   const { at: now, accepted, file } = collector;
-  const policy = await readPolicy(config, front, cluster);
+  // Asking for a grant is the intended way past a deny, and another part of the check judges where that can lead.
+  const policy = await readPolicy(
+    { ...config, authentication: config.authentication?.map(withoutEnrichers) },
+    front,
+    cluster,
+  );
   for (const { entry } of policy.entries.filter((own) => !own.isComplete && own.entry.may.includes('deny')))
     collector.leftOut.push(`ways round the denies of plugin "${entry.plugin}", whose rules cannot be read from here`);
-  const goals = listDeniedGoals(policy.entries, front, now);
+  const withoutLocks = policy.entries.filter(({ entry }) => !config.plugins.get(entry.plugin)?.configured?.isLock);
+  const goals = listDeniedGoals(withoutLocks, front, now);
   const periods = [...new Set(goals.map(({ period }) => period.join()))].slice(0, MAX_PERIODS);
   const periodOf = ({ period }: DeniedGoal): DeniedGoal['period'] =>
     periods.includes(period.join()) ? period : [now, Infinity];

@@ -1,9 +1,12 @@
 /** A witness as shell commands, to be run with the person's own kubeconfig. */
 import type { ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
+import { REQUESTS } from '../../kubernetes/model/access-objects.js';
 import { parseServiceAccount } from '../../kubernetes/model/impersonation.js';
 import { REQUEST_VERBS } from '../../kubernetes/model/known-resources.js';
 import { RBAC_VERSION } from '../../kubernetes/model/rbac-objects.js';
+import { describeDuration } from '../../support/duration.js';
+import { counted } from '../../support/text.js';
 import type { ClusterModel } from '../cluster/cluster-model.js';
 import { ANONYMOUS, type People } from './model/people.js';
 import { USUAL } from './model/request-classes.js';
@@ -108,6 +111,7 @@ class Script {
   }
 
   private kubectlOf(people: People): string {
+    if (people.granted) return this.kubectlOf(people.granted.before);
     const user = this.userOf(people);
     if (people.acting && user) {
       const groups = namedGroupsOf(user, people.acting.constraint).map((group) => ` --as-group ${quote(group)}`);
@@ -208,6 +212,9 @@ class Script {
         return [plain, comment('Such a change can add a conversion webhook, which gets every object of that kind.')];
       case 'changeBridge':
         return [plain, comment('That can change what the bridge decides by.')];
+      case 'writeRequest':
+        return this.askForRole(step, kubectl);
+      case 'requestRole':
       case 'deleteNamespace':
       case 'bind':
       case 'escalate':
@@ -221,6 +228,20 @@ class Script {
             : [comment('The apiserver asks this verb only inside another request.')]),
         ];
     }
+  }
+
+  private askForRole({ people, asksFor }: ConfirmedStep, kubectl: string): string[] {
+    const { name: role = '', maxDuration = 0, approvals = 0 } = asksFor ?? {};
+    const duration = describeDuration(Math.floor(maxDuration / 1000) * 1000);
+    const spec = { user: this.userOf(people)?.username, role, duration, reason: WITNESS };
+    const { apiVersion, kind } = REQUESTS;
+    const approved =
+      approvals > 0 ? `${counted(approvals, 'colleague')} must run "kubectl access approve ${WITNESS}". ` : '';
+    return [
+      `${kubectl} create -f - <<< ${json({ apiVersion, kind, metadata: { name: WITNESS }, spec })}`,
+      comment(`${approved}The login gains the group once the apiserver's caches have dropped it.`),
+      `until ${kubectl} auth whoami | grep -qw ${WITNESS}; do sleep 1; done`,
+    ];
   }
 
   private put(asked: ResourceAttributes, kubectl: string, object: { metadata: object }): string {

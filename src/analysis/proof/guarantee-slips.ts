@@ -12,7 +12,17 @@ import { Cell } from './model/request-classes.js';
 import { concernOf, isMeant } from './model/search.js';
 import { OutOfWork } from './model/work.js';
 
-const INNER_VERBS = ['bind', 'escalate', 'approve', 'sign', 'attest', 'use', 'impersonate', ...CONSTRAINED_VERBS];
+const INNER_VERBS = [
+  'bind',
+  'escalate',
+  'approve',
+  'request',
+  'sign',
+  'attest',
+  'use',
+  'impersonate',
+  ...CONSTRAINED_VERBS,
+];
 
 function suggest(kind: string, name: string, known: readonly string[]): string {
   const near = known.find((other) => other.toLowerCase() === name.toLowerCase()) ?? nearest(name, known);

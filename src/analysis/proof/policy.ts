@@ -1,11 +1,12 @@
 /** A configuration as a proof needs it: its rules to reason about, and its real engine to confirm a witness. */
+import { listGrantUses } from '../../config/access-plugins.js';
 import { type Config, loadConfig, type PluginConfig } from '../../config/load.js';
 import { loadFronts, NO_FRONT } from '../../fronts/catalog.js';
 import type { FrontModel } from '../../fronts/front.js';
 import { UserError } from '../../support/errors.js';
 import { type ChainRule, readChainRules } from '../chain-rules.js';
 import type { ClusterModel } from '../cluster/cluster-model.js';
-import { ADD_POLICY_OBJECTS, readsObjects, withObjectsOf } from '../cluster/given-objects.js';
+import { ADD_POLICY_OBJECTS, describeAccessObjects, readsPolicies, withObjectsOf } from '../cluster/given-objects.js';
 import { Clock, keepAuthorizers, type PolicyOptions, Simulation, startReadyEngine } from '../simulation.js';
 import type { ChainEntry } from './model/chain-model.js';
 import type { Setup, Workload } from './routes/table.js';
@@ -20,7 +21,7 @@ export interface Policy {
 }
 
 function whyIncomplete(name: string, plugin: PluginConfig | undefined): string {
-  return plugin && readsObjects(plugin)
+  return plugin && readsPolicies(plugin)
     ? `plugin "${name}" reads Policy objects, and the files have none; ${ADD_POLICY_OBJECTS}`
     : `the answer turns on plugin "${name}", whose rules cannot be read from here; narrow its match or its may, or put a static deny before it`;
 }
@@ -46,7 +47,7 @@ export async function readPolicy(loaded: Config, front: FrontModel, cluster: Clu
       whyIncomplete: whyIncomplete(own.entry.plugin, plugin),
     };
   });
-  return { config, front, entries, notes: [] };
+  return { config, front, entries, notes: describeAccessObjects(config) };
 }
 
 export async function loadPolicy(options: PolicyOptions, cluster: ClusterModel): Promise<Policy> {
@@ -59,7 +60,8 @@ export async function loadPolicy(options: PolicyOptions, cluster: ClusterModel):
   if (!config.authorization && front.needsChain)
     throw new UserError(`${options.config}: has no authorization section; add one`);
   const notes = others.map(({ name }) => `this is for the ${front.name} alone; run it again with --front ${name}`);
-  return { ...(await readPolicy(config, front, cluster)), notes };
+  const policy = await readPolicy(config, front, cluster);
+  return { ...policy, notes: [...notes, ...policy.notes] };
 }
 
 /** It leaves out the plugins that cannot be read, since a witness has to work whatever they say. Its owner closes it. */
@@ -76,7 +78,9 @@ export function setupOf({ config }: Policy, { rbac }: ClusterModel, workloads: r
   return {
     workloads,
     hasBridge: config !== undefined,
-    readsPolicies: plugins.some(readsObjects),
+    readsPolicies: plugins.some(readsPolicies),
+    readsLocks: plugins.some(({ configured }) => configured?.isLock),
+    grants: config ? listGrantUses(config) : [],
     readsAwsAuth:
       plugins.some(({ builtin }) => builtin === 'aws-iam') || rbac.subjects.some(({ name }) => name.startsWith('eks:')),
   };

@@ -17,7 +17,7 @@ import { concernOf, isMeant, personalValuesOf } from './model/search.js';
 import { RightsTable, type Source, Sources } from './model/sources.js';
 import { OutOfWork, Work, WORK_LIMIT } from './model/work.js';
 import { type Policy, setupOf } from './policy.js';
-import { Abilities } from './routes/abilities.js';
+import { Abilities, type Ability } from './routes/abilities.js';
 import { type Aim, Exploration, Terrain } from './routes/explore.js';
 import { type Actor, lengthOf, type Path } from './routes/steps.js';
 import type { Workload } from './routes/table.js';
@@ -111,6 +111,11 @@ export class Prover {
 
   peopleOf(who: Who): People {
     return peopleOf(who, this.allowReserved);
+  }
+
+  /** The first step of each route that the source opens for the people. */
+  listAbilities(people: People, source: Source): Ability[] {
+    return [...this.terrain.abilities.of(people, source, () => false)];
   }
 
   never(

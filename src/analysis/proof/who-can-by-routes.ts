@@ -1,15 +1,14 @@
 /** For `who-can --routes`: the subjects who can get to a request by way of another identity, more rights or a pod. */
-import { parseServiceAccount, UNAUTHENTICATED } from '../../kubernetes/model/impersonation.js';
-import { keyOf, type Subject, userOf } from '../../kubernetes/model/rbac.js';
+import { parseServiceAccount } from '../../kubernetes/model/impersonation.js';
+import { keyOf, memberOf, type Subject, userOf } from '../../kubernetes/model/rbac.js';
 import type { RequestSet } from '../../kubernetes/model/request-set.js';
 import type { Attributes } from '../../kubernetes/model/target.js';
 import type { ClusterModel, ClusterOptions } from '../cluster/cluster-model.js';
 import type { PolicyOptions } from '../simulation.js';
 import { Accepted } from './accepted.js';
-import { accountNamespacesOf } from './model/concerns.js';
 import type { Model } from './model/model.js';
-import { ANY_NODE, SOMEONE } from './model/names.js';
-import { ANONYMOUS, evidentGroupsOf, NODES, onePerson, type People } from './model/people.js';
+import { SOMEONE } from './model/names.js';
+import { onePerson, type People } from './model/people.js';
 import { loadPolicy, startSimulation } from './policy.js';
 import { toWitness, type Witness } from './prove.js';
 import { namespacesOf, Prover } from './prover.js';
@@ -22,17 +21,10 @@ export interface Reached extends Subject {
 
 /** Someone who is this subject and nothing more. */
 export function personOf({ chain, names, space }: Model, subject: Subject): People {
-  const { kind, name: group } = subject;
-  const [namespace] = group === 'system:serviceaccounts' ? ['default'] : accountNamespacesOf([group]);
-  const member = namespace
-    ? names.plainAccountIn(namespace)
-    : group === NODES
-      ? ANY_NODE
-      : group === UNAUTHENTICATED
-        ? ANONYMOUS
-        : SOMEONE;
-  const name = kind === 'Group' ? member : userOf(subject).username;
-  const groups = [...new Set([...(kind === 'Group' ? [group] : []), ...evidentGroupsOf(name)])];
+  const member = subject.kind === 'Group' ? memberOf(subject.name, SOMEONE) : userOf(subject);
+  const account = subject.kind === 'Group' ? parseServiceAccount(member.username) : undefined;
+  const name = account ? names.plainAccountIn(account.namespace) : member.username;
+  const { groups } = member;
   const isAlone = parseServiceAccount(name) !== undefined || chain.linked.size === 0;
   return onePerson(
     name,

@@ -7,13 +7,14 @@ import type { Binding, RbacRole } from '../../kubernetes/model/rbac-objects.js';
 import { Rbac, usernameOf } from '../../kubernetes/model/rbac.js';
 import { isInnerCheck } from '../../kubernetes/model/sent-requests.js';
 import type { Attributes } from '../../kubernetes/model/target.js';
-import { addTo } from '../../support/groups.js';
+import { addTo, groupBy } from '../../support/groups.js';
 import { Simulation } from '../simulation.js';
 import { all, type Formula, inGroup, or, TIME, TIME_OF_DAY, UID } from './model/formula.js';
 import { allowsRequest, type Example, type Model } from './model/model.js';
 import { evidentGroupsOf, NODES, type People } from './model/people.js';
 import { sliceOf } from './model/request-classes.js';
 import type { Source } from './model/sources.js';
+import { withMembership } from './routes/grant-routes.js';
 import { identityChecks, userNamed } from './routes/identities.js';
 import type { Path, Step } from './routes/steps.js';
 import { DAY_MS } from '../../support/duration.js';
@@ -87,50 +88,51 @@ function isWithin({ namespace, rights }: Source, request: Attributes): boolean {
   return (namespace === '' || namespace === request.resource?.namespace) && allowsRequest(rights, request);
 }
 
+/** What must hold of one of the people for them to take their steps, and to make the `further` requests. */
+function demandsOn(model: Model, people: People, path: Path, further: readonly Attributes[], name: string): Formula {
+  const ofSteps = path
+    .filter((step) => step.people === people)
+    .map(({ source, request, route, opening, gives }): Formula => {
+      if (!source) return route !== 'node' || inGroup(NODES);
+      const isHeld = source.holder?.kind !== 'Group' || inGroup(source.holder.name);
+      // The questions about the identity that is really impersonated are among `further`.
+      if (!request || (opening === 'impersonate' && gives?.name === undefined)) return isHeld;
+      return model.succeedsBy(people, name, source, request, sliceOf(model.space, request));
+    });
+  const ofFurther = further.map((request) => {
+    const isGained = gainedBy(path, people).some((source) => isWithin(source, request));
+    const byRbac = or(isGained, model.byRbac(people, name, request));
+    return model.succeeds(people, name, request, sliceOf(model.space, request), byRbac);
+  });
+  return withMembership(all([...ofSteps, ...ofFurther]), people.granted?.groups ?? [], true, model.work);
+}
+
 /** One person for each set of people, who can take all of that set's steps. Callers come after those whom they impersonate. */
 function castPeople(model: Model, start: People, path: Path): Map<People, Example> | undefined {
   const cast = new Map<People, Example>();
   const asked = new Map<People, Attributes[]>();
   const everyone = new Set([start, ...path.flatMap(({ people, gives }) => (gives ? [people, gives] : people))]);
-  for (const people of [...everyone].sort((one, other) => Number(!one.acting) - Number(!other.acting))) {
-    const steps = path.filter((step) => step.people === people);
-    const further = asked.get(people) ?? [];
+  // Someone is the same person before a grant and after it.
+  const byPerson = groupBy(everyone, (people) => people.granted?.before ?? people);
+  for (const [people, guises] of [...byPerson].sort(([one], [other]) => Number(!one.acting) - Number(!other.acting))) {
+    const steps = path.filter((step) => guises.includes(step.people));
     const formulaFor = (name: string): Formula =>
-      all([
-        ...steps.map(({ source, request, route, opening, gives }): Formula => {
-          if (!source) return route !== 'node' || inGroup(NODES);
-          const isHeld = source.holder?.kind !== 'Group' || inGroup(source.holder.name);
-          // The questions about the identity that is really impersonated are among `further`.
-          if (!request || (opening === 'impersonate' && gives?.name === undefined)) return isHeld;
-          return model.succeedsBy(people, name, source, request, sliceOf(model.space, request));
-        }),
-        ...further.map((request) =>
-          model.succeeds(
-            people,
-            name,
-            request,
-            sliceOf(model.space, request),
-            or(
-              gainedBy(path, people).some((source) => isWithin(source, request)),
-              model.byRbac(people, name, request),
-            ),
-          ),
-        ),
-      ]);
+      all(guises.map((guise) => demandsOn(model, guise, path, asked.get(guise) ?? [], name)));
     const forced = steps.flatMap(({ name, source }) => name ?? usernameOf(source?.holder) ?? []);
     const requests = [
       ...steps.flatMap(({ request }) => request ?? []),
-      ...further,
+      ...guises.flatMap((guise) => asked.get(guise) ?? []),
       { nonResource: { verb: 'get', path: '/' } },
     ];
     const holder = steps.findLast(({ source }) => source?.holder)?.source?.holder;
-    const names =
+    const tried =
       forced.length > 0
         ? forced
         : requests.flatMap((request) => model.listNames(people, holder, request, sliceOf(model.space, request)));
-    const example = new Set(forced).size > 1 ? undefined : model.findExample(people, new Set(names), formulaFor);
+    const names = [...new Set(tried)].filter((name) => guises.every((guise) => guise.groupsOf(name)));
+    const example = new Set(forced).size > 1 ? undefined : model.findExample(people, names, formulaFor);
     if (!example) return undefined;
-    cast.set(people, example);
+    for (const guise of [people, ...guises]) cast.set(guise, example);
     if (!people.acting) continue;
     const { caller, constraint } = people.acting;
     const user = userOfExample(model, people, example);

@@ -126,7 +126,7 @@ const METHODS = new Map([
 ]);
 /** While it serves a write to these, the apiserver asks its authorizers more: `bind`, `escalate`, `approve`, `sign`, `attest`. */
 const ASKS_MORE =
-  /^(cluster)?role(binding)?s\/$|^certificatesigningrequests\/.|^clustertrustbundles\/$|^validatingadmissionpolic/;
+  /^(cluster)?role(binding)?s\/$|^certificatesigningrequests\/.|^clustertrustbundles\/$|^validatingadmissionpolic|^access(request|approval)s\/$/;
 
 /** The audit log has the user with the groups that the apiserver added, which the caller was not asked about. */
 function asRequested(user: UserInfo): UserInfo {

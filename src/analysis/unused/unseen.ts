@@ -1,4 +1,5 @@
 /** The rights whose use an audit log cannot show. */
+import { ACCESS_GROUP, ROLES } from '../../kubernetes/model/access-objects.js';
 import { REQUEST_VERBS, subresourcesOf } from '../../kubernetes/model/known-resources.js';
 import { RBAC_GROUP } from '../../kubernetes/model/rbac-objects.js';
 import { READ_VERBS } from '../../kubernetes/model/actions.js';
@@ -35,6 +36,7 @@ const UNSEEN_ANYWHERE = [
   ...expand('update', '*', '*/finalizers'),
 ];
 const UNSEEN_IN_CLUSTER = [
+  ...expand('request approve clean-up', ACCESS_GROUP, ROLES),
   ...expand('approve sign attest', 'certificates.k8s.io', 'signers'),
   ...expand(
     'create',

@@ -1,14 +1,18 @@
 /** What one person may do: all that RBAC and the chain's allows give, less what the chain denies. */
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import { toUser, type UserOptions } from '../../kubernetes/model/can-i.js';
+import { listGrantUses } from '../../config/access-plugins.js';
+import { loadConfig } from '../../config/load.js';
 import { MASTERS } from '../../kubernetes/model/cluster-request.js';
 import type { PolicyRule } from '../../kubernetes/model/rbac-objects.js';
 import type { Grant } from '../../kubernetes/model/rbac.js';
 import { OTHER } from '../../kubernetes/model/set-samples.js';
 import { hasResources, hasUrls, type TargetSet } from '../../kubernetes/model/target-set.js';
+import type { OpenGrant } from '../../plugins/builtin.js';
 import { groupBy, listSome } from '../../support/groups.js';
 import { counted } from '../../support/text.js';
 import { type ClusterModel, type ClusterOptions, loadCluster } from '../cluster/cluster-model.js';
+import { withObjectsOf } from '../cluster/given-objects.js';
 import { mergeSets } from '../merge-sets.js';
 import { type PolicyOptions, Simulation } from '../simulation.js';
 import { PersonJudge, type Verdict } from './person-judge.js';
@@ -159,9 +163,26 @@ async function listRights(
   return { question: `${who} in groups ${JSON.stringify(user.groups)}`, allowed, denied, unknown, notes };
 }
 
+async function listActiveGrants(
+  { config, as, at = Date.now() }: WhatCanOptions,
+  cluster: ClusterModel,
+): Promise<OpenGrant[]> {
+  if (config === undefined) return [];
+  const uses = listGrantUses(await withObjectsOf(cluster, await loadConfig(config)));
+  return uses.flatMap((use) => use.listOpen(at)).filter(({ user, isActive }) => isActive && user === as);
+}
+
 export async function whatCan(options: WhatCanOptions): Promise<WhatCanReport> {
   const cluster = await loadCluster(options.rbac, options);
   const simulation = await Simulation.start(options, cluster);
-  const user = toUser({ ...options, as: options.as ?? OTHER });
-  return listRights(user, options, cluster, simulation).finally(() => simulation.close());
+  try {
+    const grants = await listActiveGrants(options, cluster);
+    const user = toUser({ ...options, as: options.as ?? OTHER });
+    const groups = [...new Set([...user.groups, ...grants.map(({ group }) => group)])];
+    const report = await listRights({ ...user, groups }, options, cluster, simulation);
+    report.notes.unshift(...grants.map(({ name, group }) => `the group "${group}" comes from the request ${name}`));
+    return report;
+  } finally {
+    simulation.close();
+  }
 }

@@ -1,17 +1,19 @@
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import type { ProxySettings } from '../../config/schema.js';
-import { findHolderMessage, type Verdicts } from '../../engine/decision.js';
+import { findHolderMessage, type Loan, type Verdicts } from '../../engine/decision.js';
 import type { Engine } from '../../engine/engine.js';
 import type { Question } from '../../kubernetes/model/cluster-request.js';
-import { AUTHENTICATED, parseServiceAccount, withImplicitGroups } from '../../kubernetes/model/impersonation.js';
+import {
+  AUTHENTICATED,
+  CALLER_EXTRA,
+  parseServiceAccount,
+  withImplicitGroups,
+} from '../../kubernetes/model/impersonation.js';
 import type { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import { createContext, type ReviewContext } from '../../review/context.js';
 import { reviewAccess, reviewToken } from './cluster-reviews.js';
 import { Denial, forbidden, Refusal, unauthorized, undecided } from './refusal.js';
 import { findRefusal, identityRounds } from './rule.js';
-
-/** With `--as`, this extra names the real caller in the audit log. */
-export const CALLER_EXTRA = 'kube-auth-bridge.io/caller';
 
 const MAX_IMPERSONATED_VALUES = 1024;
 /** For all the plugins of one question together, as the apiserver allows a webhook. */
@@ -31,6 +33,7 @@ export interface Caller {
   user: UserInfo;
   /** What to impersonate. Undefined for a token that is passed through, which the apiserver authenticates itself. */
   impersonate: UserInfo | undefined;
+  loans?: readonly Loan[] | undefined;
 }
 
 type Said = Verdicts['authorize'] & { question: Question };
@@ -54,12 +57,22 @@ export class Gatekeeper {
       // With no group at all, the apiserver would give a service account's name the groups of a real one.
       const needsGroup = verdict.user.groups.length === 0 && parseServiceAccount(verdict.user.username);
       const impersonate = needsGroup ? { ...verdict.user, groups: [AUTHENTICATED] } : verdict.user;
-      return { user: withImplicitGroups(impersonate), impersonate };
+      return { user: withImplicitGroups(impersonate), impersonate, loans: verdict.loans };
     }
     const mayPass = tokenPassthrough && (verdict?.result ?? 'abstain') === 'abstain' && /^[!-~]+$/.test(token);
     const user = mayPass ? await reviewToken(this.options.upstream, token) : undefined;
     if (!user) throw unauthorized(decision && findHolderMessage(decision));
     return { user, impersonate: undefined };
+  }
+
+  /** Throws unless the enrichers still give what they gave. The token plays no part, so it may have expired. */
+  async confirmLoans(loans: readonly Loan[]): Promise<void> {
+    const { id, cancellation } = this.scope;
+    const deadline = performance.now() + QUESTION_TIMEOUT_MS;
+    const lost = await this.options
+      .engine()
+      .findLostLoan(loans, createContext({ purpose: 'review', id, deadline, cancellation }));
+    if (lost) throw lost.result === 'failure' ? undecided(lost) : unauthorized(lost.reason);
   }
 
   /** Checks each value of `--as` for the caller, with the chain and then with RBAC, and returns whom to impersonate. */

@@ -1,6 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
+import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import type { Config } from '../../config/load.js';
 import type { ProxySettings } from '../../config/schema.js';
+import { findReservedName } from '../../engine/identity-guard.js';
 import type { WatchOwner } from '../../files/watch.js';
 import { KubeconfigClient } from '../../net/kubeconfig-client.js';
 import type { Kubeconfig } from '../../net/kubeconfig.js';
@@ -32,6 +34,7 @@ export function connectUpstream(
 
 /** Its settings follow the configuration in force, and stay as they last were if the section is removed. */
 export class ProxyFront implements RunningFront {
+  readonly name = 'proxy';
   private server: ProxyServer | undefined;
   private health: UpstreamHealth | undefined;
   /** When its certificate ends, in Unix seconds. */
@@ -70,6 +73,17 @@ export class ProxyFront implements RunningFront {
 
   follow({ proxy = this.settings }: Config): void {
     this.settings = proxy;
+  }
+
+  findBypassOf({ username, groups }: UserInfo): Promise<string | undefined> {
+    const { authentication = [] } = this.host.engine().config;
+    const isGivenOut = authentication.some(
+      ({ allowReserved }) => !findReservedName([username, ...groups], allowReserved),
+    );
+    const canLogIn = isGivenOut || this.settings.tokenPassthrough;
+    return Promise.resolve(
+      canLogIn ? undefined : 'that identity logs in at the apiserver, and never through the proxy',
+    );
   }
 
   async findOutage(): Promise<string | undefined> {

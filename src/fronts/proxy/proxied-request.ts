@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { OutgoingHttpHeaders } from 'node:http';
+import { writesAsPerson } from '../../kubernetes/model/access-objects.js';
 import { actorOf, type ClusterRequest, toQuestion } from '../../kubernetes/model/cluster-request.js';
 import { parseTarget } from '../../kubernetes/model/target.js';
 import { Cancellation } from '../../support/cancellation.js';
@@ -10,6 +11,7 @@ import { type FrontHost, STATUS_PATH } from '../front.js';
 import type { Exchange } from '../http/exchange.js';
 import { type AccessOptions, type Caller, Gatekeeper } from './access.js';
 import { AuditRecord } from './audit-record.js';
+import type { ChangeWatch } from './change-watch.js';
 import type { RequestFootprint } from './footprint.js';
 import { forward } from './forward.js';
 import type { Ending, FramedStream } from './framed-stream.js';
@@ -19,7 +21,7 @@ import type { LoginLimiter } from './login-limiter.js';
 import { type Admission, type EndCause, keepChecking, type RecheckQueue } from './recheck.js';
 import { CLIENT_LEFT, CredentialRefusal, Refusal, unauthorized } from './refusal.js';
 import { hasNoEnd, isAuditedAtStart } from './request-kinds.js';
-import { identityRounds, requestRound } from './rule.js';
+import { identityRounds, NOT_AS_ANOTHER, requestRound } from './rule.js';
 import { deniedSelfReview, isSelfReview, parseSelfReview, readWholeBody } from './self-review.js';
 import { plainAddress } from './sources.js';
 import type { UpstreamHealth } from './upstream-health.js';
@@ -47,6 +49,7 @@ export interface RequestOptions extends AccessOptions, Pick<FrontHost, 'tracer' 
   health: UpstreamHealth;
   logins: LoginLimiter;
   rechecks: RecheckQueue;
+  changes: ChangeWatch;
   warn: (fields: object, message: string) => void;
 }
 
@@ -142,6 +145,7 @@ export class ProxiedRequest {
 
   private async admitAndForward(): Promise<void> {
     const { exchange, audit } = this;
+    const changesSeen = this.options.changes.count;
     screen(exchange);
     const { passed, token, actAs } = readClientHeaders(exchange.rawHeaders);
     if (audit) audit.token = token;
@@ -158,6 +162,7 @@ export class ProxiedRequest {
     const isApply = passed.get('content-type')?.some((type) => /apply-patch/i.test(type)) ?? false;
     const creates = isApply && attributes.resource?.verb === 'patch';
     audit?.noteRequest(attributes, creates);
+    if (actAs && writesAsPerson(attributes)) throw new Refusal(403, NOT_AS_ANOTHER);
     const impersonate = actAs ? await gatekeeper.actAs(caller, actAs) : caller.impersonate;
     const identity = impersonate ? toIdentityHeaders(impersonate) : [];
     const asker = { requestId: this.id, user: caller.user, actAs, actor: actAs && impersonate };
@@ -172,7 +177,7 @@ export class ProxiedRequest {
       if (denial) return this.answer(201, deniedSelfReview(review, denial.reason));
     }
 
-    this.watchOver(gatekeeper, { token, request });
+    this.watchOver(gatekeeper, { token, request, loans: caller.loans, changesSeen });
     if (audit) audit.isForwarded = true;
     const { status, stream } = await forward(this.options.upstream, {
       exchange,
@@ -224,9 +229,11 @@ export class ProxiedRequest {
     const { user, resource } = admission.request;
     this.isLongRunning = hasNoEnd(this.exchange, admission.request);
     this.isTunnel = this.exchange.upgrade !== undefined && resource?.verb !== 'watch';
+    if (!this.isLongRunning) admission.changesSeen = undefined;
     keepChecking(admission, {
       gatekeeper,
       queue: this.options.rechecks,
+      changes: this.options.changes,
       settings: this.options.settings,
       closed: this.closed,
       end: (cause, problem, brief = problem) => {

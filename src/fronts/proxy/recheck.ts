@@ -1,9 +1,12 @@
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import type { ProxySettings } from '../../config/schema.js';
+import type { Loan } from '../../engine/decision.js';
 import type { Engine } from '../../engine/engine.js';
 import type { ClusterRequest } from '../../kubernetes/model/cluster-request.js';
 import type { Cancellation } from '../../support/cancellation.js';
+import { createPacer } from '../../support/pacer.js';
 import type { Gatekeeper } from './access.js';
+import type { ChangeWatch } from './change-watch.js';
 import { Denial, Refusal, unauthorized } from './refusal.js';
 import { PROXY_RULE } from './rule.js';
 
@@ -15,6 +18,9 @@ const RECHECKS_SHARE = 0.25;
 export interface Admission {
   token: string;
   request: ClusterRequest;
+  loans: readonly Loan[] | undefined;
+  /** For a stream: how many changes there had been when it arrived. */
+  changesSeen: number | undefined;
 }
 
 export type EndCause = 'denied' | 'login' | 'failure';
@@ -29,6 +35,7 @@ type Check = () => Promise<void>;
 export class RecheckQueue {
   /** The user whose turn is next comes first. */
   private readonly waiting = new Map<string, Set<Check>>();
+  private readonly pace = createPacer();
   private running = 0;
 
   constructor(private readonly engine: () => Engine) {}
@@ -51,10 +58,13 @@ export class RecheckQueue {
       const check = this.takeNext();
       if (!check) return;
       this.running++;
-      void check().then(() => {
-        this.running--;
-        this.advance();
-      });
+      // Built-ins answer without any I/O, so thousands of rechecks would otherwise run before any new request.
+      void check()
+        .then(this.pace)
+        .then(() => {
+          this.running--;
+          this.advance();
+        });
     }
   }
 
@@ -73,6 +83,7 @@ export class RecheckQueue {
 export interface RecheckOptions {
   gatekeeper: Gatekeeper;
   queue: RecheckQueue;
+  changes: ChangeWatch;
   settings: () => ProxySettings;
   /** Cancelled when the exchange closes. */
   closed: Cancellation;
@@ -88,39 +99,83 @@ function hasLostNothing(before: UserInfo, now: UserInfo): boolean {
   );
 }
 
-async function askAgain({ token, request }: Admission, { gatekeeper, settings }: RecheckOptions): Promise<void> {
+async function askAgain({ token, request, loans }: Admission, { gatekeeper, settings }: RecheckOptions): Promise<void> {
   const { user } = settings().recheckLogin ? await gatekeeper.logIn(token) : request;
   if (!hasLostNothing(request.user, user)) throw unauthorized('the token no longer gives the same identity');
+  // The chain comes first, so that an enricher which is down does not keep a deny from ending the stream.
   await gatekeeper.demand(PROXY_RULE.questionsFor({ ...request, user }));
+  if (loans?.length && !settings().recheckLogin) await gatekeeper.confirmLoans(loans);
 }
 
-/** Puts a request to the chain again every `recheck`, for as long as it stays open. */
-export function keepChecking(admission: Admission, options: RecheckOptions): void {
-  const { closed, queue } = options;
-  const { username } = admission.request.user;
-  let failures = 0;
-  let timer: NodeJS.Timeout | undefined;
-  const check = async (): Promise<void> => {
+class Rechecker {
+  private readonly username: string;
+  private failures = 0;
+  private timer: NodeJS.Timeout | undefined;
+  /** Whether `recheck` has passed, as against a change having come. */
+  private isDue = false;
+  private isRunning = false;
+  private changesSeen: number | undefined;
+
+  constructor(
+    private readonly admission: Admission,
+    private readonly options: RecheckOptions,
+  ) {
+    this.username = admission.request.user.username;
+    this.changesSeen = admission.changesSeen;
+  }
+
+  start(): void {
+    const { closed, queue, changes, settings } = this.options;
+    // The first comes early by chance, so that streams which opened together are not rechecked together.
+    this.schedule((Math.random() * settings().recheck) / 2);
+    if (this.changesSeen !== undefined) changes.listeners.add(this.queueIfNeeded);
+    this.queueIfNeeded();
+    closed.onCancel(() => {
+      clearTimeout(this.timer);
+      changes.listeners.delete(this.queueIfNeeded);
+      queue.remove(this.username, this.check);
+    });
+  }
+
+  private readonly queueIfNeeded = (): void => {
+    const { changes, queue, closed } = this.options;
+    const isStale = this.changesSeen !== undefined && this.changesSeen !== changes.count;
+    if ((this.isDue || isStale) && !this.isRunning && !closed.cancelled) queue.add(this.username, this.check);
+  };
+
+  private schedule(spentMs: number): void {
+    const becomeDue = (): void => {
+      this.isDue = true;
+      this.queueIfNeeded();
+    };
+    this.timer = setTimeout(becomeDue, Math.max(0, this.options.settings().recheck - spentMs));
+  }
+
+  private readonly check = async (): Promise<void> => {
+    const { options, isDue: wasDue } = this;
     const startedAt = performance.now();
+    this.isDue = false;
+    this.isRunning = true;
+    if (this.changesSeen !== undefined) this.changesSeen = options.changes.count;
     try {
-      await askAgain(admission, options);
-      failures = 0;
+      await askAgain(this.admission, options);
+      this.failures = 0;
     } catch (error) {
-      if (closed.cancelled) return;
+      if (options.closed.cancelled) return;
       const refusal = error instanceof Refusal ? error : undefined;
       if (refusal instanceof Denial) return options.end('denied', refusal.message, refusal.reason);
       if (refusal?.status === 401) return options.end('login', refusal.message);
-      if (++failures === MAX_FAILURES_IN_A_ROW) return options.end('failure', refusal?.message ?? 'internal error');
+      // A plugin that restarts makes several changes in a moment, so failures after those do not count.
+      if (wasDue && ++this.failures === MAX_FAILURES_IN_A_ROW)
+        return options.end('failure', refusal?.message ?? 'internal error');
     }
-    if (!closed.cancelled) schedule(performance.now() - startedAt);
+    this.isRunning = false;
+    if (wasDue && !options.closed.cancelled) this.schedule(performance.now() - startedAt);
+    this.queueIfNeeded();
   };
-  const schedule = (spentMs: number): void => {
-    timer = setTimeout(() => queue.add(username, check), Math.max(0, options.settings().recheck - spentMs));
-  };
-  // The first comes early by chance, so that streams which opened together are not rechecked together.
-  schedule((Math.random() * options.settings().recheck) / 2);
-  closed.onCancel(() => {
-    clearTimeout(timer);
-    queue.remove(username, check);
-  });
+}
+
+/** Puts a request to the chain again every `recheck` for as long as it stays open, and a stream after each change too. */
+export function keepChecking(admission: Admission, options: RecheckOptions): void {
+  new Rechecker(admission, options).start();
 }

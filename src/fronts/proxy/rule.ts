@@ -1,4 +1,5 @@
 /** The proxy's rule: the chain may stop a request by any question that it could amount to, and RBAC decides the rest. */
+import { writesAsPerson } from '../../kubernetes/model/access-objects.js';
 import {
   actorOf,
   apiserverQuestions,
@@ -15,6 +16,7 @@ import type { AccessResult } from '../../review/results.js';
 import type { FrontRule } from '../front.js';
 
 const QUESTIONS_PER_ROUND = 16;
+export const NOT_AS_ANOTHER = 'access requests and approvals cannot be written with --as; log in as that person';
 
 /** kubectl opens exec, attach and port-forward with either `get` or `create`, and an update may create a missing object. */
 function checksOf(request: ClusterRequest): Attributes[] {
@@ -50,6 +52,10 @@ export function findRefusal<Said extends { result: AccessResult }>(round: readon
 export const PROXY_RULE: FrontRule = {
   questionsFor: (request) => [...identityRounds(request), requestRound(request)],
   addUp(request, rounds, rbac) {
+    if (request.actAs && writesAsPerson(request)) {
+      const question = toQuestion(request, request.user, request);
+      return { question, result: 'deny', by: 'the proxy', reason: NOT_AS_ANOTHER };
+    }
     const refusal = rounds.map(findRefusal).find(Boolean);
     return (
       refusal ??

@@ -4,6 +4,7 @@ import { defineCounter } from '../../support/metrics.js';
 import { waitUntil } from '../../support/retry.js';
 import type { Exchange, Peer } from '../http/exchange.js';
 import { HttpServer } from '../http/server.js';
+import { ChangeWatch } from './change-watch.js';
 import { ClientMemory, type ShedCause } from './client-memory.js';
 import { closeAfterEnd, tendSession } from './connection-upkeep.js';
 import { ConnectionFootprint, type Footprint, RequestFootprint } from './footprint.js';
@@ -45,7 +46,7 @@ function connectionKey({ address, port }: Pick<Peer, 'address' | 'port'>): strin
   return `${address} ${port}`;
 }
 
-export type ProxyServerOptions = Omit<RequestOptions, 'logins' | 'rechecks' | 'warn'> & { log: Log };
+export type ProxyServerOptions = Omit<RequestOptions, 'logins' | 'rechecks' | 'changes' | 'warn'> & { log: Log };
 
 /** Admits connections and requests from anyone on the network, within the limits of each source. */
 export class ProxyServer {
@@ -61,7 +62,13 @@ export class ProxyServer {
   constructor(private readonly options: ProxyServerOptions) {
     const { headerTimeout, idleTimeout } = options.settings();
     const warn = createThrottledWarning(options.log);
-    this.requestOptions = { ...options, logins: new LoginLimiter(), rechecks: new RecheckQueue(options.engine), warn };
+    this.requestOptions = {
+      ...options,
+      logins: new LoginLimiter(),
+      rechecks: new RecheckQueue(options.engine),
+      changes: new ChangeWatch(options.engine),
+      warn,
+    };
     this.memory = new ClientMemory(
       () => options.settings().limits,
       (footprint, cause) => this.reportShed(footprint, cause),
@@ -114,6 +121,7 @@ export class ProxyServer {
     // A request's last audit event is written when its socket has closed.
     await waitUntil(() => this.open.size === 0, LINGER_MS);
     this.memory.close();
+    this.requestOptions.changes.close();
   }
 
   private async drainTunnels(drainMs: number): Promise<void> {

@@ -1,3 +1,4 @@
+import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import type { Config } from '../../config/load.js';
 import { systemdSocket } from '../../net/listen.js';
 import { assertServable, type TlsMaterial, watchTls } from '../../net/tls-files.js';
@@ -24,6 +25,7 @@ type ServerSettings = NonNullable<Config['server']>;
 
 /** The two webhooks, for callers with a client certificate. */
 export class WebhookFront implements RunningFront {
+  readonly name = 'webhook';
   readonly isReady = true;
   readonly contact = new Callers();
   private readonly http: HttpServer;
@@ -90,6 +92,10 @@ export class WebhookFront implements RunningFront {
 
   follow({ authorization }: Config): void {
     this.conditions.follow(authorization);
+  }
+
+  findBypassOf(user: UserInfo): Promise<string | undefined> {
+    return this.conditions.findBypassOf(user);
   }
 
   setGauges(): void {

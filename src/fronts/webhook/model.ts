@@ -1,12 +1,13 @@
 import { dirname } from 'node:path';
 import { MASTERS, type Question } from '../../kubernetes/model/cluster-request.js';
-import { matchConditions, readExemptions } from '../../kubernetes/model/exemptions.js';
+import { readExemptions } from '../../kubernetes/model/exemptions.js';
 import { compileConditions, type MatchConditions } from '../../kubernetes/model/match-conditions.js';
 import { fitsAny } from '../../kubernetes/model/request-set.js';
 import { reachesTarget } from '../../kubernetes/model/target-set.js';
 import {
   type ApiserverFile,
   apiserverFileBeside,
+  exemptionsIn,
   judgeConditions,
   readApiserverFile,
   readOptionalApiserverFile,
@@ -43,7 +44,7 @@ export class WebhookModel implements FrontModel {
     private readonly apiserverFile: ApiserverFile | undefined,
     readonly kubernetesMinor: number | undefined,
   ) {
-    const exemptions = apiserverFile?.exemptions ?? matchConditions({ namespaces: [], users: [] });
+    const exemptions = exemptionsIn(apiserverFile);
     this.conditions = compileConditions(apiserverFile?.file ?? "init's default", exemptions);
     this.unboundNamespaces = readExemptions(exemptions).exempt.namespaces;
     this.unjudged = this.conditions.unjudged;

@@ -69,4 +69,11 @@ export class KubeClient {
     const body = { metadata: { resourceVersion: metadata.resourceVersion }, status };
     return (await this.send({ method: 'PATCH', path, body }).catch(tolerate(404, 409))) !== undefined;
   }
+
+  /** Deletes the object, unless it has changed since the version given. */
+  async remove(resource: Resource, { metadata }: Pick<KubeObject, 'metadata'>): Promise<void> {
+    const { name, uid, resourceVersion } = metadata;
+    const body = { preconditions: { uid, resourceVersion } };
+    await this.send({ method: 'DELETE', path: pathOf(resource, name), body }).catch(tolerate(404, 409));
+  }
 }

@@ -3,6 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
 import { responseTo, retryAfterMs } from '../../net/exchange.js';
 import { KubeconfigClient } from '../../net/kubeconfig-client.js';
+import type { ContextChoice } from '../../net/kubeconfig-file.js';
 import { readBody } from '../../net/read-body.js';
 import type { Log } from '../../support/log.js';
 import { packageVersion } from '../../support/package-files.js';
@@ -12,7 +13,7 @@ import { ApiError } from './api-error.js';
 
 export interface ApiRequest {
   /** A PATCH is a JSON merge patch. */
-  method?: 'GET' | 'POST' | 'PATCH';
+  method?: 'GET' | 'POST' | 'PATCH' | 'DELETE';
   path: string;
   query?: Record<string, string | undefined>;
   body?: object;
@@ -22,6 +23,7 @@ export interface ApiRequest {
 
 export interface ConnectionOptions {
   kubeconfig: string | undefined;
+  choice?: ContextChoice | undefined;
   controller: string;
   log: Log;
   /** Shows the kubeconfig's problems and warnings in `status`. Without it they are only logged. */
@@ -89,8 +91,8 @@ export class Connection {
 
   /** The kubeconfig may be written after the bridge starts, so each request tries to load it until one succeeds. */
   private connect(): Promise<KubeconfigClient> {
-    const { kubeconfig, log, signal, board = new StatusBoard(log) } = this.options;
-    return (this.server ??= KubeconfigClient.connect({ kubeconfig, board, signal }).then(
+    const { kubeconfig, choice, log, signal, board = new StatusBoard(log) } = this.options;
+    return (this.server ??= KubeconfigClient.connect({ kubeconfig, choice, board, signal }).then(
       (server) => {
         signal.addEventListener('abort', () => server.abort());
         return server;

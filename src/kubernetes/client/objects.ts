@@ -19,6 +19,7 @@ export const kubeObject = z.looseObject({
     generation: z.number().optional(),
     creationTimestamp: z.string().optional(),
     deletionTimestamp: z.string().optional(),
+    labels: z.record(z.string(), z.string()).optional(),
   }),
 });
 
@@ -30,7 +31,7 @@ export function pathOf({ apiVersion, plural, namespace }: Resource, name?: strin
   return `${root}/${apiVersion}${scope}/${plural}${name === undefined ? '' : `/${encodeURIComponent(name)}`}`;
 }
 
-/** Now, as Kubernetes writes a time. */
-export function timestamp(): string {
-  return new Date().toISOString().replace(/\.\d+Z$/, 'Z');
+/** As Kubernetes writes a time. */
+export function timestamp(ms: number = Date.now()): string {
+  return new Date(ms).toISOString().replace(/\.\d+Z$/, 'Z');
 }

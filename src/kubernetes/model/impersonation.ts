@@ -7,6 +7,8 @@ import { resourceAttributes, type Attributes } from './target.js';
 export const AUTHENTICATED = 'system:authenticated';
 export const UNAUTHENTICATED = 'system:unauthenticated';
 export const NODE_PREFIX = 'system:node:';
+/** With `--as` through the proxy, this extra names the real caller. */
+export const CALLER_EXTRA = 'kube-auth-bridge.io/caller';
 /** The API group of the constrained verbs. */
 export const AUTHENTICATION = 'authentication.k8s.io';
 

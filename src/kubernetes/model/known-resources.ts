@@ -1,4 +1,4 @@
-/** What kubectl learns from discovery, for Kubernetes' own resources. "!" marks those without a namespace; short names follow ":". */
+/** What kubectl learns from discovery, for Kubernetes' own resources and the bridge's. "!" marks those without a namespace; short names follow ":". */
 const BY_GROUP: Record<string, string> = {
   '': 'bindings !componentstatuses:cs configmaps:cm endpoints:ep events:ev limitranges:limits !namespaces:ns !nodes:no persistentvolumeclaims:pvc !persistentvolumes:pv pods:po podtemplates replicationcontrollers:rc resourcequotas:quota secrets serviceaccounts:sa services:svc !users !groups',
   apps: 'controllerrevisions daemonsets:ds deployments:deploy replicasets:rs statefulsets:sts',
@@ -18,6 +18,7 @@ const BY_GROUP: Record<string, string> = {
   'events.k8s.io': 'events:ev',
   'flowcontrol.apiserver.k8s.io': '!flowschemas !prioritylevelconfigurations',
   'internal.apiserver.k8s.io': '!storageversions',
+  'kube-auth-bridge.io': '!accessapprovals !accesslocks !accessrequests !accessroles',
   'metrics.k8s.io': '!nodes pods',
   'networking.k8s.io': '!ingressclasses ingresses:ing !ipaddresses:ip networkpolicies:netpol !servicecidrs',
   'node.k8s.io': '!runtimeclasses',
@@ -92,6 +93,8 @@ const OWN_SUBRESOURCES = new Map([
   ...listWith('status', 'cronjobs customresourcedefinitions daemonsets horizontalpodautoscalers ingresses jobs'),
   ...listWith('status', 'networkpolicies persistentvolumeclaims persistentvolumes poddisruptionbudgets resourcequotas'),
   ...listWith('', 'secrets configmaps endpoints endpointslices events leases limitranges podtemplates storageclasses'),
+  ...listWith('status', 'accesslocks accessrequests'),
+  ...listWith('', 'accessapprovals accessroles'),
   ...listWith('', 'clusterrolebindings clusterroles rolebindings roles'),
   ...listWith('', 'mutatingwebhookconfigurations validatingwebhookconfigurations'),
 ]);

@@ -2,7 +2,7 @@ import type { AuthorizeRequest } from '../../../gen/kubeauth/plugin/v1/authorize
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import { addTo } from '../../support/groups.js';
 import { aggregate } from './aggregation.js';
-import { parseServiceAccount, withImplicitGroups } from './impersonation.js';
+import { NODE_PREFIX, parseServiceAccount, UNAUTHENTICATED, withImplicitGroups } from './impersonation.js';
 import type { Binding, PolicyRule, RbacRole } from './rbac-objects.js';
 import { OTHER } from './set-samples.js';
 import { coversTarget } from './target-set.js';
@@ -50,6 +50,16 @@ export function userOf(subject: Subject): UserInfo {
   const { kind, name } = subject;
   const username = usernameOf(subject) ?? OTHER;
   return withImplicitGroups({ username, uid: '', groups: kind === 'Group' ? [name] : [], extra: new Map() });
+}
+
+/** Someone in the group, with the kind of name that its members have. */
+export function memberOf(group: string, name: string = OTHER): UserInfo {
+  const [, namespace = 'default'] = /^system:serviceaccounts:(.+)$/.exec(group) ?? [];
+  const isOfAccounts = /^system:serviceaccounts(:.+)?$/.test(group);
+  if (isOfAccounts) return userOf({ kind: 'ServiceAccount', namespace, name: 'default' });
+  const username =
+    group === UNAUTHENTICATED ? 'system:anonymous' : group === 'system:nodes' ? `${NODE_PREFIX}any-node` : name;
+  return withImplicitGroups({ username, uid: '', groups: [group], extra: new Map() });
 }
 
 export function describeSubject({ kind, name, namespace }: Subject): string {

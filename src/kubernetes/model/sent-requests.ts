@@ -1,5 +1,6 @@
 /** Which combinations of attributes an apiserver really asks about. */
 import type { ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
+import { ACCESS_GROUP, ROLES } from './access-objects.js';
 import { AUTHENTICATION, CONSTRAINED_VERBS } from './impersonation.js';
 import { BUILT_IN_GROUPS, KNOWN, REQUEST_VERBS, subresourcesOf } from './known-resources.js';
 import type { ResourceNames } from './resource-names.js';
@@ -53,6 +54,7 @@ export function isServed(kind: Kind): boolean {
 
 /** Whether the apiserver or a controller asks it by itself, on behalf of some other request. */
 export function isInnerCheck(kind: Kind | undefined): boolean {
+  if (kind?.apiGroup === ACCESS_GROUP) return kind.resource === ROLES && !REQUEST_VERBS.includes(kind.verb);
   if (kind?.apiGroup === 'rbac.authorization.k8s.io') return kind.verb === 'bind' || kind.verb === 'escalate';
   if (kind?.apiGroup !== 'certificates.k8s.io') return false;
   return kind.resource === 'signers' ? !REQUEST_VERBS.includes(kind.verb) : kind.subresource.endsWith('nodeclient');

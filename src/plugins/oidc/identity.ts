@@ -1,13 +1,12 @@
 /** From verified claims to a user: Kubernetes' mappings and rules, in its order. */
 import type { Jwt } from '../../kubernetes/model/jwt.js';
+import { CREDENTIAL_ID } from '../../kubernetes/model/access-objects.js';
 import type { Identity } from '../../sdk/answers.js';
 import { messageOf } from '../../support/errors.js';
 import { Rejection } from '../rejection.js';
 import { claimsInput, userInput, type Expression } from './cel.js';
 import { quote, type Claims } from './jwt.js';
 import type { IssuerSettings, Mapping, Rule } from './settings.js';
-
-const CREDENTIAL_ID = 'authentication.kubernetes.io/credential-id';
 
 /** Its message quotes the operator's rule, which is not for the token's holder. */
 export class UnmetRule extends Rejection {

@@ -83,7 +83,12 @@ async function serveRules(file: string, host: BuiltinHost, announce: Announce): 
     const rule = current.decide(request, moment);
     const cached = { cacheForMs: Math.min(cacheForMs, moment.stableForMs) };
     if (!rule) return noOpinion('', cached);
-    return rule.effect === 'deny' ? deny(reasonOf(rule, request), cached) : allow(rule.reason, cached);
+    if (rule.effect === 'allow') return allow(rule.reason, cached);
+    const role = rule.except?.groups?.map((group) => host.findGrantRole?.(group)).find(Boolean);
+    const howToAsk = role
+      ? `; to ask for access, run "kubectl access request ${role} --for DURATION --reason REASON"`
+      : '';
+    return deny(reasonOf(rule, request) + howToAsk, cached);
   };
 }
 

@@ -6,6 +6,7 @@ import { readOptionalText } from '../../files/read.js';
 import { revisionOf } from '../../files/revision.js';
 import { nonEmpty, strictObject } from '../../files/schema.js';
 import { watchFiles } from '../../files/watch.js';
+import { CREDENTIAL_ID } from '../../kubernetes/model/access-objects.js';
 import { authenticated, reject } from '../../sdk/answers.js';
 import type { AuthenticateAnswer } from '../../sdk/plugin.js';
 import { UserError } from '../../support/errors.js';
@@ -19,7 +20,6 @@ export const MAX_ISSUED_TOKENS = 5000;
 export const MAX_ISSUED_BYTES = 2 * 1024 * 1024;
 const SECRET_BYTES = 32;
 const ID_LENGTH = 12;
-const CREDENTIAL_ID = 'authentication.kubernetes.io/credential-id';
 
 const recordSchema = strictObject({
   sha256: z.string().regex(/^[\da-f]{64}$/),
@@ -39,6 +39,10 @@ export function createToken(): { token: string; sha256: string } {
 
 export function idOf({ sha256 }: Pick<IssuedToken, 'sha256'>): string {
   return sha256.slice(0, ID_LENGTH);
+}
+
+export function credentialIdOf(token: Pick<IssuedToken, 'sha256'>): string {
+  return `TOKEN=${idOf(token)}`;
 }
 
 /** A file that is missing or empty lists none. */
@@ -84,7 +88,7 @@ export async function serveIssuedTokens(
       const reason = `the token ${idOf(issued)} expired at ${expires}`;
       return reject(reason, { username, holderMessage: reason });
     }
-    const extra = { [CREDENTIAL_ID]: [`TOKEN=${idOf(issued)}`] };
+    const extra = { [CREDENTIAL_ID]: [credentialIdOf(issued)] };
     return authenticated({ username, uid, groups, extra }, { cacheForMs: Math.min(maxCacheMs, leftMs) });
   };
 }

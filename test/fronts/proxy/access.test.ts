@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
-import { CALLER_EXTRA, Gatekeeper } from '../../../src/fronts/proxy/access.js';
+import { Gatekeeper } from '../../../src/fronts/proxy/access.js';
+import { CALLER_EXTRA } from '../../../src/kubernetes/model/impersonation.js';
 import { keepChecking, RecheckQueue } from '../../../src/fronts/proxy/recheck.js';
 import { requestRound } from '../../../src/fronts/proxy/rule.js';
 import { abstain, allow, authenticated, deny, noOpinion, reject, toUserInfo } from '../../../src/sdk/answers.js';
@@ -148,10 +149,11 @@ describe('the chain', () => {
   });
 });
 
+const changes = { count: 0, listeners: new Set() };
 const roomyQueue = () => new RecheckQueue(() => ({ config: { limits: { callsInFlight: 8, reviewsInFlight: 8 } } }));
 
 describe('an open request', () => {
-  const loginAs = (changes) => () => authenticated({ username: 'ann', uid: '1', groups: ['dev', 'ops'], ...changes });
+  const loginAs = (more) => () => authenticated({ username: 'ann', uid: '1', groups: ['dev', 'ops'], ...more });
 
   /** Returns the causes that it has ended with, after each second. */
   async function watch(world, proxy, seconds) {
@@ -162,7 +164,7 @@ describe('an open request', () => {
     const request = { requestId: 'id', user: ANN, actAs: BOB, ...ask('watch pods') };
     keepChecking(
       { token: 't', request },
-      { gatekeeper, settings, closed, queue: roomyQueue(), end: (cause) => causes.push(cause) },
+      { gatekeeper, settings, closed, changes, queue: roomyQueue(), end: (cause) => causes.push(cause) },
     );
     world.hangUp = () => closed.cancel();
     for (world.second = 1; world.second <= seconds; world.second++) {
@@ -214,6 +216,7 @@ test('a bug during a recheck counts as a failure, and a client that has left is 
       gatekeeper: { demand: vi.fn(() => Promise.reject(new TypeError('bug'))) },
       settings: () => ({ recheck: 1000 }),
       closed,
+      changes,
       queue: roomyQueue(),
       end: vi.fn(),
     };
@@ -226,11 +229,34 @@ test('a bug during a recheck counts as a failure, and a client that has left is 
   expect(leaving.gatekeeper.demand).not.toHaveBeenCalled();
 });
 
+test('a change has a stream rechecked at once, also one that came during its admission, and failures then end nothing', async () => {
+  vi.useFakeTimers();
+  onCleanup(() => vi.useRealTimers());
+  const own = { count: 1, listeners: new Set() };
+  const demand = vi.fn(() => Promise.reject(new TypeError('restarting')));
+  const options = {
+    gatekeeper: { demand },
+    settings: () => ({ recheck: 60_000 }),
+    closed: new Cancellation(),
+    end: vi.fn(),
+  };
+  const request = { requestId: 'id', user: ANN, ...ask('watch pods') };
+  keepChecking({ token: 't', request, changesSeen: 0 }, { ...options, changes: own, queue: roomyQueue() });
+  for (let times = 0; times < 4; times++) {
+    await vi.advanceTimersByTimeAsync(10);
+    own.count++;
+    own.listeners.forEach((listener) => listener());
+  }
+  await vi.advanceTimersByTimeAsync(10);
+  options.closed.cancel();
+  expect([demand.mock.calls.length, options.end.mock.calls, own.listeners.size]).toEqual([5, [], 0]);
+});
+
 test('the rechecks of streams that opened together are spread out', async () => {
   vi.useFakeTimers();
   onCleanup(() => vi.useRealTimers());
   const gatekeeper = { demand: vi.fn(() => Promise.resolve()) };
-  const options = { gatekeeper, settings: () => ({ recheck: 1000 }), queue: roomyQueue() };
+  const options = { gatekeeper, settings: () => ({ recheck: 1000 }), changes, queue: roomyQueue() };
   const request = { requestId: 'id', user: ANN, ...ask('watch pods') };
   for (let n = 0; n < 200; n++) keepChecking({ token: 't', request }, { ...options, closed: new Cancellation() });
   const counts = [];
@@ -248,7 +274,7 @@ test("one user's many slow rechecks do not all come before another user's", asyn
   const open = (user, demand, end) =>
     keepChecking(
       { token: 't', request: { requestId: 'id', user, ...ask('watch pods') } },
-      { gatekeeper: { demand }, settings: () => ({ recheck: 1000 }), queue, closed: new Cancellation(), end },
+      { gatekeeper: { demand }, settings: () => ({ recheck: 1000 }), changes, queue, closed: new Cancellation(), end },
     );
   for (let n = 0; n < 100; n++) open(BOB, () => new Promise((resolve) => setTimeout(resolve, 2000)));
   await vi.advanceTimersByTimeAsync(1000);

@@ -44,7 +44,15 @@ export interface EnrichRequest {
    * The name that the operator gave the asking cluster, for a plugin that serves
    * many. Absent: it has none. At most 253 bytes.
    */
-  cluster?: string | undefined;
+  cluster?:
+    | string
+    | undefined;
+  /**
+   * The name that Kubernetes will see, with the entry's prefix. Unlike lookup, it
+   * tells apart namesakes from different logins. Absent: the bridge is too old to
+   * send it. Bounded by the size of the message.
+   */
+  username?: string | undefined;
 }
 
 /** What to add to a login. */
@@ -123,7 +131,7 @@ export interface EnrichResult {
 }
 
 function createBaseEnrichRequest(): EnrichRequest {
-  return { requestId: "", user: undefined, lookup: "", cluster: undefined };
+  return { requestId: "", user: undefined, lookup: "", cluster: undefined, username: undefined };
 }
 
 export const EnrichRequest: MessageFns<EnrichRequest> = {
@@ -139,6 +147,9 @@ export const EnrichRequest: MessageFns<EnrichRequest> = {
     }
     if (message.cluster !== undefined) {
       writer.uint32(34).string(message.cluster);
+    }
+    if (message.username !== undefined) {
+      writer.uint32(42).string(message.username);
     }
     return writer;
   },
@@ -186,6 +197,14 @@ export const EnrichRequest: MessageFns<EnrichRequest> = {
             }
 
             message.cluster = reader.string();
+            continue;
+          }
+          case 5: {
+            if (tag !== 42) {
+              break;
+            }
+
+            message.username = reader.string();
             continue;
           }
         }

@@ -92,7 +92,7 @@ export class ChainModel {
   constructor(
     readonly entries: readonly ChainEntry[],
     readonly front: FrontModel,
-    private readonly at: number,
+    readonly at: number,
     private readonly work: Work,
     readonly firstNumber: number = 0,
   ) {

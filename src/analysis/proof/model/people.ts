@@ -47,6 +47,8 @@ export interface People {
   logsInDirectly(name: string): boolean;
   /** For people who are impersonated: what their caller must be allowed too. */
   acting?: Acting;
+  /** For people who have groups by a grant: who they were before, and those groups. */
+  granted?: { before: People; groups: readonly string[] };
 }
 
 export interface Acting {

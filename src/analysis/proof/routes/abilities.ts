@@ -76,7 +76,7 @@ export class Abilities {
   /** `first` and `usernames` are the namespaces and the users that the questions are about. */
   constructor(
     readonly model: Model,
-    setup: Setup,
+    readonly setup: Setup,
     first: readonly string[],
     usernames: readonly string[],
   ) {

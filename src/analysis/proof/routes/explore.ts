@@ -6,6 +6,7 @@ import { ANONYMOUS, type People } from '../model/people.js';
 import type { Source } from '../model/sources.js';
 import type { Abilities } from './abilities.js';
 import { CertificateRoutes } from './certificate-routes.js';
+import { GrantRoutes } from './grant-routes.js';
 import { Identities } from './identities.js';
 import { ImpersonationRoutes } from './impersonation-routes.js';
 import { PodRoutes } from './pod-routes.js';
@@ -60,6 +61,7 @@ export class Exploration implements Trail {
   private readonly impersonations: ImpersonationRoutes;
   private readonly tokens: TokenRoutes;
   private readonly pods: PodRoutes;
+  private readonly grants: GrantRoutes;
 
   constructor(
     private readonly terrain: Terrain,
@@ -70,6 +72,7 @@ export class Exploration implements Trail {
     this.goal = aim.goal;
     this.rbac = new RbacRoutes(this, terrain.identities, terrain.rolesIn);
     this.tokens = new TokenRoutes(this, terrain.identities);
+    this.grants = new GrantRoutes(this);
     this.pods = new PodRoutes(this, this.tokens);
     this.impersonations = new ImpersonationRoutes(this, terrain.identities, this.tokens);
   }
@@ -151,6 +154,7 @@ export class Exploration implements Trail {
     this.later(lengthOf(path) + 1, () => {
       this.rbac.addReceiver({ people, path });
       this.pods.beNode(people, path);
+      this.grants.useOpenRequests(people, path);
     });
   }
 
@@ -214,6 +218,9 @@ export class Exploration implements Trail {
       case 'changeWrites':
       case 'convert':
         return this.pods.interceptWrites(able);
+      case 'requestRole':
+      case 'writeRequest':
+        return this.grants.use(able);
       case 'changeBridge':
         return this.arrive(this.take(able, 'bridge'));
       default:

@@ -273,15 +273,17 @@ export class RbacRoutes {
     if (!trail.mayTake(binder, route)) return;
     if (!trail.isNew(`offer ${placeOf(binder)} ${rights.rights.id}`)) return;
     const place = placeOf(binder);
-    if (place === '' || trail.abilities.openingsOf(rights.rights).some(([opening]) => POOLED.includes(opening))) {
+    const openings = trail.abilities.openingsOf(rights.rights);
+    if (place === '' || openings.some(([opening]) => POOLED.includes(opening))) {
       for (const key of place ? [place, EVERYWHERE] : ['']) this.pools.addLeft(key, offer);
     }
     if (this.isAboutImpersonation(rights.rights)) this.pools.addLeft(IMPERSONATING, offer);
     const strangers = [identities.named(ANONYMOUS), identities.named(ACCOMPLICE)];
-    // Whom the chain never stops, nobody can outdo.
+    // Whom the chain never stops, nobody can outdo, except by a grant, which takes a login.
+    const needsLogin = openings.some(([, { route: opened }]) => opened === 'grant');
     for (const people of strangers) {
       this.bind(offer, { people, path: [] });
-      if (trail.abilities.model.isNeverStopped(people)) return;
+      if (!needsLogin && trail.abilities.model.isNeverStopped(people)) return;
     }
     this.offers.addLeft('', offer);
   }

@@ -1,6 +1,7 @@
 /** The ways that a search for routes has found so far. */
 import type { RequestSet } from '../../../kubernetes/model/request-set.js';
 import type { Attributes } from '../../../kubernetes/model/target.js';
+import type { GrantRole } from '../../../plugins/builtin.js';
 import { addTo } from '../../../support/groups.js';
 import type { Doubt } from '../model/formula.js';
 import type { People } from '../model/people.js';
@@ -35,6 +36,8 @@ export interface Step {
   /** The role that the step binds or rewrites, and what it then holds. */
   role?: { kind: string; name: string };
   puts?: Source;
+  /** The role of `grants` that the step asks for. */
+  asksFor?: GrantRole & { name: string };
   /** What the step's pod mounts. */
   mounts?: Attributes;
 }

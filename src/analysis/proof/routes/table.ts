@@ -1,4 +1,6 @@
 /** The rights that open a route, each as a set of requests. The files beside this one say where each leads. */
+import type { GrantUse } from '../../../config/access-plugins.js';
+import { ACCESS_GROUP, APPROVALS, LOCKS, REQUESTS, ROLES } from '../../../kubernetes/model/access-objects.js';
 import { BRIDGE_NAMESPACE } from '../../../kubernetes/model/exemptions.js';
 import { CONSTRAINED_VERBS } from '../../../kubernetes/model/impersonation.js';
 import { RBAC_GROUP } from '../../../kubernetes/model/rbac-objects.js';
@@ -15,6 +17,7 @@ export const ROUTES = [
   'certificate',
   'node',
   'admission',
+  'grant',
   'bridge',
 ] as const;
 export type Route = (typeof ROUTES)[number];
@@ -42,6 +45,8 @@ export interface Setup {
   hasBridge: boolean;
   readsPolicies: boolean;
   readsAwsAuth: boolean;
+  readsLocks: boolean;
+  grants: readonly GrantUse[];
 }
 
 const WRITE = 'create patch update';
@@ -58,11 +63,17 @@ function opening(route: Route, scope: Opening['scope'], ...sets: RequestSet[]): 
 
 const byName = (own: Opening): Opening => ({ ...own, goesByName: true });
 
-function bridgeSets({ hasBridge, readsPolicies, readsAwsAuth }: Setup): RequestSet[] {
+function bridgeSets({ hasBridge, readsPolicies, readsAwsAuth, readsLocks, grants }: Setup): RequestSet[] {
   const change = `${WRITE} delete deletecollection`;
   const definitions = (name: string): RequestSet =>
     set('patch update delete', 'apiextensions.k8s.io', 'customresourcedefinitions', { resourceNames: [name] });
+  // A new lock only denies, and a new request or approval is the route `grant`.
+  const ofAccess = [...(readsLocks ? [LOCKS] : []), ...(grants.length > 0 ? [REQUESTS, APPROVALS] : [])];
   return [
+    ...ofAccess.flatMap(({ plural }) => [
+      set('patch update delete deletecollection', ACCESS_GROUP, plural),
+      definitions(`${plural}.${ACCESS_GROUP}`),
+    ]),
     ...(hasBridge
       ? [{ actions: ['write', 'exec'], apiGroups: ['*'], resources: ['*'], namespaces: [BRIDGE_NAMESPACE] } as const]
       : []),
@@ -101,6 +112,8 @@ export type OpeningName =
   | 'watchWrites'
   | 'changeWrites'
   | 'convert'
+  | 'requestRole'
+  | 'writeRequest'
   | 'changeBridge';
 
 export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
@@ -108,6 +121,8 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
     resourceNames: [CLIENT_SIGNER, KUBELET_SIGNER, 'kubernetes.io/legacy-unknown', 'kubernetes.io/*'],
   };
   const constrained = set(CONSTRAINED_VERBS.join(' '), 'authentication.k8s.io', 'users groups serviceaccounts nodes');
+  const roles = setup.grants.flatMap((use) => [...use.roles.keys()]);
+  const ifGrants = (own: RequestSet): RequestSet[] => (roles.length > 0 ? [own] : []);
   return new Map<OpeningName, Opening>([
     ['mintToken', byName(opening('token', 'namespace', set('create', '', 'serviceaccounts/token')))],
     [
@@ -192,6 +207,11 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
         set('patch update delete deletecollection', 'apiextensions.k8s.io', 'customresourcedefinitions'),
       ),
     ],
+    [
+      'requestRole',
+      byName(opening('grant', 'cluster', ...ifGrants(set('request', ACCESS_GROUP, ROLES, { resourceNames: roles })))),
+    ],
+    ['writeRequest', opening('grant', 'cluster', ...ifGrants(set('create', ACCESS_GROUP, REQUESTS.plural)))],
     ['changeBridge', opening('bridge', 'both', ...bridgeSets(setup))],
   ]);
 }
