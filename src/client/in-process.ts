@@ -15,6 +15,7 @@ export function connectInProcess(builtin: RunningBuiltin): PluginClient {
     status: () => ({
       ready: state.ready,
       partlyReady: state.partlyReady,
+      knowsNobody: plugin.knowsNobody?.(),
       reason: cleanText(state.message) || (state.ready ? '' : 'starting'),
       revision,
       transport: 'in process',

@@ -4,6 +4,8 @@ export interface PluginStatus {
   ready: boolean;
   /** Whether it can log some of its users in, though it is not ready. */
   partlyReady: boolean;
+  /** Set for a built-in that has no token to log in. */
+  knowsNobody?: boolean | undefined;
   /** Why it is not ready, or else its own message. */
   reason: string;
   /** Several, joined by commas, while replicas differ. */

@@ -20,7 +20,9 @@ function failsEveryToken({ plugins }: Engine, { plugin, match }: AuthenticationE
 function findLoginObstacle(engine: Engine): string | undefined {
   const { authentication, proxy } = engine.config;
   const entries = authentication?.filter(({ mode }) => mode === 'enforce') ?? [];
-  for (const entry of entries) {
+  const inUse = entries.filter(({ plugin }) => !engine.plugins.get(plugin)?.client.status().knowsNobody);
+  // `init` writes a login with no tokens, which must not pass for one that works once there are others.
+  for (const entry of inUse.length > 0 ? inUse : entries) {
     if (canLogIn(engine, entry)) return undefined;
     if (entry.onFailure === 'error' && failsEveryToken(engine, entry)) {
       return `${entry.plugin} is down, and every token goes to it first; give its entry a match`;

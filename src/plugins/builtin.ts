@@ -61,7 +61,10 @@ export interface OpenGrant {
   isActive: boolean;
 }
 
-export type Handlers = Pick<Plugin, 'authenticate' | 'enrich' | 'authorize' | 'sign' | 'cacheable'>;
+export interface Handlers extends Pick<Plugin, 'authenticate' | 'enrich' | 'authorize' | 'sign' | 'cacheable'> {
+  /** Whether it is ready, and yet has no token that it would log in. */
+  knowsNobody?: () => boolean;
+}
 
 /** What the operator chose for a user's kubeconfig. */
 export interface ClientChoices {

@@ -4,12 +4,12 @@ import { PluginState } from '../sdk/state.js';
 import { packageVersion } from '../support/package-files.js';
 import { StatusBoard } from '../support/status-board.js';
 import type { Calls } from '../wire/calls.js';
-import type { BuiltinHost, ConfiguredBuiltin } from './builtin.js';
+import type { BuiltinHost, ConfiguredBuiltin, Handlers } from './builtin.js';
 
 export type BuiltinEnvironment = Omit<BuiltinHost, 'signal' | 'board' | 'state'>;
 
 export interface RunningBuiltin {
-  plugin: Plugin & { state: PluginState };
+  plugin: Plugin & Handlers & { state: PluginState };
   /** The plugin's handlers as calls of the contract, for use in process. */
   calls: Calls;
   problems(): string[];

@@ -69,6 +69,7 @@ test(
     ).toMatchObject({ status: 0 });
     expect(parseInt((await run('du', ['-sk', 'node_modules'], { cwd })).stdout) * 1024).toBeLessThan(60_000_000);
     const command = join(cwd, 'node_modules/.bin/kube-auth-bridge');
+    expect((await run(join(cwd, 'node_modules/.bin/kubectl-access'), ['--help'])).stdout).toContain('withdraw');
 
     const dev = start(command, ['dev'], { cwd });
     onCleanup(() => dev.stop('SIGINT'));

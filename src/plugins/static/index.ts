@@ -11,12 +11,11 @@ import {
   type AnswerOptions,
   type Identity,
 } from '../../sdk/answers.js';
-import type { AuthenticateAnswer } from '../../sdk/plugin.js';
 import type { Role } from '../../wire/calls.js';
 import { parseText } from '../../workers/parse.js';
 import type { Builtin, BuiltinHost, Handlers, RuleSummary } from '../builtin.js';
 import { declareParsed } from '../declared-files.js';
-import { readIssuedTokens, serveIssuedTokens } from './issued-tokens.js';
+import { readIssuedTokens, serveIssuedTokens, type TokenSource } from './issued-tokens.js';
 import { rulesJob } from './rule-file.js';
 import { Moment, reasonOf, RuleSet } from './rule-set.js';
 import { findIdentity, tokensJob, type TokenTable } from './tokens.js';
@@ -27,9 +26,6 @@ function caching({ inProcess }: BuiltinHost): AnswerOptions {
 }
 
 type Announce = (part: 'tokens' | 'issuedTokens' | 'rules', revision: string) => void;
-
-/** Gives undefined for a token that its file does not list. */
-type TokenSource = (token: string) => AuthenticateAnswer | undefined;
 
 async function serveTokens(file: string, host: BuiltinHost, announce: Announce): Promise<TokenSource> {
   const parse = skipUnchanged(async (text, signal, revision) => {
@@ -54,9 +50,12 @@ async function serveTokens(file: string, host: BuiltinHost, announce: Announce):
     },
   });
   const cached = caching(host);
-  return (token) => {
-    const identity = findIdentity(current, token);
-    return identity && authenticated(identity, cached);
+  return {
+    isEmpty: () => current.size === 0,
+    logIn(token) {
+      const identity = findIdentity(current, token);
+      return identity && authenticated(identity, cached);
+    },
   };
 }
 
@@ -124,7 +123,8 @@ async function start({ tokens, issuedTokens, rules }: Files, host: BuiltinHost):
   return {
     cacheable: !host.inProcess,
     // Abstentions are not cached, so that junk tokens evict nothing.
-    authenticate: (listed ?? issued) && (({ token }) => issued?.(token) ?? listed?.(token) ?? abstain()),
+    authenticate: (listed ?? issued) && (({ token }) => issued?.logIn(token) ?? listed?.logIn(token) ?? abstain()),
+    knowsNobody: () => [listed, issued].every((source) => source?.isEmpty() ?? true),
     authorize: rules ? await serveRules(rules, host, announce) : undefined,
   };
 }

@@ -61,13 +61,18 @@ export function renderIssuedTokens(tokens: readonly IssuedToken[]): string {
   return `{"version":1,"tokens":[\n${tokens.map((token) => JSON.stringify(token)).join(',\n')}\n]}\n`;
 }
 
-/** The returned function gives undefined for a token that the file does not list. */
+export interface TokenSource {
+  isEmpty(): boolean;
+  /** Undefined for a token that its file does not list. */
+  logIn(token: string): AuthenticateAnswer | undefined;
+}
+
 export async function serveIssuedTokens(
   file: string,
   host: BuiltinHost,
   maxCacheMs: number,
   announce: (revision: string) => void,
-): Promise<(token: string) => AuthenticateAnswer | undefined> {
+): Promise<TokenSource> {
   let byHash = new Map<string, IssuedToken>();
   await watchFiles(host, {
     kind: 'tokens',
@@ -78,7 +83,7 @@ export async function serveIssuedTokens(
       announce(revisionOf(renderIssuedTokens(tokens)));
     },
   });
-  return (token) => {
+  const logIn: TokenSource['logIn'] = (token) => {
     const issued = token.startsWith(ISSUED_PREFIX) ? byHash.get(hash('sha256', token)) : undefined;
     if (!issued) return undefined;
     const { user: username, uid, groups, expires } = issued;
@@ -91,4 +96,5 @@ export async function serveIssuedTokens(
     const extra = { [CREDENTIAL_ID]: [credentialIdOf(issued)] };
     return authenticated({ username, uid, groups, extra }, { cacheForMs: Math.min(maxCacheMs, leftMs) });
   };
+  return { logIn, isEmpty: () => byHash.size === 0 };
 }

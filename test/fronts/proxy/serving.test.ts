@@ -25,6 +25,20 @@ test('it serves once one of two issuers has answered, though it is not ready', a
   expect((await proxy.send('/api', { headers: bearer(second.token()) })).code).toBe(503);
 });
 
+test('a login with no tokens does not stand in for an issuer that is down', async () => {
+  const provider = await startProvider({ status: 503 });
+  const { proxy } = await startProxyBeforeMock({
+    config: {
+      plugins: { local: STATIC, sso: { builtin: 'oidc', config: { file: 'authn.yaml' } } },
+      authentication: [{ plugin: 'local' }, { plugin: 'sso' }],
+    },
+    files: { 'authn.yaml': authenticationConfig(provider.entry()), 'tokens.csv': '' },
+  });
+  expect(await proxy.probe('/readyz/serving')).toEqual(notServing('no plugin can log anyone in'));
+  await proxy.write({ 'tokens.csv': 'ann,ann,1' });
+  await pollServing(proxy).toEqual(SERVING);
+});
+
 const FAR = { plugin: 'far' };
 const LOCAL = { plugin: 'local' };
 const MATCHED = { plugin: 'far', match: { tokenPrefix: ['far-'] } };
