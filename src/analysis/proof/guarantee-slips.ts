@@ -71,11 +71,17 @@ function explainEmpty(set: RequestSet, { space }: Model): string | undefined {
   return 'no apiserver sends such a request; check its verbs, resources and namespaces';
 }
 
+/** A prefix that both have, such as a service account's, would make any two short names seem alike. */
+function isSlipOf(name: string, other: string): boolean {
+  const prefix = name.slice(0, name.lastIndexOf(':') + 1);
+  const start = other.startsWith(prefix) ? prefix.length : 0;
+  return nearest(name.slice(start), [other.slice(start)]) !== undefined;
+}
+
 /** A name that is not in the files may be right, so only one that nearly matches another counts as a slip. */
 function findNearMiss(kind: string, names: readonly string[] = [], known: readonly string[]): string | undefined {
   const isClose = (name: string, other: string): boolean => {
-    const near =
-      other.toLowerCase() === name.toLowerCase() || other.endsWith(`:${name}`) || nearest(name, [other]) === other;
+    const near = other.toLowerCase() === name.toLowerCase() || other.endsWith(`:${name}`) || isSlipOf(name, other);
     return (
       near && name.replace(/\d+/g, '') !== other.replace(/\d+/g, '') && (name.length > 4 || other.length >= name.length)
     );

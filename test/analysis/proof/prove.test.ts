@@ -289,3 +289,11 @@ test("alsoIn leaves out another user's bindings, and not an allow of the chain f
   const allowed = await judge(objects, { rules: [{ effect: 'allow', users: ['ann'], ...READ }], alsoIn: [] });
   expect([bound.result, allowed.witnesses[0]?.user]).toEqual(['holds', 'ann']);
 });
+
+test.each([
+  ['web', 'holds'],
+  ['deploier', 'unknown'],
+])('beside the account deployer, a guarantee about the account %s is "%s"', async (name, result) => {
+  const who = { users: [`system:serviceaccount:dev:${name}`] };
+  expect((await judge([grant(account('deployer', 'dev'), READ, 'dev')], { who })).result).toBe(result);
+});
