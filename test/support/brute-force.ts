@@ -132,20 +132,21 @@ function fitsLabel(label, value) {
   return label.startsWith('*') && label.length > 1 ? value.endsWith(label.slice(1)) : matchesPattern(label, value);
 }
 
-/** The row's subject as a pattern of usernames or of groups, with the request's own values filled in. */
-function patternOf({ kind, name, namespace }, resource) {
+/** The row's subject as patterns of usernames or of groups, with the request's own values filled in. */
+function patternsOf({ kind, name, namespace }, resource) {
   const text = kind === 'ServiceAccount' ? `system:serviceaccount:${namespace}:${name}` : name;
-  const own = {
-    ...resource,
-    name: resource.subresource === 'proxy' ? parseProxyName(resource.name).name : resource.name,
-  };
-  return text.replace(/\{(\w+)\}/g, (_, attribute) => own[attribute]);
+  // The name in a proxy request counts both with its port and without.
+  const spellings =
+    resource.subresource === 'proxy'
+      ? [resource, { ...resource, name: parseProxyName(resource.name).name }]
+      : [resource];
+  return spellings.map((own) => text.replace(/\{(\w+)\}/g, (_, attribute) => own[attribute]));
 }
 
 function isInRow(row, user, request, at) {
   const { verb, resource, subresource, namespace, name } = request.resource;
   const { subject, alsoIn, except } = row;
-  const who = new RegExp(`^${patternOf(subject, request.resource).replaceAll('*', '.*')}$`);
+  const who = new RegExp(`^(${patternsOf(subject, request.resource).join('|').replaceAll('*', '.*')})$`);
   const fits = (labels, value, excepted = []) =>
     labels.some((label) => label === value || (fitsLabel(label, value) && !excepted.includes(value)));
   const fitsResource = (label) => {
@@ -181,13 +182,15 @@ function* requestsOf({ verbs, apiGroups, resources, namespaces, resourceNames },
 async function isRowTrue(row, changes) {
   const { subject, alsoIn, from, uid } = row;
   for (const resource of requestsOf(row, subject.kind === 'Group' ? 'zed' : subject.name.split(':').at(-1))) {
-    const named = patternOf(subject, resource).replaceAll('*', 'zed');
-    const groups = [...(subject.kind === 'Group' ? [named] : []), ...alsoIn];
-    const ofAccounts = groups.find((group) => group.startsWith('system:serviceaccounts'));
-    const member = ofAccounts ? `system:serviceaccount:${ofAccounts.split(':')[2] ?? 'zed'}:zed` : 'zed';
-    const further = groups.filter((group) => !/^system:(authenticated|serviceaccounts)/.test(group));
-    const user = person(subject.kind === 'Group' ? member : named, further, uid);
-    if (await changes(user, { resource }, Date.parse(from))) return true;
+    for (const pattern of patternsOf(subject, resource)) {
+      const named = pattern.replaceAll('*', 'zed');
+      const groups = [...(subject.kind === 'Group' ? [named] : []), ...alsoIn];
+      const ofAccounts = groups.find((group) => group.startsWith('system:serviceaccounts'));
+      const member = ofAccounts ? `system:serviceaccount:${ofAccounts.split(':')[2] ?? 'zed'}:zed` : 'zed';
+      const further = groups.filter((group) => !/^system:(authenticated|serviceaccounts)/.test(group));
+      const user = person(subject.kind === 'Group' ? member : named, further, uid);
+      if (await changes(user, { resource }, Date.parse(from))) return true;
+    }
   }
   return false;
 }
