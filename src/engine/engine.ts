@@ -120,12 +120,15 @@ export class Engine {
     const enrichers = this.config.authentication?.flatMap(({ mode, enrich }) => (mode === 'enforce' ? enrich : []));
     this.holders++;
     try {
+      let failed: Enrichment | undefined;
       for (const loan of loans) {
         const isUsed = enrichers?.some(({ plugin }) => plugin === loan.plugin);
         const lost = await reviewLoan(loan, isUsed ? this.enricherOf({ plugin: loan.plugin }) : undefined, context);
-        if (lost) return lost;
+        // An enricher that is down must not hide what a later one has taken back.
+        if (lost?.result === 'failure') failed ??= lost;
+        else if (lost) return lost;
       }
-      return undefined;
+      return failed;
     } finally {
       this.release();
     }

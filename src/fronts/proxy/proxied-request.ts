@@ -20,7 +20,7 @@ import { toIdentityHeaders } from './identity-headers.js';
 import type { LoginLimiter } from './login-limiter.js';
 import { type Admission, type EndCause, keepChecking, type RecheckQueue } from './recheck.js';
 import { CLIENT_LEFT, CredentialRefusal, Refusal, unauthorized } from './refusal.js';
-import { hasNoEnd, isAuditedAtStart } from './request-kinds.js';
+import { hasNoEnd, isAuditedAtStart, reachesBackend } from './request-kinds.js';
 import { identityRounds, NOT_AS_ANOTHER, requestRound } from './rule.js';
 import { deniedSelfReview, isSelfReview, parseSelfReview, readWholeBody } from './self-review.js';
 import { plainAddress } from './sources.js';
@@ -229,7 +229,7 @@ export class ProxiedRequest {
     const { user, resource } = admission.request;
     this.isLongRunning = hasNoEnd(this.exchange, admission.request);
     this.isTunnel = this.exchange.upgrade !== undefined && resource?.verb !== 'watch';
-    if (!this.isLongRunning) admission.changesSeen = undefined;
+    if (!this.isLongRunning && !reachesBackend(admission.request)) admission.changesSeen = undefined;
     keepChecking(admission, {
       gatekeeper,
       queue: this.options.rechecks,

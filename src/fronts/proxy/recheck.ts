@@ -5,12 +5,14 @@ import type { Engine } from '../../engine/engine.js';
 import type { ClusterRequest } from '../../kubernetes/model/cluster-request.js';
 import type { Cancellation } from '../../support/cancellation.js';
 import { createPacer } from '../../support/pacer.js';
+import { backoffMs } from '../../support/retry.js';
 import type { Gatekeeper } from './access.js';
 import type { ChangeWatch } from './change-watch.js';
 import { Denial, Refusal, unauthorized } from './refusal.js';
 import { PROXY_RULE } from './rule.js';
 
 const MAX_FAILURES_IN_A_ROW = 3;
+const FIRST_RETRY_MS = 500;
 /** Of the calls that may be in flight. A recheck often asks two questions, and the rest is for new requests. */
 const RECHECKS_SHARE = 0.25;
 
@@ -99,12 +101,19 @@ function hasLostNothing(before: UserInfo, now: UserInfo): boolean {
   );
 }
 
+/** A refusal counts before a failure, so that a plugin which is down saves no stream from a lock or a grant's end. */
 async function askAgain({ token, request, loans }: Admission, { gatekeeper, settings }: RecheckOptions): Promise<void> {
-  const { user } = settings().recheckLogin ? await gatekeeper.logIn(token) : request;
+  const failures: unknown[] = [];
+  const putOff = (error: unknown): undefined => {
+    if (error instanceof Denial || (error instanceof Refusal && error.status === 401)) throw error;
+    failures.push(error);
+  };
+  const login = settings().recheckLogin ? await gatekeeper.logIn(token).catch(putOff) : undefined;
+  const { user } = login ?? request;
   if (!hasLostNothing(request.user, user)) throw unauthorized('the token no longer gives the same identity');
-  // The chain comes first, so that an enricher which is down does not keep a deny from ending the stream.
-  await gatekeeper.demand(PROXY_RULE.questionsFor({ ...request, user }));
-  if (loans?.length && !settings().recheckLogin) await gatekeeper.confirmLoans(loans);
+  await gatekeeper.demand(PROXY_RULE.questionsFor({ ...request, user })).catch(putOff);
+  if (loans?.length && !login) await gatekeeper.confirmLoans(loans).catch(putOff);
+  if (failures.length > 0) throw failures[0];
 }
 
 class Rechecker {
@@ -115,6 +124,9 @@ class Rechecker {
   private isDue = false;
   private isRunning = false;
   private changesSeen: number | undefined;
+  /** How many checks have failed since a change that none has judged yet. */
+  private missedTries = 0;
+  private retryTimer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly admission: Admission,
@@ -132,15 +144,19 @@ class Rechecker {
     this.queueIfNeeded();
     closed.onCancel(() => {
       clearTimeout(this.timer);
+      clearTimeout(this.retryTimer);
       changes.listeners.delete(this.queueIfNeeded);
       queue.remove(this.username, this.check);
     });
   }
 
+  private isStale(): boolean {
+    return this.changesSeen !== undefined && this.changesSeen !== this.options.changes.count;
+  }
+
   private readonly queueIfNeeded = (): void => {
-    const { changes, queue, closed } = this.options;
-    const isStale = this.changesSeen !== undefined && this.changesSeen !== changes.count;
-    if ((this.isDue || isStale) && !this.isRunning && !closed.cancelled) queue.add(this.username, this.check);
+    const { queue, closed } = this.options;
+    if ((this.isDue || this.isStale()) && !this.isRunning && !closed.cancelled) queue.add(this.username, this.check);
   };
 
   private schedule(spentMs: number): void {
@@ -151,15 +167,25 @@ class Rechecker {
     this.timer = setTimeout(becomeDue, Math.max(0, this.options.settings().recheck - spentMs));
   }
 
+  /** The change may be a lock, which must not wait for `recheck` because of one timeout. */
+  private scheduleRetry(): void {
+    const { queue, settings } = this.options;
+    const delayMs = backoffMs({ initialDelayMs: FIRST_RETRY_MS, maxDelayMs: settings().recheck }, ++this.missedTries);
+    this.retryTimer = setTimeout(() => queue.add(this.username, this.check), delayMs);
+  }
+
   private readonly check = async (): Promise<void> => {
     const { options, isDue: wasDue } = this;
     const startedAt = performance.now();
     this.isDue = false;
     this.isRunning = true;
+    clearTimeout(this.retryTimer);
+    const followsChange = this.isStale() || this.missedTries > 0;
     if (this.changesSeen !== undefined) this.changesSeen = options.changes.count;
     try {
       await askAgain(this.admission, options);
       this.failures = 0;
+      this.missedTries = 0;
     } catch (error) {
       if (options.closed.cancelled) return;
       const refusal = error instanceof Refusal ? error : undefined;
@@ -168,6 +194,7 @@ class Rechecker {
       // A plugin that restarts makes several changes in a moment, so failures after those do not count.
       if (wasDue && ++this.failures === MAX_FAILURES_IN_A_ROW)
         return options.end('failure', refusal?.message ?? 'internal error');
+      if (followsChange) this.scheduleRetry();
     }
     this.isRunning = false;
     if (wasDue && !options.closed.cancelled) this.schedule(performance.now() - startedAt);

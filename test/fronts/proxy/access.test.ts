@@ -2,12 +2,23 @@ import { describe, expect, test, vi } from 'vitest';
 import { Gatekeeper } from '../../../src/fronts/proxy/access.js';
 import { CALLER_EXTRA } from '../../../src/kubernetes/model/impersonation.js';
 import { keepChecking, RecheckQueue } from '../../../src/fronts/proxy/recheck.js';
+import { Denial, unauthorized } from '../../../src/fronts/proxy/refusal.js';
 import { requestRound } from '../../../src/fronts/proxy/rule.js';
-import { abstain, allow, authenticated, deny, noOpinion, reject, toUserInfo } from '../../../src/sdk/answers.js';
+import {
+  abstain,
+  allow,
+  authenticated,
+  deny,
+  enriched,
+  noOpinion,
+  reject,
+  toUserInfo,
+} from '../../../src/sdk/answers.js';
 import { Cancellation } from '../../../src/support/cancellation.js';
 import { ask } from '../../support/ask.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { chainOver } from '../../support/fake-chain.js';
+import { bearer, startProxyBeforeMock } from '../../support/proxy.js';
 
 const ANN = toUserInfo({ username: 'ann', uid: '1', groups: ['dev', 'ops'] });
 const BOB = toUserInfo({ username: 'bob' });
@@ -250,6 +261,70 @@ test('a change has a stream rechecked at once, also one that came during its adm
   await vi.advanceTimersByTimeAsync(10);
   options.closed.cancel();
   expect([demand.mock.calls.length, options.end.mock.calls, own.listeners.size]).toEqual([5, [], 0]);
+});
+
+describe('a failure does not save a stream from a change', () => {
+  const request = { requestId: 'id', user: ANN, ...ask('watch pods') };
+  const loanOf = (plugin) => ({
+    plugin,
+    request: { requestId: 'id', user: ANN, lookup: 'ann', username: 'ann' },
+    groupPrefix: '',
+    groups: ['ops'],
+    dataVersion: 'old',
+  });
+  const loans = [loanOf('jit')];
+
+  async function causesAfterChange(gatekeeper, recheckLogin = false) {
+    vi.useFakeTimers();
+    onCleanup(() => vi.useRealTimers());
+    const causes = [];
+    const options = {
+      gatekeeper: { demand: async () => undefined, confirmLoans: async () => undefined, ...gatekeeper },
+      settings: () => ({ recheck: 600_000, recheckLogin }),
+      closed: new Cancellation(),
+      changes: { count: 1, listeners: new Set() },
+      queue: roomyQueue(),
+      end: (cause) => causes.push(cause),
+    };
+    keepChecking({ token: 't', request, loans, changesSeen: 0 }, options);
+    await vi.advanceTimersByTimeAsync(10_000);
+    options.closed.cancel();
+    return causes;
+  }
+  const locked = () => Promise.reject(new Denial(request, 'locked', 'locks'));
+  const lost = () => Promise.reject(unauthorized('lost'));
+
+  test.each([
+    ['a lock, while the login is down', { logIn: fail, demand: locked }, true, 'denied'],
+    ["a grant's end, while the login is down", { logIn: fail, confirmLoans: lost }, true, 'login'],
+    ["a grant's end, while an authorizer is down", { demand: fail, confirmLoans: lost }, false, 'login'],
+    ['a lock, after a timeout', { demand: vi.fn(locked).mockImplementationOnce(fail) }, false, 'denied'],
+  ])('%s', async (_, gatekeeper, recheckLogin, cause) => {
+    expect(await causesAfterChange(gatekeeper, recheckLogin)).toEqual([cause]);
+  });
+
+  test("a grant's end, while an earlier enricher is down", async () => {
+    const { engine } = await chainOver(
+      { p: { authenticate: () => abstain() }, ldap: { enrich: fail }, jit: { enrich: () => enriched({}) } },
+      { authentication: [{ plugin: 'p', enrich: [{ plugin: 'ldap' }, { plugin: 'jit' }] }] },
+    );
+    const gatekeeper = new Gatekeeper({ engine: () => engine }, { id: 'id', cancellation: new Cancellation() });
+    expect(await statusOf(gatekeeper.confirmLoans([loanOf('ldap'), ...loans]))).toBe(401);
+    expect(await statusOf(gatekeeper.confirmLoans([loanOf('ldap')]))).toBe(503);
+  });
+});
+
+test("a change ends a reply from a pod's own server, which may never end by itself", async () => {
+  const { proxy, upstream } = await startProxyBeforeMock({
+    config: { proxy: { recheck: '10m' } },
+    files: { 'rules.yaml': { rules: [] } },
+  });
+  upstream.handle = (_, response) => response.write('event');
+  const { stream } = await proxy.stream2('/api/v1/namespaces/a/pods/b/proxy/events', { headers: bearer('ann') });
+  stream.resume();
+  const rule = { effect: 'deny', users: ['ann'], verbs: ['*'], apiGroups: ['*'], resources: ['*'] };
+  await proxy.write({ 'rules.yaml': { rules: [rule] } });
+  await expect.poll(() => stream.closed).toBe(true);
 });
 
 test('the rechecks of streams that opened together are spread out', async () => {
