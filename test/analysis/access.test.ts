@@ -51,6 +51,10 @@ describe('check', () => {
   }
   const LOCKS = { plugin: 'locks' };
 
+  test('does not take locks for a plugin that may allow, behind the proxy', async () => {
+    expect(await faultsOf({ front: 'proxy', authorization: [LOCKS, { plugin: 'sso', may: ['deny'] }] })).toEqual([]);
+  });
+
   test('passes the usual set-up, with deploy/access, a lock and a role that gives exec', async () => {
     const rbac = [
       ...saveRbac(

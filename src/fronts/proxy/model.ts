@@ -17,8 +17,10 @@ function isGoneRoundBy(username: string, { proxy }: Config): boolean {
   return !proxy?.tokenPassthrough || isControlPlane(username) || OWN_ACCOUNT.test(username);
 }
 
-async function check({ config: { authorization, proxy }, offline, findings }: FrontCheck): Promise<void> {
-  const mayAllow = authorization?.filter(({ may }) => may.includes('allow')).map(({ plugin }) => plugin) ?? [];
+async function check({ config: { authorization, plugins, proxy }, offline, findings }: FrontCheck): Promise<void> {
+  const mayAllow = (authorization ?? [])
+    .filter(({ plugin, may }) => may.includes('allow') && !plugins.get(plugin)?.configured?.isLock)
+    .map(({ plugin }) => plugin);
   if (mayAllow.length > 0) {
     findings.warnings.push(
       `behind the proxy an allow grants nothing, since RBAC decides, but it does end the chain; give ${mayAllow.join(', ')} "may: [deny]"`,
