@@ -22,6 +22,7 @@ const SELF_REVIEWS = {
 };
 
 const page = z.object({ metadata: z.object({ continue: z.string().optional() }), items: z.array(kubeObject) });
+const heldBack = z.object({ metadata: z.object({ finalizers: z.array(z.string()) }) });
 const selfReview = z.object({ status: z.object({ userInfo: z.unknown() }) });
 
 export interface Target {
@@ -50,6 +51,12 @@ function listDefaultFiles(): [string, ...string[]] {
     existsSync(file),
   );
   return [first, ...others];
+}
+
+/** With an empty name, as from an unset variable, the path would mean every object. */
+function pathOfOne(resource: Resource, name: string): string {
+  if (/^[a-z0-9][a-z0-9.-]*$/.test(name)) return pathOf(resource, name);
+  throw new UserError(`${JSON.stringify(name)} is not the name of an ${resource.kind}; give one that "list" shows`);
 }
 
 export class Session {
@@ -87,7 +94,7 @@ export class Session {
   }
 
   async get(resource: Resource, name: string): Promise<KubeObject> {
-    return kubeObject.parse(await this.send({ path: pathOf(resource, name) }));
+    return kubeObject.parse(await this.send({ path: pathOfOne(resource, name) }));
   }
 
   async list(resource: Resource): Promise<KubeObject[]> {
@@ -103,7 +110,12 @@ export class Session {
   }
 
   async remove(resource: Resource, name: string): Promise<void> {
-    await this.send({ method: 'DELETE', path: pathOf(resource, name) });
+    const reply = await this.send({ method: 'DELETE', path: pathOfOne(resource, name) });
+    const [finalizer] = heldBack.safeParse(reply).data?.metadata.finalizers ?? [];
+    if (finalizer === undefined) return;
+    throw new UserError(
+      `${this.title}: the ${resource.kind} ${name} stays because of its finalizer ${finalizer}; remove that with "kubectl edit ${resource.plural} ${name}"`,
+    );
   }
 
   post(resource: Resource, fields: object): Promise<unknown> {

@@ -26,6 +26,14 @@ function parseMessage(text: string): string {
   throw new InvalidArgumentError(`Give at most ${MAX_MESSAGE_LENGTH} characters.`);
 }
 
+/** Commander would keep the last value, and leave the others unlocked without a word. */
+function once(parse: (text: string) => string = String): (text: string, earlier: string | undefined) => string {
+  return (text, earlier) => {
+    if (earlier === undefined) return parse(text);
+    throw new InvalidArgumentError('Give it once, and run the command again for each other subject.');
+  };
+}
+
 function listTargets({ kubeconfig: files = [], context: contexts = [] }: Flags, command: Command): Target[] {
   if (files.length <= 1 && contexts.length > 0) return contexts.map((context) => ({ kubeconfig: files[0], context }));
   if (contexts.length > 1 && contexts.length !== files.length)
@@ -101,10 +109,10 @@ export function addLock(program: Command): void {
   const lock = program.command('lock').description('deny everything to a user, a group or one credential');
   const subcommand = (name: string, description: string): Command => {
     const subjects = [
-      new Option('--user <name>', 'as Kubernetes sees it, with any prefix').argParser(parseName),
-      new Option('--group <name>', 'everyone in this group').argParser(parseName),
-      new Option('--certificate <file>', 'the user of this client certificate'),
-      new Option('--token-file <file>', 'this one token, which must have an id'),
+      new Option('--user <name>', 'as Kubernetes sees it, with any prefix').argParser(once(parseName)),
+      new Option('--group <name>', 'everyone in this group').argParser(once(parseName)),
+      new Option('--certificate <file>', 'the user of this client certificate').argParser(once()),
+      new Option('--token-file <file>', 'this one token, which must have an id').argParser(once()),
     ];
     const command = lock.command(name).description(description);
     const keys = subjects.map((option) => option.attributeName());
