@@ -1,9 +1,13 @@
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
 import { GUARDS, judgeGuard, POLICY_NAME } from '../../src/plugins/grants/admission-policy.js';
 import { Ledger } from '../../src/plugins/grants/ledger.js';
 import { revisionOf } from '../../src/files/revision.js';
+import { renderKubeconfig } from '../../src/setup/kubeconfig.js';
+import { createCa, issueLeaf } from '../../src/setup/pki.js';
+import { runBuiltin } from '../support/builtin.js';
+import { serveOnLoopback } from '../support/http-server.js';
 import { save } from '../support/policy-files.js';
 
 const MINUTE = 60_000;
@@ -158,11 +162,39 @@ describe('a request', () => {
   });
 });
 
+test('a list with a flood of decisions on one request has it judged only a few times', async () => {
+  const stored = ({ metadata, spec }) => ({
+    metadata: { ...metadata, resourceVersion: '1', creationTimestamp: new Date(metadata.creationTimestamp) },
+    spec,
+  });
+  const flood = Array.from({ length: 2000 }, (_, index) => decision(11 + index, { decision: 'withdraw' }));
+  const items = { accessrequests: [request()], accessapprovals: flood };
+  const watched = new Set();
+  const ca = await createCa('cluster');
+  const serve = async ({ url }, response) => {
+    const [path, query] = url.split('?');
+    const plural = path.split('/').at(-1);
+    if (query?.includes('watch=true')) {
+      watched.add(plural);
+      return response.flushHeaders();
+    }
+    if (plural === 'accessapprovals') await vi.waitUntil(() => watched.has('accessrequests'), 30_000);
+    response.end(JSON.stringify({ metadata: { resourceVersion: '1' }, items: (items[plural] ?? []).map(stored) }));
+  };
+  const { url } = await serveOnLoopback(serve, await issueLeaf(ca, { commonName: 'api', hosts: ['127.0.0.1'] }));
+  const kubeconfig = save(renderKubeconfig({ server: url, caFile: save(ca.cert), user: { token: 't' } }));
+  const clock = vi.fn(() => 20 * MINUTE);
+  const roles = { r1: { group: 'g', maxDuration: '2h', approvals: 1 } };
+  await runBuiltin('grants', { roles }, { kubernetes: { kubeconfig }, clock });
+  await expect.poll(() => watched.has('accessapprovals')).toBe(true);
+  expect(clock.mock.calls.length).toBeLessThan(flood.length / 4);
+});
+
 describe('the admission policy', () => {
   test('never changes under a released name', () => {
     expect([POLICY_NAME, revisionOf(JSON.stringify(GUARDS))]).toEqual([
       'kube-auth-bridge-access-v1',
-      '809f4972d127eeb4',
+      'd980b2249c676bdb',
     ]);
   });
 

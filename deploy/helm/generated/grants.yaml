@@ -213,6 +213,9 @@ objects:
         - expression: "!(request.operation == 'CREATE') || !has(request.userInfo.extra) || !('kube-auth-bridge.io/caller' in request.userInfo.extra)"
           message: this cannot be written with --as; log in as that person
           reason: Forbidden
+        - expression: "!(request.operation == 'CREATE') || !has(object.metadata.ownerReferences) && !has(object.metadata.finalizers) && (!has(object.metadata.labels) || size(object.metadata.labels) <= 16)"
+          message: it may have no ownerReferences, no finalizers and at most 16 labels
+          reason: Forbidden
         - expression: "!(request.operation == 'UPDATE') || object.spec == oldObject.spec"
           message: spec cannot be changed; make a new object
           reason: Forbidden
@@ -221,6 +224,9 @@ objects:
           reason: Forbidden
         - expression: request.operation != 'DELETE' || request.resource.resource == 'accessrequests' || authorizer.group('kube-auth-bridge.io').resource('accessroles').name(oldObject.spec.role).check('approve').allowed() || authorizer.group('kube-auth-bridge.io').resource('accessroles').name(oldObject.spec.role).check('clean-up').allowed()
           message: only someone who may approve that role can delete a decision
+          reason: Forbidden
+        - expression: request.operation != 'DELETE' || request.resource.resource == 'accessrequests' || oldObject.spec.decision != 'approve' || authorizer.group('kube-auth-bridge.io').resource('accessroles').name(oldObject.spec.role).check('clean-up').allowed()
+          message: an approval cannot be deleted; to take it back, deny the request
           reason: Forbidden
   - apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingAdmissionPolicyBinding

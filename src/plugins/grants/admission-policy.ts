@@ -8,6 +8,8 @@ import { CALLER_EXTRA } from '../../kubernetes/model/impersonation.js';
 export const POLICY_NAME = 'kube-auth-bridge-access-v1';
 /** An apiserver takes up a new policy after a moment. */
 const SETTLING_MS = 5000;
+/** Every bridge holds an object's labels in memory. */
+const MAX_LABELS = 16;
 
 const apiVersion = 'admissionregistration.k8s.io/v1';
 const IS_CREATE = "request.operation == 'CREATE'";
@@ -57,6 +59,12 @@ const POLICY_SPEC = {
       message: 'this cannot be written with --as; log in as that person',
       reason: 'Forbidden',
     },
+    // An owner would have the garbage collector delete the record, and a finalizer would keep it for ever.
+    {
+      expression: `!(${IS_CREATE}) || !has(object.metadata.ownerReferences) && !has(object.metadata.finalizers) && (!has(object.metadata.labels) || size(object.metadata.labels) <= ${MAX_LABELS})`,
+      message: `it may have no ownerReferences, no finalizers and at most ${MAX_LABELS} labels`,
+      reason: 'Forbidden',
+    },
     {
       expression: `!(${IS_UPDATE}) || object.spec == oldObject.spec`,
       message: 'spec cannot be changed; make a new object',
@@ -70,6 +78,12 @@ const POLICY_SPEC = {
     {
       expression: `request.operation != 'DELETE' || ${IS_REQUEST} || ${callerMay("'approve'", 'oldObject')} || ${callerMay("'clean-up'", 'oldObject')}`,
       message: 'only someone who may approve that role can delete a decision',
+      reason: 'Forbidden',
+    },
+    // A later approval would take its place, and the grant would start again from that one.
+    {
+      expression: `request.operation != 'DELETE' || ${IS_REQUEST} || oldObject.spec.decision != 'approve' || ${callerMay("'clean-up'", 'oldObject')}`,
+      message: 'an approval cannot be deleted; to take it back, deny the request',
       reason: 'Forbidden',
     },
   ],

@@ -2,15 +2,15 @@
 import { KubeClient } from '../../kubernetes/client/client.js';
 import { type Change, Informer, type InformerOptions } from '../../kubernetes/client/informer.js';
 import {
+  type Approval,
   APPROVALS,
   approvalSchema,
   HOW_TO_INSTALL,
   REQUESTS,
   requestSchema,
 } from '../../kubernetes/model/access-objects.js';
-import { groupBy } from '../../support/groups.js';
 import { createPacer } from '../../support/pacer.js';
-import { repeat } from '../../support/retry.js';
+import { repeat, waitUntil } from '../../support/retry.js';
 import type { Notice } from '../../support/status-board.js';
 import type { BuiltinHost, GrantRole } from '../builtin.js';
 import { GUARDS, judgeGuard, POLICY_NAME } from './admission-policy.js';
@@ -20,6 +20,7 @@ import { RequestUpkeep } from './request-upkeep.js';
 /** A bridge that is cut off cannot see a deny. */
 const MAX_CUT_OFF_MS = 5 * 60_000;
 const TICK_MS = 100;
+const FIRST_LOAD_WAIT_MS = 10_000;
 
 export class GrantStore {
   private readonly clock: () => number;
@@ -46,11 +47,7 @@ export class GrantStore {
     const requests = this.watch({ resource: REQUESTS, emptyWhenRemoved: true }, (changes) =>
       this.applyEach(changes, ({ name, object }) => ledger.setRequest(name, requestSchema.safeParse(object).data)),
     );
-    const approvals = this.watch({ resource: APPROVALS }, (changes) =>
-      this.applyEach(withEndingsFirst(changes), ({ name, object }) =>
-        ledger.setApproval(name, approvalSchema.safeParse(object).data),
-      ),
-    );
+    const approvals = this.watch({ resource: APPROVALS }, (changes) => this.applyApprovals(changes));
     this.guards = GUARDS.map(({ resource }) =>
       this.watch({ resource, fieldSelector: `metadata.name=${POLICY_NAME}` }, () => this.judgeGuards()),
     );
@@ -59,13 +56,16 @@ export class GrantStore {
     this.upkeep = new RequestUpkeep({ clock, client, roles, ledger, requests, approvals, isCurrent });
   }
 
-  start(): void {
+  /** It waits for the first lists, since after a reload an empty ledger would end the streams of every live grant. */
+  async start(): Promise<void> {
     for (const informer of this.informers) informer.start();
     repeat(TICK_MS, this.host.signal, () => {
       this.ledger.advance();
       this.publish();
     });
     this.publish();
+    const isSettled = (): boolean => this.unloaded.size === 0 || this.cutOffSince.size > 0 || this.host.signal.aborted;
+    await waitUntil(isSettled, FIRST_LOAD_WAIT_MS);
   }
 
   grantsOf(username: string): Entry[] {
@@ -116,6 +116,12 @@ export class GrantStore {
     }
   }
 
+  private async applyApprovals(changes: readonly Change[]): Promise<void> {
+    const parsed = new Map<string, Approval | undefined>();
+    await this.applyEach(changes, ({ name, object }) => parsed.set(name, approvalSchema.safeParse(object).data));
+    await this.applyEach(this.ledger.storeApprovals(parsed), (name) => this.ledger.rejudge(name));
+  }
+
   private async judgeGuards(): Promise<void> {
     if (!this.guards.every(({ synced }) => synced)) return;
     const found = GUARDS.map((guard, index) => judgeGuard(guard, this.guards[index]?.objects.get(POLICY_NAME)));
@@ -133,11 +139,4 @@ export class GrantStore {
     this.upkeep.noteChanged([...this.judgedNames]);
     this.judgedNames.clear();
   }
-}
-
-/** So that after a gap in the watch, no approval counts for a moment though its deny has come too. */
-function withEndingsFirst(changes: readonly Change[]): Change[] {
-  const rank = ({ object }: Change): number =>
-    Number(approvalSchema.safeParse(object).data?.spec.decision === 'approve');
-  return [...groupBy(changes, rank)].sort(([one], [other]) => one - other).flatMap(([, own]) => own);
 }

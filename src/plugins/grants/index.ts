@@ -41,7 +41,7 @@ async function start(roles: Roles, ofFiles: LedgerOfFiles | undefined, host: Bui
   let source: Pick<Ledger, 'grantsOf'> | undefined = ofFiles?.(host.clock ?? Date.now);
   if (!source && !host.offline) {
     const store = new (await import('./grant-store.js')).GrantStore(roles, host);
-    store.start();
+    await store.start();
     source = store;
   }
   return {

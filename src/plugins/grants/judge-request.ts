@@ -12,6 +12,7 @@ import { counted } from '../../support/text.js';
 import type { GrantRole } from '../builtin.js';
 
 export const APPROVAL_WINDOW_MS = 3_600_000;
+export const DECISION_GONE = 'it was ended by a decision that is gone';
 
 export interface Terms {
   roles: ReadonlyMap<string, GrantRole>;
@@ -104,8 +105,7 @@ export function judgeRequest(
   }
   if (earlier?.state === 'Denied' || earlier?.state === 'Withdrawn') return earlier;
   const label = request.metadata.labels?.[ENDED_LABEL];
-  if (label !== undefined)
-    return judged(label === 'Withdrawn' ? label : 'Denied', madeAt, 'it was ended by a decision that is gone');
+  if (label !== undefined) return judged(label === 'Withdrawn' ? label : 'Denied', madeAt, DECISION_GONE);
 
   const objection = findObjection(request, terms);
   if (objection) return judged('Refused', madeAt, objection);

@@ -53,14 +53,28 @@ export class Ledger {
   }
 
   setApproval(name: string, approval: Approval | undefined): void {
-    const earlier = this.approvals.get(name);
-    this.approvals.delete(name);
-    if (earlier) removeFrom(this.approvalsByRequest, earlier.spec.request, earlier);
-    if (approval) {
+    for (const request of this.storeApprovals(new Map([[name, approval]]))) this.rejudge(request);
+  }
+
+  /**
+   * It takes them in one step, so that no approval counts without a deny or an earlier approval that came with it. It
+   * returns the requests that its caller has to judge again.
+   */
+  storeApprovals(byName: ReadonlyMap<string, Approval | undefined>): string[] {
+    const requests = new Set<string>();
+    for (const [name, approval] of byName) {
+      const earlier = this.approvals.get(name);
+      this.approvals.delete(name);
+      if (earlier) {
+        removeFrom(this.approvalsByRequest, earlier.spec.request, earlier);
+        requests.add(earlier.spec.request);
+      }
+      if (!approval) continue;
       this.approvals.set(name, approval);
       remember(this.approvalsByRequest, approval.spec.request, () => new Set<Approval>()).add(approval);
+      requests.add(approval.spec.request);
     }
-    for (const request of new Set([earlier?.spec.request, approval?.spec.request])) if (request) this.rejudge(request);
+    return [...requests];
   }
 
   /** Infinity trusts nothing. It returns the requests that its caller has to judge again. */

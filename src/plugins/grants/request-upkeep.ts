@@ -12,12 +12,13 @@ import {
   readRequestStatus,
   REQUESTS,
   type RequestStatus,
+  type State,
 } from '../../kubernetes/model/access-objects.js';
 import { defineGauge, holdLabel } from '../../support/metrics.js';
 import { repeat } from '../../support/retry.js';
 import { KEPT_MS, Upkeep } from '../access-support/upkeep.js';
 import type { GrantRole } from '../builtin.js';
-import type { Judged } from './judge-request.js';
+import { DECISION_GONE, type Judged } from './judge-request.js';
 import type { Entry, Ledger } from './ledger.js';
 
 /** Bridges whose roles or clocks differ would otherwise overwrite each other's status without pause. */
@@ -44,6 +45,16 @@ function toStatus({ state, message, group, approvers, endsAt }: Judged): Request
   return { state, message, group: group ?? '', approvers, ends: timestamp(endsAt) };
 }
 
+const isDecided = (state: State): boolean => state === 'Denied' || state === 'Withdrawn';
+/** Where bridges disagree, people must see the most access that any of them gives. */
+const accessIn = ({ state }: RequestStatus): number => ['Pending', 'Active'].indexOf(state);
+
+/** A change of the roles or the policy must not rewrite what became of old requests. Only a new decision does. */
+function isHistory(before: RequestStatus, { state }: RequestStatus): boolean {
+  if (isOpen(before.state) || isOpen(state)) return false;
+  return !isDecided(state) || (isDecided(before.state) && before.message !== DECISION_GONE);
+}
+
 function describe({ request: { metadata, spec }, judged }: Entry): string {
   const asked = `${spec.user} asked for the role ${spec.role} for ${spec.duration}`;
   const next = judged.state === 'Pending' ? `; run "kubectl access approve ${metadata.name}"` : '';
@@ -54,7 +65,7 @@ export class RequestUpkeep {
   private readonly upkeep: Upkeep;
   private readonly approvalUpkeep: Upkeep;
   private readonly events: EventRecorder;
-  private readonly written = new Map<string, { status: RequestStatus; at: number }>();
+  private readonly written = new Map<string, { name: string; status: RequestStatus; at: number }>();
 
   constructor(private readonly options: RequestUpkeepOptions) {
     const { client, ledger, roles } = options;
@@ -95,7 +106,16 @@ export class RequestUpkeep {
     for (const [role, own] of counts) {
       for (const [state, count] of Object.entries(own)) requestsOpen.with({ access_role: role, state }).value = count;
     }
-    for (const [name, { at }] of this.written) if (performance.now() - at > REWRITE_AFTER_MS) this.written.delete(name);
+    for (const [uid, { name, status, at }] of this.written) {
+      if (performance.now() - at <= REWRITE_AFTER_MS) continue;
+      // A bridge that lacks the role says so once, or each repeat could end someone's wait for another bridge's grant.
+      if (status.state !== 'Refused' || !this.isShownAsOpen(name)) this.written.delete(uid);
+    }
+  }
+
+  private isShownAsOpen(name: string): boolean {
+    const shown = readRequestStatus(this.options.requests.objects.get(name));
+    return shown !== undefined && isOpen(shown.state) && this.options.clock() < Date.parse(shown.ends ?? '');
   }
 
   private async tend(name: string): Promise<void> {
@@ -105,8 +125,7 @@ export class RequestUpkeep {
     if (!isCurrent() || !object || entry?.request.metadata.uid !== object.metadata.uid) return;
     const { state, endsAt } = entry.judged;
     if (!isOpen(state) && clock() >= endsAt + KEPT_MS) return client.remove(REQUESTS, object);
-    const needsLabel = state === 'Denied' || state === 'Withdrawn';
-    if (needsLabel && object.metadata.labels?.[ENDED_LABEL] === undefined) {
+    if (isDecided(state) && object.metadata.labels?.[ENDED_LABEL] === undefined) {
       const body = { metadata: { uid: object.metadata.uid, labels: { [ENDED_LABEL]: state } } };
       // The change comes back by the watch, and the status is written then.
       await client.send({ method: 'PATCH', path: pathOf(REQUESTS, name), body }).catch(tolerate(404, 409));
@@ -116,14 +135,14 @@ export class RequestUpkeep {
   }
 
   private async writeStatus(entry: Entry, object: KubeObject): Promise<void> {
-    const { uid } = object.metadata;
+    const { name, uid } = object.metadata;
     const status = toStatus(entry.judged);
     const before = readRequestStatus(object);
-    // A change of the roles or the policy must not rewrite what became of old requests.
-    const isHistory = before !== undefined && !isOpen(before.state) && status.state === 'Refused';
-    if (isHistory || [before, this.written.get(uid)?.status].some((each) => isDeepStrictEqual(each, status))) return;
+    if (before && (isHistory(before, status) || isDeepStrictEqual(before, status))) return;
+    const showsMore = before !== undefined && accessIn(status) > accessIn(before);
+    if (!showsMore && isDeepStrictEqual(this.written.get(uid)?.status, status)) return;
     if (!(await this.options.client.patchStatus(REQUESTS, object, status))) return;
-    this.written.set(uid, { status, at: performance.now() });
+    this.written.set(uid, { name, status, at: performance.now() });
     if (before?.state === status.state) return;
     const type = status.state === 'Refused' ? 'Warning' : 'Normal';
     await this.events.record(object, { type, reason: status.state, message: describe(entry) });
