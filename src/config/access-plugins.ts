@@ -42,3 +42,13 @@ export function findGapInChain({ plugins, authorization = [] }: Config, plugin: 
   if (faults.length === 0) return 'no enforcing entry of authorization names it; add one, in first place';
   return faults.includes(undefined) ? undefined : faults[0];
 }
+
+/** A plugin that is only in shadow is being tried out, and binds nobody on purpose. */
+export function findLockGaps(config: Config): string[] {
+  return [...config.plugins].flatMap(([plugin, { configured }]) => {
+    const own = config.authorization?.filter((entry) => entry.plugin === plugin) ?? [];
+    const isTriedOut = own.length > 0 && own.every(({ mode }) => mode === 'shadow');
+    const gap = configured?.isLock && !isTriedOut && findGapInChain(config, plugin);
+    return gap ? `a locked user could get past plugin "${plugin}": ${gap}` : [];
+  });
+}

@@ -1,7 +1,7 @@
 import type { Server } from 'node:http';
 import { hostname } from 'node:os';
 import type { UserInfo } from '../../gen/kubeauth/plugin/v1/user.js';
-import { findGapInChain } from '../config/access-plugins.js';
+import { findGapInChain, findLockGaps } from '../config/access-plugins.js';
 import type { Config } from '../config/load.js';
 import { createReviewBudgets } from '../engine/budget.js';
 import type { Engine } from '../engine/engine.js';
@@ -14,7 +14,7 @@ import { listen } from '../net/listen.js';
 import type { FrontReach } from '../plugins/builtin.js';
 import type { Log } from '../support/log.js';
 import { waitUntil } from '../support/retry.js';
-import { StatusBoard } from '../support/status-board.js';
+import { type Notice, StatusBoard } from '../support/status-board.js';
 import { createAuditLog } from '../telemetry/audit-log.js';
 import { DecisionLog } from '../telemetry/decision-log.js';
 import { DecisionRecorder } from '../telemetry/decision-recorder.js';
@@ -38,6 +38,7 @@ export class Bridge {
   readonly addresses: Record<string, string> = {};
   private readonly lifetime = new AbortController();
   private readonly board: StatusBoard;
+  private readonly lockNotice: Notice;
   private readonly decisionLog: DecisionLog;
   private readonly auditLog: RecordFile;
   private readonly live: LiveConfig;
@@ -55,6 +56,7 @@ export class Bridge {
   ) {
     const { signal } = this.lifetime;
     this.board = new StatusBoard(log);
+    this.lockNotice = this.board.createNotice(file);
     this.signing = new Signing(log, this.board);
     this.decisionLog = new DecisionLog(this.board);
     this.auditLog = createAuditLog(this.board);
@@ -201,6 +203,7 @@ export class Bridge {
       commit: (engine) => {
         this.log.level = config.log.level;
         this.proxySettings = proxy;
+        this.lockNotice.setWarnings(findLockGaps(config));
         decisionLog.commit();
         auditLog.commit();
         for (const front of this.fronts) front.follow(config);

@@ -1,5 +1,5 @@
-/** Finds the places in a configuration where a lock would not bind, or a grant would not be the only way into a group. */
-import { findGapInChain, type GrantUse, listGrantUses } from '../../config/access-plugins.js';
+/** Finds the places in a configuration where a grant would not be the only way into a group. */
+import { type GrantUse, listGrantUses } from '../../config/access-plugins.js';
 import type { Config } from '../../config/load.js';
 import type { AuthenticationEntry } from '../../config/schema.js';
 import type { NameStarts } from '../../plugins/builtin.js';
@@ -8,16 +8,6 @@ import type { EntryRules } from '../chain-rules.js';
 import type { Warning } from './codes.js';
 import { ANY_NAME, overlap } from './login-lint.js';
 import { listDeniedGroups } from './optional-groups.js';
-
-/** A plugin that is only in shadow is being tried out, and binds nobody on purpose. */
-export function findLockGaps(config: Config): string[] {
-  return [...config.plugins].flatMap(([plugin, { configured }]) => {
-    const own = config.authorization?.filter((entry) => entry.plugin === plugin) ?? [];
-    const isTriedOut = own.length > 0 && own.every(({ mode }) => mode === 'shadow');
-    const gap = configured?.isLock && !isTriedOut && findGapInChain(config, plugin);
-    return gap ? `a locked user could get past plugin "${plugin}": ${gap}` : [];
-  });
-}
 
 /** Another part of the check reports a file that does not load. */
 async function readNameStarts({ plugins, limits }: Config, plugin: string): Promise<NameStarts> {

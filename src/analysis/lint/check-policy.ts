@@ -1,6 +1,7 @@
 /** The part of `check` that starts the plugins, runs the cases and judges the rules. */
 import { existsSync } from 'node:fs';
 import { DeferredPlugin } from '../../client/deferred.js';
+import { findLockGaps } from '../../config/access-plugins.js';
 import { loadCases } from '../../config/cases.js';
 import type { Config } from '../../config/load.js';
 import type { Engine } from '../../engine/engine.js';
@@ -16,7 +17,7 @@ import { readChainRules } from '../chain-rules.js';
 import { type ClusterModel, type ClusterOptions, loadCluster } from '../cluster/cluster-model.js';
 import { describeAccessObjects, withObjectsOf } from '../cluster/given-objects.js';
 import { Clock, Simulation, waitForPlugins } from '../simulation.js';
-import { findLockGaps, lintGrants } from './access-lint.js';
+import { lintGrants } from './access-lint.js';
 import type { Warning } from './codes.js';
 import { Collector, toWarning } from './collector.js';
 import { checkGrantRights } from './grant-rights.js';

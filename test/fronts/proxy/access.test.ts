@@ -18,7 +18,7 @@ import { Cancellation } from '../../../src/support/cancellation.js';
 import { ask } from '../../support/ask.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { chainOver } from '../../support/fake-chain.js';
-import { bearer, startProxyBeforeMock } from '../../support/proxy.js';
+import { bearer, startProxyBeforeMock, STATIC } from '../../support/proxy.js';
 
 const ANN = toUserInfo({ username: 'ann', uid: '1', groups: ['dev', 'ops'] });
 const BOB = toUserInfo({ username: 'bob' });
@@ -325,6 +325,13 @@ test("a change ends a reply from a pod's own server, which may never end by itse
   const rule = { effect: 'deny', users: ['ann'], verbs: ['*'], apiGroups: ['*'], resources: ['*'] };
   await proxy.write({ 'rules.yaml': { rules: [rule] } });
   await expect.poll(() => stream.closed).toBe(true);
+});
+
+test('a running bridge warns while a locked user could get past its locks', async () => {
+  const plugins = { local: STATIC, locks: { builtin: 'locks' } };
+  const config = { plugins, kubernetes: { kubeconfig: 'missing.kubeconfig' }, authorization: [{ plugin: 'local' }] };
+  const { proxy } = await startProxyBeforeMock({ config, files: { 'rules.yaml': { rules: [] } } });
+  expect(proxy.output).toContain('a locked user could get past plugin');
 });
 
 test('the rechecks of streams that opened together are spread out', async () => {
