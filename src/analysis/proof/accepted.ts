@@ -39,6 +39,10 @@ function describe({ route, code, subject }: Acceptance): string {
   return `${route ? `the route ${route}` : `the code ${code}`}${whom ? ` for ${whom}` : ''}`;
 }
 
+function overlap(listed: readonly Subject[], subjects: readonly Subject[]): boolean {
+  return subjects.some((subject) => listed.some((one) => keyOf(one) === keyOf(subject)));
+}
+
 export class Accepted {
   private readonly inForce: Acceptance[];
   private readonly used = new Set<Acceptance>();
@@ -53,11 +57,16 @@ export class Accepted {
 
   /** `subjects` are those whom the finding is about. An entry for any of them is enough. */
   has(key: 'route' | 'code', value: string, subjects: () => readonly Subject[] = () => []): boolean {
-    const isAbout = (listed: readonly Subject[]): boolean =>
-      subjects().some((subject) => listed.some((one) => keyOf(one) === keyOf(subject)));
-    const entry = this.inForce.find((each) => each[key] === value && (!each.subject || isAbout(each.subject)));
+    const entry = this.inForce.find(
+      (each) => each[key] === value && (!each.subject || overlap(each.subject, subjects())),
+    );
     if (entry) this.used.add(entry);
     return entry !== undefined;
+  }
+
+  /** Whether some route is accepted for one of the subjects in particular. It does not count as a use of that entry. */
+  singlesOut(subjects: () => readonly Subject[]): boolean {
+    return this.inForce.some(({ route, subject }) => route && subject && overlap(subject, subjects()));
   }
 
   get usernames(): string[] {

@@ -11,7 +11,7 @@ import type { ClusterModel } from '../cluster/cluster-model.js';
 import { ANONYMOUS, type People } from './model/people.js';
 import { USUAL } from './model/request-classes.js';
 import { CERTIFIED } from './routes/identities.js';
-import { ACCOMPLICE } from './routes/rbac-routes.js';
+import { ACCOMPLICE } from './routes/receivers.js';
 import { CLIENT_SIGNER, KUBELET_SIGNER } from './routes/table.js';
 import { type Confirmed, type ConfirmedStep, namedGroupsOf } from './witness.js';
 import {

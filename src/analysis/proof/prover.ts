@@ -104,6 +104,7 @@ export class Prover {
     this.surveyed ??= new Terrain(
       new Abilities(this.model, setupOf(policy, cluster, workloads), namespaces, usernames),
       (route, actor) => accepted.has('route', route, () => subjectsBehind(actor)),
+      (actor) => accepted.singlesOut(() => subjectsBehind(actor)),
       names,
     );
     return this.surveyed;

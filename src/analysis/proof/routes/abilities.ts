@@ -129,6 +129,11 @@ export class Abilities {
     );
   }
 
+  /** False if the rights have no request of the set, whoever holds them. */
+  mayReach(set: RequestSet, rights: Rights): boolean {
+    return this.search(set).mayFind(rights);
+  }
+
   /** A request of the set that the source lets the people make. */
   findIn(set: RequestSet, people: People, source: Source): Finding | undefined {
     const { namespace } = source;

@@ -23,6 +23,7 @@ export class Terrain {
   constructor(
     readonly abilities: Abilities,
     readonly isAccepted: (route: Route, actor: Pick<Actor, 'people'> & Partial<Actor>) => boolean,
+    readonly isSingledOut: Trail['isSingledOut'],
     /** The names of objects that the questions are about. */
     names: readonly string[],
   ) {
@@ -105,6 +106,10 @@ export class Exploration implements Trail {
   private counts(actor: Pick<Actor, 'people'> & Partial<Actor>, route: Step['route'], doubts: Step['doubts']): boolean {
     if (this.isSure && (actor.source?.doubt || doubts.length > 0)) return false;
     return route === 'direct' || !this.terrain.isAccepted(route, actor);
+  }
+
+  isSingledOut(actor: Pick<Actor, 'people'> & Partial<Actor>): boolean {
+    return this.terrain.isSingledOut(actor);
   }
 
   isNew(key: string): boolean {

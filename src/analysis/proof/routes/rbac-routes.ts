@@ -3,14 +3,11 @@ import { RBAC_GROUP, type RbacRole } from '../../../kubernetes/model/rbac-object
 import { resourceAttributes } from '../../../kubernetes/model/target.js';
 import { remember } from '../../../support/remember.js';
 import { exactly } from '../model/concerns.js';
-import { ANONYMOUS } from '../model/people.js';
 import { EVERYTHING, type Source } from '../model/sources.js';
 import { joinNamed } from '../model/values.js';
 import type { Identities } from './identities.js';
-import type { OpeningName } from './table.js';
+import { ACCOMPLICE, type Receiver, Receivers } from './receivers.js';
 import { type Able, type Actor, joinPaths, Meeting, type Path, type Step, stepOf, type Trail } from './steps.js';
-
-export const ACCOMPLICE = 'accomplice';
 
 /** Rights that can be bound, in a namespace or in the whole cluster. */
 interface Offer {
@@ -30,26 +27,18 @@ interface Rewrite {
   escalator?: Able;
 }
 
-type Receiver = Pick<Actor, 'people' | 'path'>;
-
 /** Someone who may write bindings, with their right to bind roles if they have one. */
 interface Binder {
   binder: Able;
   allowed?: Able;
 }
 
-/** The rights that do more together with another identity's than alone. */
-const POOLED: readonly OpeningName[] = ['writeBinding', 'bind', 'writeRole', 'escalate'];
-const CONSTRAINED = /^impersonate(-on)?:/;
 const DEFAULT_ROLES = ['cluster-admin', 'admin', 'edit', 'view'];
 const NEW_ROLE = 'witness';
 const EVERYWHERE = '*';
-/** The rights for one impersonation can be in several namespaces, so they are pooled in one place. */
-const IMPERSONATING = ':';
 const placeOf = ({ ability }: Able): string => ability.request.resource?.namespace ?? '';
 
-const hasConstrainedVerb = ({ sets }: Source['rights']): boolean =>
-  sets.some(({ verbs = [] }) => verbs.some((verb) => CONSTRAINED.test(verb)));
+const keyOfOffer = (binder: Able, { rights }: Offer['rights']): string => `${placeOf(binder)} ${rights.id}`;
 
 export class RbacRoutes {
   /** Those who may write bindings or roles, with what they hold themselves and so can pass on. */
@@ -59,37 +48,31 @@ export class RbacRoutes {
       : this.prepare(writer, holder.source, this.proofOfHolding(holder)),
   );
   private readonly binds = new Meeting<Able, Able>((binder, allowed) => this.offerAny(binder, allowed));
-  private readonly offers = new Meeting<Offer, Receiver>((offer, receiver) => this.bind(offer, receiver));
-  private readonly pools = new Meeting<Offer, Receiver>((offer, receiver) => this.pool(offer, receiver));
   private readonly newRoles = new Meeting<Rewrite, Binder>((rewrite, binder) => this.offerNew(rewrite, binder));
   private readonly escalations = new Meeting<Able, Able>((writer, allowed) => this.prepareAny(writer, allowed));
   private readonly rewrites = new Meeting<Rewrite, Actor>((rewrite, holder) => this.rewrite(rewrite, holder));
   private readonly remaking = new Meeting<Able, [Rewrite, Actor]>((deleter, pair) => this.remake(deleter, ...pair));
+  private readonly offered = new Set<string>();
+  private readonly receivers: Receivers;
 
   constructor(
     private readonly trail: Trail,
-    private readonly identities: Identities,
+    identities: Identities,
     /** Each role with the rights that it gives, by its namespace. */
     private readonly rolesIn: (namespace: string) => readonly [RbacRole, Source['rights']][],
-  ) {}
+  ) {
+    this.receivers = new Receivers(trail, identities);
+  }
 
   addReceiver(receiver: Receiver): void {
-    if (this.trail.isNew(`receiver ${receiver.people.key}`)) this.offers.addRight('', receiver);
+    this.receivers.add(receiver);
   }
 
   addHolder(holder: Actor): void {
     const { people, source } = holder;
     const { namespace, rights } = source;
     const id = this.trail.idOf(people);
-    // Everyone holds a few harmless roles in the whole cluster, and each offer would go to all who are told apart.
-    const sort = namespace === '' && this.trail.abilities.openingsOf(rights).length === 0 ? '' : people.key;
-    if (!source.isNew && this.trail.isNew(`pools ${namespace} ${rights.id} ${!source.doubt} ${sort}`)) {
-      this.pools.addRight(namespace || EVERYWHERE, holder);
-      this.pools.addRight('', holder);
-    }
-    const isPartial = namespace === '' ? this.isAboutImpersonation(rights) : hasConstrainedVerb(rights);
-    if (isPartial && !people.acting && this.trail.isNew(`may impersonate ${id}`))
-      this.pools.addRight(IMPERSONATING, holder);
+    this.receivers.addHolder(holder);
     if (!rights.rules) return;
     if (this.trail.isNew(`holds ${id} ${namespace} ${rights.id} ${!source.doubt}`))
       this.passing.addRight(`${id} ${namespace || EVERYWHERE}`, holder);
@@ -123,13 +106,6 @@ export class RbacRoutes {
     const holder = this.trail.abilities.model.keyOf(people, source.holder);
     if (this.trail.isNew(`deletes ${placeOf(able)} ${holder} ${source.rights.id}`))
       this.remaking.addLeft(placeOf(able), able);
-  }
-
-  private isAboutImpersonation(rights: Source['rights']): boolean {
-    return (
-      hasConstrainedVerb(rights) ||
-      this.trail.abilities.openingsOf(rights).some(([opening]) => opening === 'impersonate')
-    );
   }
 
   /** A ClusterRole can be bound anywhere. */
@@ -192,31 +168,39 @@ export class RbacRoutes {
       this.offer({ binder, rights: this.everything, role: { kind: 'ClusterRole', name }, route: 'escalate', proof });
   }
 
-  /** With `escalate`, a role can be made to allow everything. */
-  private offerNew({ writer, escalator }: Rewrite, { binder, allowed }: Binder): void {
+  /**
+   * Whatever one identity can write into a role, another can be taken to bind. There are many orders in which to write,
+   * empty, delete, aggregate and bind, so all but the plainest stay in doubt, and none has to be found.
+   */
+  private offerNew(rewrite: Rewrite, { binder, allowed }: Binder): void {
+    const { trail } = this;
+    const { writer, rights, proof, escalator } = rewrite;
+    trail.abilities.model.work.spend();
+    if (this.offered.has(keyOfOffer(binder, rights))) return;
+    if (allowed) this.offerCreated(rewrite, binder, allowed);
+    const cause = escalator
+      ? 'someone may bind a role that is empty, and then fill it by the verb escalate; take that verb away'
+      : 'someone may write their own rights into a role, which someone else may bind; take one of those rights away';
+    const role = { kind: placeOf(writer) ? 'Role' : 'ClusterRole', name: NEW_ROLE };
+    const written = trail.take(writer, 'escalate', { doubts: [{ cause }] });
+    const route = allowed || (escalator && trail.mayTake(binder, 'escalate')) ? 'escalate' : 'binding';
+    if (written) this.offer({ binder, rights, role, route, proof: joinPaths(escalator?.path ?? proof, written) });
+  }
+
+  /** A new role, under a name that may be bound. */
+  private offerCreated({ writer, rights, proof, escalator }: Rewrite, binder: Able, allowed: Able): void {
     const asked = writer.ability.request.resource;
-    if (!asked || !escalator) return;
+    if (asked?.verb !== 'create') return;
     const kind = asked.namespace ? 'Role' : 'ClusterRole';
-    const cause = 'someone may bind a role that is empty, and then fill it by the verb escalate; take that verb away';
-    const isPlain = allowed !== undefined && asked.verb === 'create';
-    if (!isPlain && asked.verb === 'create') return;
-    const name = isPlain ? this.findBindableName(allowed, kind, placeOf(binder)) : NEW_ROLE;
+    const name = this.findBindableName(allowed, kind, placeOf(binder));
     if (name === undefined) return;
     const role = { kind, name };
-    const escalating = isPlain
-      ? this.tryInnerCheck(escalator, 'escalate', role.kind, asked.namespace, '')
-      : escalator.path;
-    const binding = isPlain ? this.tryInnerCheck(allowed, 'bind', role.kind, placeOf(binder), name) : [];
-    const puts = { ...this.everything, holder: undefined, namespace: asked.namespace };
-    const doubts = isPlain ? writer.ability.doubts : [{ cause }];
+    const filling = escalator ? this.tryInnerCheck(escalator, 'escalate', kind, asked.namespace, '') : proof;
+    const binding = this.tryInnerCheck(allowed, 'bind', kind, placeOf(binder), name);
+    const puts = { rights: rights.rights, from: rights.from, holder: undefined, namespace: asked.namespace };
     const written =
-      escalating &&
-      this.trail.extend(
-        { ...writer, path: joinPaths(writer.path, escalating) },
-        { ...stepOf(writer.ability, 'escalate'), doubts, role, puts },
-      );
-    if (written && binding)
-      this.offer({ binder, rights: this.everything, role, route: 'escalate', proof: joinPaths(written, binding) });
+      filling && this.trail.take({ ...writer, path: joinPaths(writer.path, filling) }, 'escalate', { role, puts });
+    if (written && binding) this.offer({ binder, rights, role, route: 'escalate', proof: joinPaths(written, binding) });
   }
 
   /** A name that no role has yet. */
@@ -228,12 +212,6 @@ export class RbacRoutes {
         !cluster.objects.roles.has(`${kind} ${kind === 'Role' ? namespace : ''}/${name}`) &&
         this.tryInnerCheck(allowed, 'bind', kind, namespace, name),
     );
-  }
-
-  private pool(offer: Offer, receiver: Receiver): void {
-    const key = `pooled ${this.trail.idOf(receiver.people)} ${placeOf(offer.binder)} ${offer.rights.rights.id}`;
-    const isHeld = receiver.people === offer.binder.people && offer.route === 'binding';
-    if (!isHeld && this.trail.isNew(key)) this.bind(offer, receiver);
   }
 
   private get everything(): Offer['rights'] {
@@ -267,25 +245,14 @@ export class RbacRoutes {
   }
 
   private offer(offer: Offer): void {
-    const { trail, identities } = this;
+    const { trail } = this;
     const { binder, rights, route, proof } = offer;
     if (trail.isSure && proof.some(({ doubts }) => doubts.length > 0)) return;
-    if (!trail.mayTake(binder, route)) return;
-    if (!trail.isNew(`offer ${placeOf(binder)} ${rights.rights.id}`)) return;
-    const place = placeOf(binder);
-    const openings = trail.abilities.openingsOf(rights.rights);
-    if (place === '' || openings.some(([opening]) => POOLED.includes(opening))) {
-      for (const key of place ? [place, EVERYWHERE] : ['']) this.pools.addLeft(key, offer);
-    }
-    if (this.isAboutImpersonation(rights.rights)) this.pools.addLeft(IMPERSONATING, offer);
-    const strangers = [identities.named(ANONYMOUS), identities.named(ACCOMPLICE)];
-    // Whom the chain never stops, nobody can outdo, except by a grant, which takes a login.
-    const needsLogin = openings.some(([, { route: opened }]) => opened === 'grant');
-    for (const people of strangers) {
-      this.bind(offer, { people, path: [] });
-      if (!needsLogin && trail.abilities.model.isNeverStopped(people)) return;
-    }
-    this.offers.addLeft('', offer);
+    const key = keyOfOffer(binder, rights);
+    trail.abilities.model.work.spend();
+    if (!trail.mayTake(binder, route) || this.offered.has(key)) return;
+    this.offered.add(key);
+    this.receivers.offer({ place: placeOf(binder), rights: rights.rights, giveTo: (to) => this.bind(offer, to) });
   }
 
   private bind({ binder, rights, role, route, proof }: Offer, receiver: Receiver): void {
@@ -306,22 +273,24 @@ export class RbacRoutes {
   }
 
   private prepareAny(writer: Able, escalator: Able): void {
-    const rewrite = { writer, rights: this.everything, proof: [], escalator };
-    this.addRewrite(rewrite);
-    this.newRoles.addLeft(placeOf(writer), rewrite);
+    this.addRewrite({ writer, rights: this.everything, proof: [], escalator });
   }
 
   private prepare(writer: Able, rights: Offer['rights'], proof: Path): void {
     this.addRewrite({ writer, rights, proof });
   }
 
-  /** An accomplice holds the roles that everyone does, and may escape a deny that stops the writer. */
+  /** Strangers hold the roles that everyone does, and may escape a deny that stops the writer. */
   private addRewrite(rewrite: Rewrite): void {
-    const { model } = this.trail.abilities;
-    this.rewrites.addLeft(placeOf(rewrite.writer), rewrite);
-    if (model.chain.entries.length === 0 || !this.trail.isNew('roles of everyone')) return;
-    const people = this.identities.named(ACCOMPLICE);
-    for (const source of model.sourcesOf(people)) this.addRoleHolder({ people, source, path: [] });
+    const { trail } = this;
+    const place = placeOf(rewrite.writer);
+    this.rewrites.addLeft(place, rewrite);
+    // A Role can be bound only where it is, and bindings that need no new role go first, being plainer.
+    if (place === '' || !this.offered.has(keyOfOffer(rewrite.writer, rewrite.rights)))
+      trail.later(0, () => this.newRoles.addLeft(place, rewrite));
+    if (!trail.isNew('roles of everyone')) return;
+    for (const people of this.receivers.strangers.filter((stranger) => !trail.isHeldBy(stranger, 0)))
+      for (const source of trail.abilities.model.sourcesOf(people)) this.addRoleHolder({ people, source, path: [] });
   }
 
   private addRoleHolder(holder: Actor): void {
@@ -355,10 +324,12 @@ export class RbacRoutes {
     const asked = writer.ability.request.resource;
     model.work.spend();
     if (!roleRef || !asked) return;
+    const held = proof.at(-1)?.source;
     // Among several people, the chain may stop the one who has the rights and not the one who holds the role.
     const isAlike = (): boolean =>
-      model.chain.entries.length === 0 ||
-      model.keyOf(holder.people, holder.source.holder) === model.keyOf(writer.people, proof.at(-1)?.source?.holder);
+      !trail.isSingledOut({ people: writer.people, source: held }) &&
+      (model.chain.entries.length === 0 ||
+        model.keyOf(holder.people, holder.source.holder) === model.keyOf(writer.people, held?.holder));
     if (holder.people === writer.people && !escalator && isAlike()) return;
     const existing = model.cluster.objects.roles.get(`${roleRef.kind} ${asked.namespace}/${roleRef.name}`);
     const isByPart = Boolean(existing?.aggregationRule);
@@ -386,8 +357,11 @@ export class RbacRoutes {
       gives: holder.people,
       puts: source,
     });
-    const key = `rewritten ${trail.idOf(holder.people)} ${model.keyOf(holder.people, source.holder)} ${source.namespace} ${rights.rights.id}`;
-    if (path && trail.isNew(key)) trail.act({ people: holder.people, source, path });
+    const sort = trail.isSingledOut(holder) ? source.grant?.binding : model.keyOf(holder.people, source.holder);
+    const key = `rewritten ${trail.idOf(holder.people)} ${sort} ${source.namespace} ${rights.rights.id}`;
+    if (!path || !trail.isNew(key)) return;
+    trail.act({ people: holder.people, source, path });
+    if (holder.people.name === ACCOMPLICE && this.receivers.needsAccomplice) trail.hold(holder.people, path);
   }
 }
 

@@ -72,6 +72,8 @@ export interface Trail {
   takeOnce(able: Able, route: Route): Path | undefined;
   /** The ability's request puts the people under the person's control. */
   holdBy(able: Able, route: Route, people: People): void;
+  /** Whether a route is accepted for this actor in particular, who therefore cannot stand for others. */
+  isSingledOut: (actor: Pick<Actor, 'people'> & Partial<Actor>) => boolean;
   /** True the first time for each key. */
   isNew(key: string): boolean;
   idOf(people: People): number;
