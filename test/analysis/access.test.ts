@@ -184,6 +184,37 @@ describe('prove', () => {
       {},
       'escalate,grant',
     ],
+    [
+      'an account that may ask under the name of the person',
+      [
+        READER,
+        asker(group('sso:sre'), 'secrets'),
+        grant(devs, rule('create', 'pods'), 'ci'),
+        namespace('ci'),
+        grant(
+          { kind: 'ServiceAccount', name: 'bot', namespace: 'ci' },
+          rule('impersonate', 'users groups', { resourceNames: ['sso:ann', 'sso:sre'] }),
+        ),
+      ],
+      { alsoIn: [] },
+      'unknown',
+    ],
+    [
+      'a right of service accounts, whose group the person may impersonate',
+      [
+        READER,
+        asker(group('system:serviceaccounts:ci'), 'secrets'),
+        grant(devs, rule('impersonate', 'users groups', { resourceNames: ['sso:ann', 'system:serviceaccounts:ci'] })),
+      ],
+      { alsoIn: [] },
+      'unknown',
+    ],
+    [
+      'a right to ask for any role',
+      [grant(group('dba'), rule('create', 'pods'), 'production'), asker(devs)],
+      {},
+      'grant,workload',
+    ],
     ['a request in the files', [READER, REQUEST], {}, 'grant'],
     ['a denied request in the files', [READER, REQUEST, decided('deny')], {}, 'holds'],
     ['a right to delete locks', [grant(devs, rule('delete', 'accesslocks', OWN))], {}, 'bridge'],

@@ -3,14 +3,27 @@ import { ANY_KUBELET, CERTIFIED } from './identities.js';
 import { type Able, joinPaths, Meeting, type Path, type Trail } from './steps.js';
 import { KUBELET_SIGNER } from './table.js';
 
+const AS_KUBELET = {
+  cause:
+    'a kubelet may ask for any certificate, and someone may approve it; take the approval away, or close the way to a node',
+};
+
 export class CertificateRoutes {
   /** The apiserver asks `approve` of whoever writes the approval, so these meet by identity. */
-  private readonly approving = new Meeting<Path, Path>((written, allowed) =>
-    this.requesting.addRight('', joinPaths(allowed, written)),
-  );
+  private readonly approving = new Meeting<Path, Path>((written, allowed) => {
+    const approval = joinPaths(allowed, written);
+    this.requesting.addRight('', approval);
+    if (allowed.at(-1)?.request?.resource?.name !== KUBELET_SIGNER) this.ofKubelets.addRight('', approval);
+  });
   private readonly requesting = new Meeting<Able, Path>((requester, approval) => this.certify(requester, approval));
+  /** A kubelet needs no binding to ask. */
+  private readonly ofKubelets = new Meeting<Path, Path>((node, approval) => this.certifyKubelet(node, approval));
 
   constructor(private readonly trail: Trail) {}
+
+  addNode(path: Path): void {
+    if (!this.trail.isSure && this.trail.isNew('kubelet asks')) this.ofKubelets.addLeft('', path);
+  }
 
   use(able: Able): void {
     const { trail } = this;
@@ -22,6 +35,12 @@ export class CertificateRoutes {
     else if (opening === 'writeApproval') this.approving.addLeft(who, path);
     else if (opening === 'approve') this.approving.addRight(who, path);
     else this.requesting.addRight('', path);
+  }
+
+  private certifyKubelet(node: Path, approval: Path): void {
+    const asker = { people: ANY_KUBELET, path: joinPaths(node, approval) };
+    const path = this.trail.extend(asker, { route: 'certificate', doubts: [AS_KUBELET], gives: CERTIFIED });
+    if (path) this.trail.hold(CERTIFIED, path);
   }
 
   private certify(requester: Able, approval: Path): void {

@@ -6,6 +6,7 @@ import { ANONYMOUS, type People } from '../model/people.js';
 import type { Source } from '../model/sources.js';
 import type { Abilities } from './abilities.js';
 import { CertificateRoutes } from './certificate-routes.js';
+import { type Cause, listCauses } from './controller-routes.js';
 import { GrantRoutes } from './grant-routes.js';
 import { Identities } from './identities.js';
 import { ImpersonationRoutes } from './impersonation-routes.js';
@@ -19,6 +20,7 @@ import { TokenRoutes } from './token-routes.js';
 export class Terrain {
   readonly identities: Identities;
   readonly rolesIn: ReturnType<typeof indexRoles>;
+  private readonly causes = new WeakMap<RequestSet, Cause[]>();
 
   constructor(
     readonly abilities: Abilities,
@@ -35,6 +37,10 @@ export class Terrain {
       ...(model.space.linked.has('namespace') ? abilities.namespaces : []),
     ]);
     this.rolesIn = indexRoles((role) => model.sources.table.ofRules(aggregated.get(role) ?? role.rules), roles);
+  }
+
+  causesOf(goal: RequestSet): Cause[] {
+    return remember(this.causes, goal, () => listCauses(goal, this.abilities.setup.workloads));
   }
 }
 
@@ -74,7 +80,7 @@ export class Exploration implements Trail {
     this.rbac = new RbacRoutes(this, terrain.identities, terrain.rolesIn);
     this.tokens = new TokenRoutes(this, terrain.identities);
     this.grants = new GrantRoutes(this);
-    this.pods = new PodRoutes(this, this.tokens);
+    this.pods = new PodRoutes(this, this.tokens, this.certificates);
     this.impersonations = new ImpersonationRoutes(this, terrain.identities, this.tokens);
   }
 
@@ -159,7 +165,7 @@ export class Exploration implements Trail {
     this.later(lengthOf(path) + 1, () => {
       this.rbac.addReceiver({ people, path });
       this.pods.beNode(people, path);
-      this.grants.useOpenRequests(people, path);
+      this.grants.addLogin(people, path);
     });
   }
 
@@ -171,6 +177,16 @@ export class Exploration implements Trail {
       this.spent.get(namespace)?.has(opening) ?? false;
     for (const ability of this.abilities.of(people, source, isSpent))
       this.use({ people, source, path: actor.path, ability });
+    if (!this.isSure) this.useControllers(actor);
+  }
+
+  private useControllers(actor: Actor): void {
+    for (const { set, doubt } of this.terrain.causesOf(this.goal)) {
+      if (!this.abilities.mayReach(set, actor.source.rights)) continue;
+      const found = this.abilities.findIn(set, actor.people, actor.source);
+      const step = found && { request: found.request, doubts: [...found.doubts, doubt] };
+      this.arrive(step && this.extend(actor, { route: 'workload', ...step }));
+    }
   }
 
   spend(namespace: string, ...openings: OpeningName[]): void {

@@ -21,9 +21,25 @@ export function withMembership(formula: Formula, groups: readonly string[], isIn
   return fill(formula, ({ variable }) => (groups.includes(groupOf(variable) ?? '') ? isIn : undefined), work);
 }
 
+type Asker = Pick<Able, 'people' | 'path'> & Partial<Able>;
+
+interface Asking {
+  actor: Asker;
+  group: string;
+  step: Omit<Step, 'people' | 'source'>;
+}
+
 export class GrantRoutes {
   /** The admission policy asks about the role for whoever writes the request. */
   private readonly asking = new Meeting<Able, Able>((writer, allowed) => this.ask(writer, allowed));
+  /** A request made by impersonation can name any login of the person's, and not only the one that impersonates. */
+  private readonly borrowing = new Meeting<Asking, Asker>(({ actor, group, step }, login) =>
+    this.giveTo(login.people, {
+      actor: { ...actor, path: joinPaths(login.path, actor.path) },
+      group,
+      step: { ...step, doubts: [...step.doubts, BY_IMPERSONATION] },
+    }),
+  );
   private readonly uses: readonly GrantUse[];
   private open: OpenGrant[] | undefined;
   private readonly gained = new Map<People, Set<string>>();
@@ -36,7 +52,7 @@ export class GrantRoutes {
     const { people, source, ability } = able;
     const name = usernameOf(source.holder) ?? people.name;
     const isOfAccounts = source.holder?.kind === 'Group' && source.holder.name.startsWith('system:serviceaccounts');
-    const asker = isOfAccounts ? 'system:serviceaccount:any:any' : name;
+    const asker = isOfAccounts && !people.borrowsGroups ? 'system:serviceaccount:any:any' : name;
     if (asker !== undefined && !this.canGain(asker)) return;
     const key = `${this.trail.idOf(people)}`;
     const what = `${ability.opening} ${ability.request.resource?.name} ${key} ${ability.doubts.length} ${!source.doubt}`;
@@ -45,15 +61,21 @@ export class GrantRoutes {
     else this.asking.addRight(key, able);
   }
 
+  addLogin(people: People, path: Path): void {
+    if (this.uses.length === 0 || people.acting || people.granted) return;
+    if (people.name === undefined || this.canGain(people.name)) this.borrowing.addRight('', { people, path });
+    this.useOpenRequests(people, path);
+  }
+
   /** The requests in the files that are in force, or could still be approved. */
-  useOpenRequests(people: People, path: Path): void {
-    if (people.acting || people.granted) return;
+  private useOpenRequests(people: People, path: Path): void {
     const { model } = this.trail.abilities;
     this.open ??= this.uses.flatMap((use) => use.listOpen(model.chain.at));
     for (const { user: name, group } of this.open) {
       if (people.name !== undefined && people.name !== name) continue;
       const isAmongThem = people.hasBindingsOf(name) && model.findExample(people, [name], () => true);
-      if (isAmongThem && this.canGain(name)) this.give({ people, path }, group, { route: 'grant', doubts: [], name });
+      if (isAmongThem && this.canGain(name))
+        this.giveTo(people, { actor: { people, path }, group, step: { route: 'grant', doubts: [], name } });
     }
   }
 
@@ -71,22 +93,19 @@ export class GrantRoutes {
       const role = roles.get(name);
       if (!role || !checked) continue;
       const step = { ...stepOf(writer.ability, 'grant'), asksFor: { name, ...role } };
-      this.give({ ...writer, path: joinPaths(writer.path, checked) }, role.group, step);
+      const asking = { actor: { ...writer, path: joinPaths(writer.path, checked) }, group: role.group, step };
+      if (!writer.people.acting) this.giveTo(writer.people, asking);
+      else if (!this.trail.isSure && this.trail.isNew(`asks as another ${role.group}`))
+        this.borrowing.addLeft('', asking);
     }
   }
 
-  private give(
-    actor: Pick<Able, 'people' | 'path'> & Partial<Able>,
-    group: string,
-    step: Omit<Step, 'people' | 'source'>,
-  ): void {
+  private giveTo(login: People, { actor, group, step }: Asking): void {
     const { trail } = this;
-    const { acting } = actor.people;
-    const login = acting?.caller ?? actor.people;
     const before = login.granted?.before ?? login;
     const groups = remember(this.gained, before, () => new Set<string>());
     const hold = (held: readonly string[], doubts: readonly Doubt[]): void => {
-      const all = [...step.doubts, ...doubts, ...(acting ? [BY_IMPERSONATION] : [])];
+      const all = [...step.doubts, ...doubts];
       const gives = this.withGroups(before, held);
       const path = trail.extend(actor, { ...step, doubts: all, gives });
       if (path && trail.isNew(`granted ${trail.idOf(before)} ${JSON.stringify(held)}`)) trail.hold(gives, path);

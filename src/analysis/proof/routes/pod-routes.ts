@@ -7,8 +7,10 @@ import { inGroup } from '../model/formula.js';
 import { ANY_NODE } from '../model/names.js';
 import { NODES, type People } from '../model/people.js';
 import { isElsewhere } from '../model/search.js';
+import type { CertificateRoutes } from './certificate-routes.js';
 import { ANY_KUBELET } from './identities.js';
 import { type Able, joinPaths, Meeting, type Path, type Step, type Trail } from './steps.js';
+import { listRequests, set, WRITE } from './table.js';
 import { EVERY_NAMESPACE, type TokenRoutes } from './token-routes.js';
 
 const POD_SECURITY = 'pod-security.kubernetes.io/enforce';
@@ -20,13 +22,36 @@ function anyOf(verb: string, resource: string, namespace: string, apiGroup: stri
   return { resource: resourceAttributes({ verb, apiGroup, resource: parent, subresource, namespace, name: '*' }) };
 }
 
-const INTO_ANY_POD = [
-  anyOf('create', 'pods/exec', EVERY_NAMESPACE),
-  anyOf('get', 'pods/exec', EVERY_NAMESPACE),
-  anyOf('get', 'pods/log', EVERY_NAMESPACE),
-  anyOf('get', 'pods', EVERY_NAMESPACE),
-  anyOf('list', 'pods', EVERY_NAMESPACE),
-];
+const OF_CLUSTER = { namespaces: [''] };
+
+/** What a kubelet's API does to its pods, and what the authorizer `Node` allows a kubelet with no binding. */
+const BY_NODE = [
+  set('create get', '', 'pods/exec pods/attach pods/portforward'),
+  set('get', '', 'pods/log endpoints persistentvolumeclaims serviceaccounts'),
+  set('get list watch', '', 'pods services'),
+  set('create delete', '', 'pods'),
+  set('create', '', 'pods/eviction serviceaccounts/token'),
+  set('update patch', '', 'pods/status persistentvolumeclaims/status'),
+  ...['', 'events.k8s.io'].map((apiGroup) => set(WRITE, apiGroup, 'events')),
+  set('get', 'resource.k8s.io', 'resourceclaims'),
+  set(`get ${WRITE} delete`, 'coordination.k8s.io', 'leases', { namespaces: ['kube-node-lease'] }),
+  set(`get list watch ${WRITE}`, '', 'nodes', OF_CLUSTER),
+  set('update patch', '', 'nodes/status', OF_CLUSTER),
+  set('get', '', 'persistentvolumes', OF_CLUSTER),
+  set('create get list watch', 'certificates.k8s.io', 'certificatesigningrequests', OF_CLUSTER),
+  set('create', 'authentication.k8s.io', 'tokenreviews', OF_CLUSTER),
+  set('create', 'authorization.k8s.io', 'subjectaccessreviews', OF_CLUSTER),
+  set('get', 'storage.k8s.io', 'volumeattachments', OF_CLUSTER),
+  set('get list watch', 'storage.k8s.io', 'csidrivers', OF_CLUSTER),
+  set(`get ${WRITE} delete`, 'storage.k8s.io', 'csinodes', OF_CLUSTER),
+  set('get list watch', 'node.k8s.io', 'runtimeclasses', OF_CLUSTER),
+  set(`get list watch ${WRITE} delete deletecollection`, 'resource.k8s.io', 'resourceslices', OF_CLUSTER),
+].flatMap(listRequests);
+
+const CHANGES_BINDINGS = {
+  cause:
+    'whoever can change what others write may change a role or a binding; take that right away, or accept the route admission',
+};
 
 const namespaceOf = ({ ability }: Able): string => ability.request.resource?.namespace ?? '';
 
@@ -42,10 +67,12 @@ export class PodRoutes {
     const cause = `someone may delete the Namespace "${namespaceOf(pod)}", and create it again with no Pod Security label; take one of those rights away`;
     this.breakOut({ ...pod, path: joinPaths(remade, pod.path) }, [{ cause }]);
   });
+  private isGoalOnNode: boolean | undefined;
 
   constructor(
     private readonly trail: Trail,
     private readonly tokens: TokenRoutes,
+    private readonly certificates: CertificateRoutes,
   ) {}
 
   /** Whoever has a node's name and group is that node. */
@@ -89,9 +116,11 @@ export class PodRoutes {
   holdNode(path: Path | undefined): void {
     const last = path?.at(-1);
     if (!path || !last) return;
-    if (this.findContent(EVERY_NAMESPACE) ?? this.findInGoal(INTO_ANY_POD)) this.trail.arrive(path);
+    this.isGoalOnNode ??= (this.findContent(EVERY_NAMESPACE) ?? this.findInGoal(BY_NODE)) !== undefined;
+    if (this.isGoalOnNode) this.trail.arrive(path);
     this.tokens.holdAccounts(EVERY_NAMESPACE, path);
     this.trail.hold(ANY_KUBELET, [...path.slice(0, -1), { ...last, gives: ANY_KUBELET }]);
+    this.certificates.addNode(path);
   }
 
   interceptWrites(able: Able): void {
@@ -104,7 +133,9 @@ export class PodRoutes {
     if (isInGoal && (opening !== 'convert' || this.isGoalCustom())) trail.arrive(path);
     // A validating webhook sees the tokens that are written to Secrets, and a mutating one can change any pod.
     if (opening === 'watchWrites') this.tokens.holdAccounts(EVERY_NAMESPACE, path);
-    if (opening === 'changeWrites') this.holdNode(path);
+    if (opening !== 'changeWrites') return;
+    this.holdNode(path);
+    if (!isInGoal) trail.arrive(trail.take(able, 'admission', { doubts: [...able.ability.doubts, CHANGES_BINDINGS] }));
   }
 
   private arriveByPod(able: Able, route: 'workload' | 'exec'): void {

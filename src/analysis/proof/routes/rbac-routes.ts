@@ -1,11 +1,12 @@
 /** The routes that change RBAC: binding a role, and writing one. */
+import type { ResourceAttributes } from '../../../../gen/kubeauth/plugin/v1/authorizer.js';
 import { RBAC_GROUP, type RbacRole } from '../../../kubernetes/model/rbac-objects.js';
 import { resourceAttributes } from '../../../kubernetes/model/target.js';
 import { remember } from '../../../support/remember.js';
 import { exactly } from '../model/concerns.js';
 import { EVERYTHING, type Source } from '../model/sources.js';
 import { joinNamed } from '../model/values.js';
-import type { Identities } from './identities.js';
+import { counts, type Identities } from './identities.js';
 import { ACCOMPLICE, type Receiver, Receivers } from './receivers.js';
 import { type Able, type Actor, joinPaths, Meeting, type Path, type Step, stepOf, type Trail } from './steps.js';
 
@@ -53,6 +54,7 @@ export class RbacRoutes {
   private readonly rewrites = new Meeting<Rewrite, Actor>((rewrite, holder) => this.rewrite(rewrite, holder));
   private readonly remaking = new Meeting<Able, [Rewrite, Actor]>((deleter, pair) => this.remake(deleter, ...pair));
   private readonly offered = new Set<string>();
+  private readonly partNames = new Map<Rewrite, string>();
   private readonly receivers: Receivers;
 
   constructor(
@@ -203,11 +205,32 @@ export class RbacRoutes {
     if (written && binding) this.offer({ binder, rights, role, route: 'escalate', proof: joinPaths(written, binding) });
   }
 
+  /** A name of each class that the chain or these people's rights tell apart. */
+  private listRoleNames(...ables: Able[]): string[] {
+    const { space } = this.trail.abilities.model;
+    const listed = ables.flatMap(({ source }) => [...source.rights.names]);
+    const named = joinNamed([exactly(listed), space.chain.named('name')]);
+    return [...space.standIns.find(named, NEW_ROLE), ...named.values];
+  }
+
+  /** Any ClusterRole can be made a part, so it takes only one that may be both written and escalated. */
+  private findPartName(rewrite: Rewrite, asked: ResourceAttributes): string {
+    const { writer, escalator } = rewrite;
+    if (!escalator) return asked.name;
+    const fits = (name: string): boolean =>
+      counts(
+        this.trail.abilities.model.tryBy(writer.people, writer.source, { resource: { ...asked, name } }),
+        this.trail.isSure,
+      ) && this.tryInnerCheck(escalator, 'escalate', 'ClusterRole', '', name) !== undefined;
+    return remember(this.partNames, rewrite, () =>
+      fits(asked.name) ? asked.name : (this.listRoleNames(writer, escalator).find(fits) ?? asked.name),
+    );
+  }
+
   /** A name that no role has yet. */
   private findBindableName(allowed: Able, kind: string, namespace: string): string | undefined {
-    const { cluster, space } = this.trail.abilities.model;
-    const named = joinNamed([exactly([...allowed.source.rights.names]), space.chain.named('name')]);
-    return [...space.standIns.find(named, NEW_ROLE), ...named.values].find(
+    const { cluster } = this.trail.abilities.model;
+    return this.listRoleNames(allowed).find(
       (name) =>
         !cluster.objects.roles.has(`${kind} ${kind === 'Role' ? namespace : ''}/${name}`) &&
         this.tryInnerCheck(allowed, 'bind', kind, namespace, name),
@@ -335,7 +358,7 @@ export class RbacRoutes {
     const isByPart = Boolean(existing?.aggregationRule);
     if (asked.verb === 'create' && existing && !isByPart && !isDeleted)
       return this.remaking.addRight(asked.namespace, [rewrite, holder]);
-    const name = asked.verb === 'create' ? '' : isByPart ? asked.name : roleRef.name;
+    const name = asked.verb === 'create' ? '' : isByPart ? this.findPartName(rewrite, asked) : roleRef.name;
     const request = { resource: { ...asked, name } };
     const example = model.tryBy(writer.people, writer.source, request);
     const allowed = escalator ? this.tryInnerCheck(escalator, 'escalate', roleRef.kind, asked.namespace, name) : proof;

@@ -5,6 +5,7 @@ import { BRIDGE_NAMESPACE } from '../../../kubernetes/model/exemptions.js';
 import { CONSTRAINED_VERBS } from '../../../kubernetes/model/impersonation.js';
 import { RBAC_GROUP } from '../../../kubernetes/model/rbac-objects.js';
 import type { RequestSet } from '../../../kubernetes/model/request-set.js';
+import { type Attributes, resourceAttributes } from '../../../kubernetes/model/target.js';
 
 export const ROUTES = [
   'anonymous',
@@ -49,12 +50,42 @@ export interface Setup {
   grants: readonly GrantUse[];
 }
 
-const WRITE = 'create patch update';
+export const WRITE = 'create patch update';
 const CERTIFICATES = 'certificates.k8s.io';
 const ADMISSION = 'admissionregistration.k8s.io';
 
-function set(verbs: string, apiGroup: string, resources: string, more: RequestSet = {}): RequestSet {
+export function set(verbs: string, apiGroup: string, resources: string, more: RequestSet = {}): RequestSet {
   return { verbs: verbs.split(' '), apiGroups: [apiGroup], resources: resources.split(' '), ...more };
+}
+
+/** One request for each verb and resource of the set, about every name, and every namespace unless it lists one. */
+export function listRequests({
+  verbs = [],
+  apiGroups = [],
+  resources = [],
+  namespaces = [],
+}: RequestSet): Attributes[] {
+  const [apiGroup] = apiGroups;
+  const [namespace = '*'] = namespaces;
+  return resources.flatMap((text) => {
+    const [resource, subresource] = text.split('/');
+    return verbs.map((verb) => ({
+      resource: resourceAttributes({ verb, apiGroup, resource, subresource, namespace, name: '*' }),
+    }));
+  });
+}
+
+export function listWorkloadSets(verbs: string, workloads: readonly Workload[]): RequestSet[] {
+  return [
+    set(verbs, '', 'pods replicationcontrollers'),
+    set(verbs, 'apps', 'deployments daemonsets replicasets statefulsets'),
+    set(verbs, 'batch', 'jobs cronjobs'),
+    ...workloads.map(({ apiGroup, resource }) => set(verbs, apiGroup, resource)),
+  ];
+}
+
+function definition(verbs: string, name: string): RequestSet {
+  return set(verbs, 'apiextensions.k8s.io', 'customresourcedefinitions', { resourceNames: [name] });
 }
 
 function opening(route: Route, scope: Opening['scope'], ...sets: RequestSet[]): Opening {
@@ -65,8 +96,7 @@ const byName = (own: Opening): Opening => ({ ...own, goesByName: true });
 
 function bridgeSets({ hasBridge, readsPolicies, readsAwsAuth, readsLocks, grants }: Setup): RequestSet[] {
   const change = `${WRITE} delete deletecollection`;
-  const definitions = (name: string): RequestSet =>
-    set('patch update delete', 'apiextensions.k8s.io', 'customresourcedefinitions', { resourceNames: [name] });
+  const definitions = (name: string): RequestSet => definition('patch update delete deletecollection', name);
   // A new lock only denies, and a new request or approval is the route `grant`.
   const ofAccess = [...(readsLocks ? [LOCKS] : []), ...(grants.length > 0 ? [REQUESTS, APPROVALS] : [])];
   return [
@@ -134,17 +164,7 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
       byName(opening('token', 'both', set('list get watch patch delete deletecollection', '', 'secrets'))),
     ],
     ['writeSecret', opening('token', 'namespace', set(WRITE, '', 'secrets'))],
-    [
-      'writePod',
-      opening(
-        'workload',
-        'namespace',
-        set(WRITE, '', 'pods replicationcontrollers'),
-        set(WRITE, 'apps', 'deployments daemonsets replicasets statefulsets'),
-        set(WRITE, 'batch', 'jobs cronjobs'),
-        ...setup.workloads.map(({ apiGroup, resource }) => set(WRITE, apiGroup, resource)),
-      ),
-    ],
+    ['writePod', opening('workload', 'namespace', ...listWorkloadSets(WRITE, setup.workloads))],
     [
       'enterPod',
       opening(
@@ -197,6 +217,8 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
           'mutatingwebhookconfigurations mutatingadmissionpolicies mutatingadmissionpolicybindings',
         ),
         set(WRITE, 'apiregistration.k8s.io', 'apiservices'),
+        // A default or a conversion webhook in a workload's definition changes the pods that it makes.
+        ...setup.workloads.map(({ apiGroup, resource }) => definition('patch update', `${resource}.${apiGroup}`)),
       ),
     ],
     [

@@ -6,6 +6,10 @@ import type { Route } from './table.js';
 
 export const EVERY_NAMESPACE = '*';
 
+const MAY_BOOTSTRAP = {
+  cause: 'a Secret in kube-system may hold a bootstrap token; take away the right that gets to those Secrets',
+};
+
 export class TokenRoutes {
   private readonly minting = new Meeting<Path, Able>((written, reader) =>
     this.readTokens({ ...reader, path: joinPaths(written, reader.path) }),
@@ -56,6 +60,11 @@ export class TokenRoutes {
     trail.later(lengthOf(path), () => {
       if (heldNamespaces.has(EVERY_NAMESPACE) || heldNamespaces.has(namespace)) return;
       heldNamespaces.add(namespace);
+      // Each way to all the accounts there is also a way to the Secrets.
+      if (!trail.isSure && (namespace === EVERY_NAMESPACE || namespace === 'kube-system')) {
+        const step = { ...last, gives: BOOTSTRAPPING, doubts: [...last.doubts, MAY_BOOTSTRAP] };
+        trail.later(lengthOf(path) + 1, () => trail.hold(BOOTSTRAPPING, [...path.slice(0, -1), step]));
+      }
       for (const place of namespace === EVERY_NAMESPACE ? trail.abilities.namespaces : [namespace]) {
         for (const name of identities.accountsIn(place)) {
           const gives = identities.account(place, name);
@@ -82,7 +91,7 @@ export class TokenRoutes {
 
   /** Once all of a namespace's accounts are held, the other ways to their tokens add nothing. */
   private spendAccounts(namespace: string): void {
-    this.trail.spend(namespace, 'mintToken', 'readSecret', 'impersonate');
-    if (namespace !== 'kube-system') this.trail.spend(namespace, 'writeSecret');
+    this.trail.spend(namespace, 'mintToken', 'impersonate');
+    if (namespace !== 'kube-system') this.trail.spend(namespace, 'readSecret', 'writeSecret');
   }
 }
