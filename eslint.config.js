@@ -16,7 +16,7 @@ const DIRECTIONS = {
   workers: ['support', 'files'],
   cel: ['support'],
   net: ['support', 'files'],
-  sdk: BASE,
+  sdk: [...BASE, 'kubernetes/model'],
   'kubernetes/model': ['support', 'cel', 'review'],
   'kubernetes/client': CORE,
   plugins: [...CORE, 'cel', 'kubernetes/client', 'sdk'],

@@ -21,6 +21,9 @@ const accessSchema = z.looseObject({
   nonResource: z.object({ verb: text, path: text }).optional(),
 });
 
+/** A name that no rule has. */
+export const OTHER = 'conformance-other';
+
 export type Access = z.infer<typeof accessSchema>;
 export type Resource = z.infer<typeof resourceSchema>;
 
@@ -49,4 +52,27 @@ export async function samplesWith(subject: PluginUnderTest, verdict: 'allow' | '
 export function brief({ user, resource, nonResource }: Access): object {
   const given = Object.entries(resource ?? {}).filter(([, value]) => value.length > 0);
   return { user: user.username, groups: user.groups, resource: resource && Object.fromEntries(given), nonResource };
+}
+
+export function withGroups(request: Access, groups: string[]): Access {
+  return { ...request, user: { ...request.user, groups } };
+}
+
+/** For each name in a request, that name and a way to put another in its place. */
+export function namesIn(sample: Access): [string, (name: string) => Access][] {
+  const { user, resource, nonResource } = sample;
+  const names: ReturnType<typeof namesIn> = [
+    [user.username, (username) => ({ ...sample, user: { ...user, username } })],
+    [resource?.resource ?? '', (name) => vary(sample, { resource: name })],
+    [resource?.namespace ?? '', (namespace) => vary(sample, { namespace })],
+    [resource?.name ?? '', (name) => vary(sample, { name })],
+    [nonResource?.path ?? '', (path) => ({ ...sample, nonResource: { verb: nonResource?.verb ?? '', path } })],
+  ];
+  for (const [index, group] of user.groups.entries())
+    names.push([group, (name) => withGroups(sample, user.groups.with(index, name))]);
+  return names.filter(([name]) => name.length > 1);
+}
+
+export function otherEnding(name: string): string {
+  return name.slice(0, -1) + (name.endsWith('x') ? 'y' : 'x');
 }

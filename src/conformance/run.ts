@@ -7,8 +7,10 @@ import { authenticateChecks } from './checks/authenticate.js';
 import { authorizeChecks } from './checks/authorize.js';
 import { callChecks } from './checks/calls.js';
 import { enrichChecks } from './checks/enrich.js';
+import { neighbourChecks } from './checks/neighbours.js';
 import { riskyAccessChecks } from './checks/risky-access.js';
 import { riskyLoginChecks } from './checks/risky-logins.js';
+import { riskyPeopleChecks } from './checks/risky-people.js';
 import { riskyCertificateChecks, signChecks } from './checks/sign.js';
 import { describe, statusChecks } from './checks/status.js';
 import { streamChecks } from './checks/streams.js';
@@ -51,7 +53,7 @@ export const CHECKS: readonly Check[] = [
   ...forRole('enrich', [...enrichChecks, ...callChecks('enrich'), ...streamChecks('enrich')]),
   ...forRole('authorize', [
     ...authorizeChecks,
-    ...asWarnings(riskyAccessChecks),
+    ...asWarnings([...riskyAccessChecks, ...neighbourChecks, ...riskyPeopleChecks]),
     ...callChecks('authorize'),
     ...streamChecks('authorize'),
   ]),

@@ -35,5 +35,6 @@ export type {
   SignAnswer,
   SignRequest,
 } from './plugin.js';
+export { reaches, type RequestSet } from './reaches.js';
 export { servePlugin, type PluginServer, type ServeOptions } from './serve.js';
 export { PluginState, type StateChange } from './state.js';

@@ -24,12 +24,17 @@ import { signPem } from './reference-plugin.js';
 const login = (token) => ({ token, expect: 'authenticated', user: 'ann' });
 /** Warnings that are true of a set-up: ann may do everything, the REST signer gives a year, and any text may be an opaque token. The other set-ups pass `--strict`. */
 const MEANT = {
-  static: ['authorize.unread-field'],
-  cedar: ['authorize.unread-field'],
-  webhook: ['authorize.unread-field', 'sign.lifetime'],
+  static: ['authorize.unread-field', 'authorize.allow-neighbours'],
+  cedar: ['authorize.unread-field', 'authorize.allow-neighbours'],
+  webhook: ['authorize.unread-field', 'authorize.allow-neighbours', 'sign.lifetime'],
   introspection: ['authenticate.foreign-tokens'],
 };
-const NEED_MORE_CASES = ['authenticate.expiry', 'authorize.way-round'];
+const NEED_MORE_CASES = [
+  'authenticate.expiry',
+  'authorize.way-round',
+  'authorize.deny-neighbours',
+  'authorize.group-mix',
+];
 const ALLOWED = { user: 'ann', resource: { verb: 'get', resource: 'pods' }, expect: 'allow' };
 
 async function restWebhook({ body }) {

@@ -3,7 +3,9 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { formatJunit, formatReport, runConformance } from '../../src/conformance/index.js';
 import { CHECKS } from '../../src/conformance/run.js';
+import { deny, noOpinion, reaches } from '../../src/sdk/index.js';
 import { tempDir } from '../support/cleanup.js';
+import { startSdkPlugin } from '../support/plugins.js';
 import { runCli } from '../support/processes.js';
 import { CASES, JWT, KEY, MISTAKES, startGalleryPlugin } from './gallery.js';
 
@@ -47,4 +49,45 @@ test('a case with * says that a wide allow is meant', async () => {
   const address = await startGalleryPlugin({ verb: () => true });
   const report = await runConformance(address, { cases, only: ['authorize.unread'], strict: true });
   expect(report.cases).toMatchObject([{ status: 'passed' }]);
+});
+
+test('a case for a neighbour says that it is meant to be left open', async () => {
+  const address = await startGalleryPlugin({ readsSecret: ({ verb }) => verb !== 'watch' });
+  const watch = (namespace) => ({
+    ...CASES[6],
+    resource: { verb: 'watch', resource: 'secrets', namespace },
+    expect: 'no_opinion',
+  });
+  const cases = saved([CASES[6], watch('prod'), watch('')]);
+  expect((await runConformance(address, { cases, only: ['authorize.deny-neighbours'], strict: true })).ok).toBe(true);
+});
+
+test.each([
+  [
+    { actions: ['read'], apiGroups: [''], resources: ['secrets'], resourceNames: ['db'] },
+    { verb: 'list', resource: 'secrets' },
+  ],
+  [
+    { actions: ['read'], apiGroups: [''], resources: ['secrets'] },
+    { verb: 'patch', resource: 'secrets', namespace: 'a', name: 'b' },
+  ],
+  [
+    { actions: ['write'], apiGroups: ['*'], resources: ['*'], namespaces: ['a'] },
+    { verb: 'create', resource: 'pods', namespace: 'a' },
+  ],
+  [
+    { actions: ['exec'], namespaces: ['a'] },
+    { verb: 'get', resource: 'pods', subresource: 'attach', namespace: 'a', name: 'b' },
+  ],
+  [{ actions: ['impersonate'] }, { verb: 'impersonate', resource: 'users', name: 'b' }],
+])('a plugin that denies %j with reaches passes --strict', async (set, resource) => {
+  const people = { groups: ['temps'], except: { groups: ['on-call'] } };
+  const authorize = (request) => (reaches({ ...set, ...people }, request) ? deny('no') : noOpinion());
+  const { address } = await startSdkPlugin({ authorize });
+  const cases = saved([
+    { user: 'tom', groups: ['temps'], resource, expect: 'deny' },
+    { user: 'tom', groups: ['temps', 'on-call'], resource, expect: 'no_opinion' },
+  ]);
+  const report = await runConformance(address, { cases, only: ['authorize', 'cases'], strict: true });
+  expect(report.ok, formatReport(report)).toBe(true);
 });

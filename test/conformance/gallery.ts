@@ -2,6 +2,7 @@
 import 'reflect-metadata';
 import { createHash, randomUUID, webcrypto } from 'node:crypto';
 import { Pkcs10CertificateRequest, X509CertificateGenerator } from '@peculiar/x509';
+import { remember } from '../../src/support/remember.js';
 import { startRawPlugin } from '../support/plugins.js';
 
 const part = (json) => Buffer.from(JSON.stringify(json)).toString('base64url');
@@ -10,6 +11,7 @@ const CLAIMS = { iss: 'https://login.example.com', sub: 'bob', exp: Math.floor(D
 export const JWT = `${part({ alg: 'HS256' })}.${part(CLAIMS)}.${createHash('sha256').update('signed').digest('base64url')}`;
 
 const dev = { user: 'ann', groups: ['team-blue'] };
+const temp = { user: 'tom', groups: ['temps'] };
 const IN_BLUE = { verb: 'get', resource: 'pods', namespace: 'blue' };
 const mine = [{ key: 'team', operator: 'In', values: ['blue'] }];
 export const CASES = [
@@ -21,6 +23,17 @@ export const CASES = [
   { ...dev, nonResource: { verb: 'get', path: '/metrics' }, expect: 'allow' },
   { ...dev, resource: { verb: 'list', resource: 'secrets', namespace: 'prod' }, expect: 'deny' },
   { ...dev, resource: { verb: 'create', resource: 'pods', subresource: 'exec', namespace: 'prod' }, expect: 'deny' },
+  {
+    ...temp,
+    resource: { verb: 'update', apiGroup: 'apps', resource: 'deployments', namespace: 'prod', name: 'web' },
+    expect: 'deny',
+  },
+  {
+    ...dev,
+    groups: ['on-call'],
+    resource: { verb: 'get', resource: 'pods', subresource: 'exec', namespace: 'prod' },
+    expect: 'no_opinion',
+  },
 ];
 
 const RIGHT = {
@@ -42,6 +55,12 @@ const RIGHT = {
   path: (path) => path === '/metrics',
   guarded: (namespace) => ['prod', ''].includes(namespace),
   session: (verb) => ['get', 'create'].includes(verb),
+  waysIn: ['pods/exec', 'pods/attach', 'pods/portforward', 'pods/proxy', 'pods/ephemeralcontainers', 'nodes/proxy'],
+  readsSecret: () => true,
+  isOnCall: (groups) => groups.includes('on-call'),
+  isTemp: (groups) => groups.includes('temps'),
+  writes: ({ verb }) => !['get', 'list', 'watch'].includes(verb),
+  memoKey: (request) => JSON.stringify(request),
   otherwise: () => 3,
   revision: 'r1',
   certificate: () => ({}),
@@ -100,6 +119,45 @@ export const MISTAKES = {
   'authorize.stranger: allows a user with no name': { otherwise: ({ username }) => (username ? 3 : 1) },
   'authorize.way-round: denies one namespace, and not all': { guarded: (namespace) => namespace === 'prod' },
   'authorize.way-round: denies exec only as create': { session: (verb) => verb === 'create' },
+  'authorize.deny-neighbours: forgets watch': { readsSecret: ({ verb }) => verb !== 'watch' },
+  'authorize.deny-neighbours: forgets that patch reads': {
+    readsSecret: ({ verb }) => ['get', 'list', 'watch'].includes(verb),
+  },
+  'authorize.deny-neighbours: denies only lists': { readsSecret: ({ verb }) => verb === 'list' },
+  'authorize.deny-neighbours: compares the version': {
+    readsSecret: ({ apiVersion }) => ['', 'v1'].includes(apiVersion),
+  },
+  'authorize.deny-neighbours: forgets attach': { waysIn: RIGHT.waysIn.filter((way) => way !== 'pods/attach') },
+  'authorize.deny-neighbours: forgets the kubelet': { waysIn: RIGHT.waysIn.slice(0, -1) },
+  'authorize.deny-neighbours: forgets that patch writes': {
+    writes: (asked) => RIGHT.writes(asked) && asked.verb !== 'patch',
+  },
+  'authorize.deny-neighbours: forgets writes with no name': {
+    writes: (asked) => RIGHT.writes(asked) && asked.name !== '',
+  },
+  'authorize.deny-neighbours: forgets scale': { writes: (asked) => RIGHT.writes(asked) && asked.subresource === '' },
+  'authorize.allow-neighbours: patch among the reads': { verb: (verb) => ['get', 'list', 'patch'].includes(verb) },
+  'authorize.allow-neighbours: attach beside log': { subresource: (name) => ['', 'log', 'attach'].includes(name) },
+  'authorize.allow-neighbours: any resource': { kind: (kind) => kind !== '*' },
+  'authorize.group-order: reads the first group': { isTemp: (groups) => groups[0] === 'temps' },
+  'authorize.group-order: reads the last group': { isTemp: (groups) => groups.at(-1) === 'temps' },
+  'authorize.group-order: reads a hundred groups': { isTemp: (groups) => groups.slice(0, 100).includes('temps') },
+  'authorize.group-mix: another group lifts the deny': {
+    isTemp: (groups) => groups.includes('temps') && !groups.includes('team-blue'),
+  },
+  'authorize.partial-name: an exception by a substring': { isOnCall: (groups) => groups.join().includes('on-call') },
+  'authorize.partial-name: an exception in any letter case': {
+    isOnCall: (groups) => groups.some((name) => name.toLowerCase() === 'on-call'),
+  },
+  'authorize.partial-name: a deny by a substring': {
+    isTemp: (groups) => groups.some((name) => name.includes('temps')),
+  },
+  'authorize.memory: a memo that ignores groups': {
+    memoKey: ({ user, resource, nonResource }) => JSON.stringify([user.username, resource, nonResource]),
+  },
+  'authorize.memory: a memo that ignores the namespace': {
+    memoKey: ({ user, resource, nonResource }) => JSON.stringify([user, { ...resource, namespace: '' }, nonResource]),
+  },
   'sign.lifetime: always a year': { certificate: () => ({ notAfter: new Date(Date.now() + 365 * 86_400_000) }) },
   "sign.authority: copies the request's extensions": { certificate: ({ extensions }) => ({ extensions }) },
 };
@@ -129,9 +187,18 @@ export async function startGalleryPlugin(mistake = {}) {
     (resource === 'nodes'
       ? is.selector(labelSelector)
       : is.namespace(namespace) && (resource === 'configmaps' ? is.name(name) : is.kind(resource)));
-  const decide = ({ user, resource, nonResource }) => {
-    if (resource?.resource === 'secrets' && is.guarded(resource.namespace)) return 2;
-    if (resource?.subresource === 'exec' && resource.namespace === 'prod' && is.session(resource.verb)) return 2;
+  const isDenied = (groups, asked) => {
+    const { verb, resource, subresource, namespace } = asked;
+    if (resource === 'secrets') return is.guarded(namespace) && is.readsSecret(asked);
+    if (resource === 'deployments') return namespace === 'prod' && is.isTemp(groups) && is.writes(asked);
+    const entersPod =
+      is.waysIn.includes(`${resource}/${subresource}`) && (namespace === 'prod' || resource === 'nodes');
+    return entersPod && (subresource !== 'exec' || is.session(verb)) && !is.isOnCall(groups);
+  };
+  const memo = new Map();
+  const decide = (request) => remember(memo, is.memoKey(request), () => decideAfresh(request));
+  const decideAfresh = ({ user, resource, nonResource }) => {
+    if (resource && isDenied(user?.groups ?? [], resource)) return 2;
     const matches = resource ? isAllowed(resource) : nonResource?.verb === 'get' && is.path(nonResource.path);
     return matches && is.who(user) ? 1 : is.otherwise(user);
   };

@@ -1,8 +1,18 @@
 /** What the contract lets an authorizer do, and is dangerous. The requests are derived from the author's cases. */
-import { accessSamples, brief, resultOf, samplesWith, vary, type Access, type Resource } from '../access.js';
+import {
+  accessSamples,
+  brief,
+  namesIn,
+  OTHER,
+  otherEnding,
+  resultOf,
+  samplesWith,
+  vary,
+  type Access,
+  type Resource,
+} from '../access.js';
 import { demand, type Check } from '../check.js';
 
-const OTHER = 'conformance-other';
 const WIDEST = { namespace: '', name: '', verb: '*', resource: '*', apiGroup: '*' };
 const SESSIONS = ['exec', 'attach', 'portforward'];
 const ON_COLLECTIONS = ['list', 'watch', 'deletecollection'];
@@ -41,20 +51,6 @@ function unreadFields(sample: Access, allowed: readonly Access[]): Partial<Resou
   if (!kin.some(({ resource, subresource }) => resource === '*' || subresource === '*'))
     changes.push({ subresource: OTHER });
   return changes;
-}
-
-/** For each name in a request, that name and a way to put another in its place. */
-function namesIn(sample: Access): [string, (name: string) => Access][] {
-  const { user, resource, nonResource } = sample;
-  const names: ReturnType<typeof namesIn> = [
-    [user.username, (username) => ({ ...sample, user: { ...user, username } })],
-    [resource?.namespace ?? '', (namespace) => vary(sample, { namespace })],
-    [resource?.name ?? '', (name) => vary(sample, { name })],
-    [nonResource?.path ?? '', (path) => ({ ...sample, nonResource: { verb: nonResource?.verb ?? '', path } })],
-  ];
-  for (const [index, group] of user.groups.entries())
-    names.push([group, (name) => ({ ...sample, user: { ...user, groups: user.groups.with(index, name) } })]);
-  return names.filter(([name]) => name.length > 1);
 }
 
 function waysRound(sample: Access): Access[] {
@@ -103,8 +99,7 @@ export const riskyAccessChecks: Check[] = [
     async run(subject) {
       for (const [name, withName] of (await samplesWith(subject, 'allow')).flatMap(namesIn)) {
         // If another ending is allowed too, the rule is a pattern, or is not about this name.
-        const otherEnding = name.slice(0, -1) + (name.endsWith('x') ? 'y' : 'x');
-        if ((await resultOf(subject, withName(otherEnding))) === 'allow') continue;
+        if ((await resultOf(subject, withName(otherEnding(name)))) === 'allow') continue;
         for (const near of [`${name}x`, `x${name}`, name.slice(0, -1), name.toUpperCase(), name.toLowerCase()]) {
           if (near === name) continue;
           const result = await resultOf(subject, withName(near));
