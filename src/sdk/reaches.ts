@@ -1,6 +1,7 @@
 import { ACTIONS } from '../kubernetes/model/actions.js';
 import { namesUser, reaches as reachesTarget } from '../kubernetes/model/request-set.js';
 import { textsOf } from './fields.js';
+import { findMisspelling } from './misspellings.js';
 import type { AuthorizeRequest } from './plugin.js';
 
 /** Who asks and for what, as a `static` deny writes it. A list that is left out stands for all. */
@@ -19,21 +20,29 @@ export interface RequestSet {
 }
 
 const PEOPLE = ['users', 'groups'];
-const WITHOUT_WILDCARDS = [...PEOPLE, 'namespaces', 'resourceNames'];
-const KEYS = [...WITHOUT_WILDCARDS, 'actions', 'verbs', 'apiGroups', 'resources', 'nonResourceURLs'];
+const KEYS = [
+  ...PEOPLE,
+  'namespaces',
+  'resourceNames',
+  'actions',
+  'verbs',
+  'apiGroups',
+  'resources',
+  'nonResourceURLs',
+];
 
 /** A copy, since the plugin may change its lists in place, and the matching remembers what it works out from them. */
 function copyLists(given: object, known: readonly string[]): Record<string, string[]> {
   const entries = Object.entries(given).filter(([, value]) => value !== undefined);
-  return Object.fromEntries(
+  const lists = Object.fromEntries(
     entries.map(([key, value]) => {
       if (!known.includes(key)) throw new TypeError(`reaches: "${key}" is no key of a set; write ${known.join(', ')}`);
-      const list = textsOf(key, value);
-      if (WITHOUT_WILDCARDS.includes(key) && list.includes('*'))
-        throw new TypeError(`reaches: "*" is no wildcard in ${key}; leave the key out to mean all`);
-      return [key, list];
+      return [key, textsOf(key, value)];
     }),
   );
+  const misspelling = findMisspelling(lists);
+  if (misspelling) throw new TypeError(`reaches: ${misspelling}`);
+  return lists;
 }
 
 /**
@@ -44,6 +53,7 @@ function copyLists(given: object, known: readonly string[]): Record<string, stri
  * if (reaches({ groups: ['contractors'], actions: ['exec'], namespaces: ['prod'] }, request)) return deny('not in prod');
  */
 export function reaches(set: RequestSet, request: AuthorizeRequest): boolean {
+  if ('verb' in request) throw new TypeError('reaches: give it the whole request, and not only its attributes');
   const { except, ...rest } = set;
   const { actions: named, ...lists } = copyLists(rest, KEYS);
   const actions = named && ACTIONS.filter((action) => named.includes(action));

@@ -54,8 +54,37 @@ test.each([
   [{ actions: ['execute'] }, 'lists some of'],
   [{ actions: ['exec'], verbs: ['get'] }, 'the place of verbs'],
   [{ namespaces: ['*'] }, 'no wildcard'],
+  [{ namespaces: ['prod-*'] }, 'no wildcard'],
+  [{ users: ['system:serviceaccount:ci:*'] }, 'no wildcard'],
+  [{ namespaces: ['Prod'] }, 'no namespace name'],
+  [{ resources: ['pods/*'] }, 'list each value'],
+  [{ resources: ['Secrets'] }, 'lower case'],
+  [{ resources: ['secret'] }, 'write "secrets"'],
+  [{ resources: ['deployments.apps'] }, 'under apiGroups'],
+  [{ apiGroups: [''], resources: ['deployments'] }, 'add "apps"'],
+  [{ verbs: ['get,list'] }, 'one value'],
+  [{ verbs: ['write'] }, 'under actions'],
+  [{ apiGroups: ['core'] }, 'no API group'],
+  [{ apiGroups: ['apps/v1'] }, 'no API group'],
+  [{ nonResourceURLs: ['metrics'] }, 'must start with'],
+  [{ actions: ['read'], nonResourceURLs: ['/metrics'] }, 'write verbs'],
+  [{ actions: [] }, 'is empty'],
   [{ groups: 'a' }, 'groups'],
   [{ except: ['a'] }, 'is no key'],
 ])('it throws for %j, which would miss in silence', (set, message) => {
   expect(() => reaches(set, EXEC)).toThrow(message);
+});
+
+test.each([
+  { users: [] },
+  { apiGroups: ['example.com'], resources: ['deployments', 'secret'] },
+  { apiGroups: ['', 'apps'], resources: ['secrets', 'deployments', '*/scale'] },
+  { verbs: ['impersonate:user-info'], apiGroups: ['authentication.k8s.io'], resources: ['users', 'userextras/a.io/B'] },
+  { nonResourceURLs: ['/debug/*'] },
+])('it accepts %j', (set) => {
+  expect(reaches(set, EXEC)).toBe(false);
+});
+
+test('it throws for a part of a request', () => {
+  expect(() => reaches({ actions: ['exec'] }, EXEC.resource)).toThrow('whole request');
 });
