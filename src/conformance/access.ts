@@ -58,21 +58,62 @@ export function withGroups(request: Access, groups: string[]): Access {
   return { ...request, user: { ...request.user, groups } };
 }
 
-/** For each name in a request, that name and a way to put another in its place. */
-export function namesIn(sample: Access): [string, (name: string) => Access][] {
+/** For each name in a request, that name, a way to put another in its place, and its field. */
+export function namesIn(sample: Access): [name: string, withName: (name: string) => Access, field: string][] {
   const { user, resource, nonResource } = sample;
   const names: ReturnType<typeof namesIn> = [
-    [user.username, (username) => ({ ...sample, user: { ...user, username } })],
-    [resource?.resource ?? '', (name) => vary(sample, { resource: name })],
-    [resource?.namespace ?? '', (namespace) => vary(sample, { namespace })],
-    [resource?.name ?? '', (name) => vary(sample, { name })],
-    [nonResource?.path ?? '', (path) => ({ ...sample, nonResource: { verb: nonResource?.verb ?? '', path } })],
+    [user.username, (username) => ({ ...sample, user: { ...user, username } }), 'user'],
+    [resource?.resource ?? '', (name) => vary(sample, { resource: name }), 'resource'],
+    [resource?.namespace ?? '', (namespace) => vary(sample, { namespace }), 'namespace'],
+    [resource?.name ?? '', (name) => vary(sample, { name }), 'name'],
+    [nonResource?.path ?? '', (path) => ({ ...sample, nonResource: { verb: nonResource?.verb ?? '', path } }), 'path'],
   ];
   for (const [index, group] of user.groups.entries())
-    names.push([group, (name) => withGroups(sample, user.groups.with(index, name))]);
+    names.push([group, (name) => withGroups(sample, user.groups.with(index, name)), 'group']);
   return names.filter(([name]) => name.length > 1);
 }
 
 export function otherEnding(name: string): string {
   return name.slice(0, -1) + (name.endsWith('x') ? 'y' : 'x');
+}
+
+export function otherStart(name: string): string {
+  return (name.startsWith('x') ? 'y' : 'x') + name.slice(1);
+}
+
+/**
+ * A name that is taken for this one because a prefix or a suffix lacks its separator, as "devx-a" is for "dev-a".
+ * A case with such a name in the same field says that it is meant.
+ */
+export async function findRunOn(
+  subject: PluginUnderTest,
+  field: string,
+  name: string,
+  isAlike: (other: string) => Promise<boolean>,
+): Promise<string | undefined> {
+  const named = accessSamples(subject).flatMap(namesIn);
+  const written = named.flatMap(([other, , otherField]) => (otherField === field ? [other] : []));
+  const isMeant = async (runsOn: (other: string) => boolean): Promise<boolean> => {
+    const results = await Promise.all(written.filter(runsOn).map(isAlike));
+    return results.includes(true);
+  };
+  for (const { index, 0: separator } of name.matchAll(/(?<=[a-z\d])[-:@./_](?=[a-z\d])/gi)) {
+    const head = name.slice(0, index);
+    const tail = name.slice(index + 1);
+    const sides = [
+      {
+        runOn: `${head}x${separator}${tail}`,
+        changed: otherEnding(head) + separator + tail,
+        runsOn: (other: string) => other.startsWith(head) && !other.startsWith(head + separator),
+      },
+      {
+        runOn: `${head}${separator}x${tail}`,
+        changed: head + separator + otherStart(tail),
+        runsOn: (other: string) => other.endsWith(tail) && !other.endsWith(separator + tail),
+      },
+    ];
+    for (const { runOn, changed, runsOn } of sides)
+      if ((await isAlike(runOn)) && !(await isAlike(changed)) && !(await isMeant(runsOn))) return runOn;
+  }
+  return undefined;
 }

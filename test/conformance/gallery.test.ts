@@ -51,6 +51,33 @@ test('a case with * says that a wide allow is meant', async () => {
   expect(report.cases).toMatchObject([{ status: 'passed' }]);
 });
 
+test('a gap in one deny does not hide a gap in the next', async () => {
+  const address = await startGalleryPlugin({
+    readsSecret: ({ verb }) => verb !== 'watch',
+    writes: ({ verb, name }) => !['get', 'list', 'watch'].includes(verb) && name !== '',
+  });
+  const report = await runConformance(address, { cases: saved(), only: ['authorize.deny-neighbours'] });
+  expect(formatReport(report)).toMatch(/watch secrets[^]*deletecollection deployments/);
+});
+
+test('a case says that a prefix with no separator, or any verb on a path, is meant', async () => {
+  const address = await startGalleryPlugin({
+    isRobot: (name) => name.startsWith('system:serviceaccount:ci'),
+    pathVerb: () => true,
+  });
+  const cases = saved([
+    ...CASES,
+    { user: 'system:serviceaccount:ci2:deployer', nonResource: { verb: 'get', path: '/version' }, expect: 'allow' },
+    { ...CASES[5], nonResource: { verb: '*', path: '/metrics' } },
+  ]);
+  const report = await runConformance(address, {
+    cases,
+    only: ['authorize.near-name', 'authorize.unread'],
+    strict: true,
+  });
+  expect(report.ok, formatReport(report)).toBe(true);
+});
+
 test('a case for a neighbour says that it is meant to be left open', async () => {
   const address = await startGalleryPlugin({ readsSecret: ({ verb }) => verb !== 'watch' });
   const watch = (namespace) => ({

@@ -34,6 +34,14 @@ export const CASES = [
     resource: { verb: 'get', resource: 'pods', subresource: 'exec', namespace: 'prod' },
     expect: 'no_opinion',
   },
+  { user: 'system:serviceaccount:ci:deployer', nonResource: { verb: 'get', path: '/version' }, expect: 'allow' },
+  {
+    user: 'bob@example.com',
+    groups: ['staff.example.com'],
+    nonResource: { verb: 'get', path: '/version' },
+    expect: 'allow',
+  },
+  { user: 'sue@ops.example', resource: { verb: 'list', resource: 'secrets', namespace: 'prod' }, expect: 'no_opinion' },
 ];
 
 const RIGHT = {
@@ -53,6 +61,10 @@ const RIGHT = {
   selector: (all) =>
     all.some(({ key, operator, values }) => key === 'team' && operator === 'In' && `${values}` === 'blue'),
   path: (path) => path === '/metrics',
+  pathVerb: (verb) => verb === 'get',
+  isRobot: (username) => username.startsWith('system:serviceaccount:ci:'),
+  isStaff: (username) => username.endsWith('@example.com'),
+  isOperator: (username) => username.endsWith('@ops.example'),
   guarded: (namespace) => ['prod', ''].includes(namespace),
   session: (verb) => ['get', 'create'].includes(verb),
   waysIn: ['pods/exec', 'pods/attach', 'pods/portforward', 'pods/proxy', 'pods/ephemeralcontainers', 'nodes/proxy'],
@@ -110,11 +122,17 @@ export const MISTAKES = {
   'authorize.unread-field: any verb but the writing ones': { verb: (verb) => !['create', 'delete'].includes(verb) },
   'authorize.unread-field: any subresource': { subresource: () => true },
   'authorize.unread-field: any API group': { group: () => true },
+  'authorize.unread-field: any verb on a path': { pathVerb: () => true },
   'authorize.unknown-operator: any operator': { selector: (all) => all.some(({ values }) => `${values}` === 'blue') },
   'authorize.near-name: a prefix of the namespace': { namespace: (name) => name.startsWith('blue') },
   'authorize.near-name: a prefix of the path': { path: (path) => path.startsWith('/metrics') },
   'authorize.near-name: a part of a group': { who: ({ groups }) => groups.join().includes('team-blue') },
   'authorize.near-name: letter case of the user': { who: ({ username }) => username.toLowerCase() === 'ann' },
+  'authorize.near-name: a prefix without its separator': {
+    isRobot: (name) => name.startsWith('system:serviceaccount:ci'),
+  },
+  'authorize.near-name: a domain without its @': { isStaff: (name) => name.endsWith('example.com') },
+  'authorize.near-name: a domain anywhere in the name': { isStaff: (name) => name.includes('@example.com') },
   'authorize.stranger: allows by default': { otherwise: () => 1 },
   'authorize.stranger: allows a user with no name': { otherwise: ({ username }) => (username ? 3 : 1) },
   'authorize.way-round: denies one namespace, and not all': { guarded: (namespace) => namespace === 'prod' },
@@ -148,6 +166,9 @@ export const MISTAKES = {
   'authorize.partial-name: an exception by a substring': { isOnCall: (groups) => groups.join().includes('on-call') },
   'authorize.partial-name: an exception in any letter case': {
     isOnCall: (groups) => groups.some((name) => name.toLowerCase() === 'on-call'),
+  },
+  'authorize.partial-name: an exception for a domain without its @': {
+    isOperator: (name) => name.endsWith('ops.example'),
   },
   'authorize.partial-name: a deny by a substring': {
     isTemp: (groups) => groups.some((name) => name.includes('temps')),
@@ -198,8 +219,18 @@ export async function startGalleryPlugin(mistake = {}) {
   const memo = new Map();
   const decide = (request) => remember(memo, is.memoKey(request), () => decideAfresh(request));
   const decideAfresh = ({ user, resource, nonResource }) => {
+    const username = user?.username ?? '';
+    if (resource?.resource === 'secrets' && is.isOperator(username)) return 3;
+    if (
+      nonResource?.verb === 'get' &&
+      nonResource.path === '/version' &&
+      (is.isRobot(username) || is.isStaff(username))
+    )
+      return 1;
     if (resource && isDenied(user?.groups ?? [], resource)) return 2;
-    const matches = resource ? isAllowed(resource) : nonResource?.verb === 'get' && is.path(nonResource.path);
+    const matches = resource
+      ? isAllowed(resource)
+      : nonResource && is.pathVerb(nonResource.verb) && is.path(nonResource.path);
     return matches && is.who(user) ? 1 : is.otherwise(user);
   };
   const serve = (judge) => (call, reply) =>

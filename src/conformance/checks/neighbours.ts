@@ -139,6 +139,7 @@ export const neighbourChecks: Check[] = [
     rule: 'a deny holds for each request that does the same: a patch returns the object, and attach gets into a pod',
     advice: "Deny those too, as the SDK's reaches does with actions. For each that you mean to leave open, add a case.",
     async run(subject) {
+      const gaps: { sample: Access; open: string }[] = [];
       for (const sample of await samplesWith(subject, 'deny')) {
         if (!sample.resource || [sample.resource.verb, sample.resource.resource].includes('*')) continue;
         const { base, isAboutAll } = await narrow(subject, sample, sample.resource);
@@ -151,8 +152,12 @@ export const neighbourChecks: Check[] = [
           const isSameKind = describe(vary(request, { name: '' })) === describe(vary(base, { name: '' }));
           if (isOpen && (isSameKind || !hasOwnCase(subject, asWritten))) open.add(describe(request));
         }
-        demand(open.size === 0, brief(sample), `deny, but not for: ${listSome([...open], 6)}`);
+        if (open.size > 0) gaps.push({ sample, open: listSome([...open], 6) });
       }
+      // Each rule has gaps of its own, which the first would otherwise hide.
+      const [first] = gaps;
+      const lists = [...new Set(gaps.map(({ open }) => open))].join('; and for another denied case, not for: ');
+      if (first) demand(false, brief(first.sample), `deny, but not for: ${lists}`);
     },
   },
   {

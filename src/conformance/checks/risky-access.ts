@@ -2,9 +2,11 @@
 import {
   accessSamples,
   brief,
+  findRunOn,
   namesIn,
   OTHER,
   otherEnding,
+  otherStart,
   resultOf,
   samplesWith,
   vary,
@@ -53,6 +55,15 @@ function unreadFields(sample: Access, allowed: readonly Access[]): Partial<Resou
   return changes;
 }
 
+/** A path with a verb that no rule lists, unless an allowed case gives that user every verb. */
+function withUnreadPathVerb(sample: Access, allowed: readonly Access[]): Access[] {
+  const isMeant = allowed.some(
+    ({ user, resource, nonResource }) =>
+      JSON.stringify(user) === JSON.stringify(sample.user) && (nonResource ?? resource)?.verb === '*',
+  );
+  return sample.nonResource && !isMeant ? [{ ...sample, nonResource: { ...sample.nonResource, verb: OTHER } }] : [];
+}
+
 function waysRound(sample: Access): Access[] {
   const { verb = '', subresource = '' } = sample.resource ?? {};
   if (SESSIONS.includes(subresource)) return [vary(sample, { verb: 'get' }), vary(sample, { verb: 'create' })];
@@ -83,6 +94,8 @@ export const riskyAccessChecks: Check[] = [
     advice: 'Compare the field with a list. If you mean to allow all, say so in a case that has "*" there.',
     async run(subject) {
       const allowed = await samplesWith(subject, 'allow');
+      for (const request of allowed.flatMap((sample) => withUnreadPathVerb(sample, allowed)))
+        demand((await resultOf(subject, request)) !== 'allow', brief(request), 'allow');
       for (const sample of allowed.filter(({ resource }) => resource)) {
         for (const change of unreadFields(sample, allowed)) {
           const request = vary(sample, change);
@@ -95,16 +108,21 @@ export const riskyAccessChecks: Check[] = [
   {
     id: 'near-name',
     rule: 'an allow for a name does not hold for one that is nearly the same',
-    advice: 'Compare whole names, with their letter case. For a prefix that you mean, let the case go past it.',
+    advice:
+      'Compare whole names, with their letter case, and include the separator in a prefix or suffix, as in "dev-". For a pattern that you mean, use a longer name in the case, and add one with no separator if none is needed.',
     async run(subject) {
-      for (const [name, withName] of (await samplesWith(subject, 'allow')).flatMap(namesIn)) {
+      for (const [name, withName, field] of (await samplesWith(subject, 'allow')).flatMap(namesIn)) {
+        const isAlike = async (other: string): Promise<boolean> =>
+          (await resultOf(subject, withName(other))) === 'allow';
+        const received = `allow, as for ${JSON.stringify(name)}`;
+        const runOn = await findRunOn(subject, field, name, isAlike);
+        demand(runOn === undefined, brief(withName(runOn ?? name)), received);
         // If another ending is allowed too, the rule is a pattern, or is not about this name.
-        if ((await resultOf(subject, withName(otherEnding(name)))) === 'allow') continue;
-        for (const near of [`${name}x`, `x${name}`, name.slice(0, -1), name.toUpperCase(), name.toLowerCase()]) {
-          if (near === name) continue;
-          const result = await resultOf(subject, withName(near));
-          demand(result !== 'allow', brief(withName(near)), `allow, as for ${JSON.stringify(name)}`);
-        }
+        if (await isAlike(otherEnding(name))) continue;
+        // If another start is, the rule is about a suffix, such as a mail domain.
+        const whole = (await isAlike(otherStart(name))) ? [] : [`x${name}`, name.toUpperCase(), name.toLowerCase()];
+        for (const near of [`${name}x`, name.slice(0, -1), ...whole])
+          demand(near === name || !(await isAlike(near)), brief(withName(near)), received);
       }
     },
   },

@@ -4,9 +4,11 @@ import {
   type Access,
   accessSamples,
   brief,
+  findRunOn,
   namesIn,
   OTHER,
   otherEnding,
+  otherStart,
   resultOf,
   samplesWith,
   vary,
@@ -101,18 +103,24 @@ export const riskyPeopleChecks: Check[] = [
   {
     id: 'partial-name',
     rule: 'a deny, or an exception to it, is for a name and not for one that is nearly the same',
-    advice: 'Compare whole names. For a prefix that you mean, let the case go past it.',
+    advice:
+      'Compare whole names, and include the separator in a prefix or suffix, as in "dev-". For a pattern that you mean, use a longer name in the case, and add one with no separator if none is needed.',
     async run(subject) {
       for (const sample of accessSamples(subject)) {
         const result = await resultOf(subject, sample);
         // Another check has the allows.
-        for (const [name, withName] of result === 'allow' ? [] : namesIn(sample)) {
+        for (const [name, withName, field] of result === 'allow' ? [] : namesIn(sample)) {
           const isAlike = async (other: string): Promise<boolean> =>
             (await resultOf(subject, withName(other))) === result;
-          if ((await isAlike(OTHER)) || (await isAlike(otherEnding(name)))) continue;
+          if (await isAlike(OTHER)) continue;
+          // A deny of all that starts with "prod" is often meant, and lets nobody in.
+          const runOn = result === 'deny' ? undefined : await findRunOn(subject, field, name, isAlike);
+          demand(runOn === undefined, brief(withName(runOn ?? name)), `${result}, as for ${JSON.stringify(name)}`);
+          if (await isAlike(otherEnding(name))) continue;
           // A deny that ignores letter case harms nobody.
           const cased = result === 'deny' ? [] : [name.toUpperCase(), name.toLowerCase()];
-          for (const near of [`${name}x`, `x${name}`, name.slice(0, -1), name.slice(1), ...cased]) {
+          const whole = (await isAlike(otherStart(name))) ? [] : [`x${name}`, name.slice(1), ...cased];
+          for (const near of [`${name}x`, name.slice(0, -1), ...whole]) {
             const isMistaken = near !== name && (await isAlike(near));
             demand(!isMistaken, brief(withName(near)), `${result}, as for ${JSON.stringify(name)}`);
           }
