@@ -2,24 +2,16 @@ import * as z from 'zod';
 import { nonEmpty, strictObject } from '../files/schema.js';
 import { ACTIONS, isAboutObjects } from '../kubernetes/model/actions.js';
 import type { RequestSet } from '../kubernetes/model/request-set.js';
+import { API_GROUP, NAMESPACE, NON_RESOURCE_URL, type Spelling, WORD } from '../kubernetes/model/spellings.js';
 
-// Each refinement refuses a spelling that RBAC never matches, and that would make a deny silently miss.
 const list = (item: z.ZodString): z.ZodArray<z.ZodString> => z.array(item).min(1, 'must list at least one value');
 const exact = (advice: string): z.ZodOptional<z.ZodArray<z.ZodString>> =>
   list(nonEmpty.refine((name) => !name.includes('*'), `"*" is no wildcard here; ${advice}`)).optional();
-const word = z
-  .string()
-  .refine((text) => !/[\s,]/.test(text), 'is read as one value; write each as an item of the list')
-  .refine((text) => !/^[^/]*[A-Z]/.test(text), 'never matches with capital letters; write it in lower case')
-  .refine(
-    (text) => !text.replace(/^\*(\/|$)/, '').includes('*'),
-    '"*" works only alone or as in "*/scale"; list each value',
-  );
-const apiGroup = word.refine(
-  (text) => !/^(core|v\d+)$|\//.test(text),
-  'is no API group; write "" for the core group, and leave the version out',
-);
-const url = z.string().regex(/^(\*|\/[^*]*\*?)$/, 'must start with "/", and may have "*" only at the end');
+const spelt = (spellings: Spelling[]): z.ZodString =>
+  spellings.reduce((schema, { pattern, advice }) => schema.refine((text) => pattern.test(text), advice), z.string());
+const word = spelt(WORD);
+const apiGroup = spelt([...WORD, API_GROUP]);
+const url = z.string().regex(NON_RESOURCE_URL.pattern, NON_RESOURCE_URL.advice);
 
 const people = {
   users: exact('for everyone who is logged in, write groups: [system:authenticated]'),
@@ -45,9 +37,7 @@ export const requestSetKeys = {
   apiGroups: list(apiGroup).optional(),
   resources: list(word.min(1)).optional(),
   nonResourceURLs: list(url).optional(),
-  namespaces: list(
-    z.string().regex(/^[a-z0-9-]+$/, 'is no namespace name; list each, or leave the key out to mean all'),
-  ).optional(),
+  namespaces: list(z.string().regex(NAMESPACE.pattern, NAMESPACE.advice)).optional(),
 };
 
 export const resourceNames = exact('leave the key out to mean all');
