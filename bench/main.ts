@@ -24,7 +24,7 @@ interface Flags {
   write?: true;
 }
 
-const PAGE = packageFile('docs/performance.md');
+const PAGE = packageFile('bench/README.md');
 
 function isContender(name: string): name is ContenderName {
   return name in CONTENDERS;
@@ -42,7 +42,7 @@ const SECTIONS: Record<string, (bench: Workbench, flags: Flags) => Promise<strin
     ),
   async webhooks(bench, { only, write }) {
     const { table, chart } = await compareWebhooks(bench, only ?? Object.keys(CONTENDERS).filter(isContender), !only);
-    if (write) await writeFile(packageFile('docs/performance.svg'), chart);
+    if (write) await writeFile(packageFile('bench/webhooks.svg'), chart);
     return table;
   },
   apiserver: compareThroughApiserver,
@@ -74,7 +74,7 @@ await new Command('npm run bench --')
       .choices(Object.keys(CONTENDERS))
       .conflicts('write'),
   )
-  .option('--write', 'put the results in docs/performance.md')
+  .option('--write', 'put the results in bench/README.md')
   .action(async (chosen: string[], flags: Flags) => {
     process.on('SIGINT', () => process.exit(1));
     const bench = await createWorkbench(flags.rounds);

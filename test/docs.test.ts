@@ -30,7 +30,7 @@ function saved(text) {
 }
 
 test('every link in the manual leads somewhere', () => {
-  const pages = ['README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', 'SECURITY.md', ...manual];
+  const pages = ['README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', 'SECURITY.md', 'bench/README.md', ...manual];
   const anchors = (page) =>
     [...read(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
       title
