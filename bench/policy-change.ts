@@ -1,7 +1,10 @@
 /** What a narrowed webhook costs the apiserver. */
+import { copyFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Cluster } from '../src/dev/cluster.js';
 import { findPrograms, KUBERNETES } from '../src/dev/programs.js';
+import type { RequestSet } from '../src/kubernetes/model/request-set.js';
+import { APISERVER_FILE } from '../src/setup/apiserver-file.js';
 import { update } from '../src/setup/update.js';
 import { writeFiles } from '../src/setup/write-files.js';
 import { startContender } from './contenders.js';
@@ -26,26 +29,46 @@ async function startCluster({ dir }: Workbench, name: string, flags: readonly st
   return cluster;
 }
 
-export async function measureNarrowing(bench: Workbench): Promise<string> {
-  const { dir, rounds } = bench;
-  const exempt = { users: [], namespaces: [] };
+const SECRETS = { resources: ['secrets'] };
+/** The load is for pods and secrets, so it has to be compared with the sets of pods' subresources. */
+const TEN_SETS = [
+  SECRETS,
+  { apiGroups: [''], resources: ['pods/exec', 'pods/attach'], namespaces: ['prod'] },
+  { apiGroups: [''], resources: ['serviceaccounts/token'] },
+  { apiGroups: [''], resources: ['nodes/proxy'] },
+  { apiGroups: [''], resources: ['namespaces'], verbs: ['delete'] },
+  { apiGroups: [''], resources: ['configmaps'], namespaces: ['kube-system'] },
+  { apiGroups: ['rbac.authorization.k8s.io'], resources: ['rolebindings', 'clusterrolebindings'] },
+  { apiGroups: ['apps'], resources: ['deployments'], verbs: ['delete'], groups: ['contractors'] },
+  { groups: ['suspended'] },
+  { nonResourceURLs: ['/debug/*'] },
+];
+const NO_EXEMPTIONS = { users: [], namespaces: [] };
+
+/** The apiserver gets its own copy of the file, since it would reload the next one that `init` writes. */
+async function startNarrowed(bench: Workbench, name: string, match: readonly RequestSet[]): Promise<Cluster> {
+  const { dir } = bench;
   const config = {
     version: 1,
     server: { tls: { cert: 'pki/server.crt', key: 'pki/server.key', clientCA: 'pki/ca.crt' } },
     plugins: { local: { builtin: 'static', config: { rules: 'rules.yaml' } } },
-    authorization: [{ plugin: 'local', match: { resources: ['secrets'] } }],
+    authorization: [{ plugin: 'local', match }],
   };
   await writeFiles(dir, { 'bridge.yaml': JSON.stringify(config) });
-  await update(dir, { narrow: true, exempt });
+  await update(dir, { narrow: true, exempt: NO_EXEMPTIONS });
+  const copy = join(dir, `${name}.yaml`);
+  await copyFile(join(dir, APISERVER_FILE), copy);
+  return startCluster(bench, name, [`--authorization-config=${copy}`]);
+}
+
+export async function measureNarrowing(bench: Workbench): Promise<string> {
+  const { dir, rounds } = bench;
+  const clusters = Object.entries({
+    'Node and RBAC': await startCluster(bench, 'plain', ['--authorization-mode=Node,RBAC']),
+    'With the bridge, narrowed to one set': await startNarrowed(bench, 'one-set', [SECRETS]),
+    'With the bridge, narrowed to ten sets': await startNarrowed(bench, 'ten-sets', TEN_SETS),
+  }).map(([title, cluster]) => ({ title, cluster, rates: Array<number>() }));
   const bridge = await startContender(bench, 'builtin', { port: bench.webhookPort });
-  const clusters = [
-    await startCluster(bench, 'plain', ['--authorization-mode=Node,RBAC']),
-    await startCluster(
-      bench,
-      'narrow',
-      bench.apiserverFlags.filter((flag) => flag.startsWith('--authorization')),
-    ),
-  ].map((cluster) => ({ cluster, rates: Array<number>() }));
   for (let round = 0; round <= rounds; round++) {
     for (const { cluster, rates } of round % 2 ? clusters.toReversed() : clusters) {
       const flags = { kind: 'apiserver', ca: join(cluster.dir, 'pki/ca.crt'), 'secrets-every': 20, for: '4s' };
@@ -55,13 +78,10 @@ export async function measureNarrowing(bench: Workbench): Promise<string> {
     }
   }
   await Promise.all([bridge.stop(), ...clusters.map(({ cluster }) => cluster.stop())]);
-  await update(dir, { narrow: false, exempt });
-  const [plain = [], narrow = []] = clusters.map(({ rates }) => rates);
+  await update(dir, { narrow: false, exempt: NO_EXEMPTIONS });
+  const plain = clusters[0]?.rates ?? [];
   return markdownTable(
     ['Authorizers', 'API requests a second', 'Ratio'],
-    [
-      ['Node and RBAC', spread(plain), '1'],
-      ['With the bridge, narrowed', spread(narrow), spread(ratios(narrow, plain), 2)],
-    ],
+    clusters.map(({ title, rates }) => [title, spread(rates), rates === plain ? '1' : spread(ratios(rates, plain), 2)]),
   );
 }

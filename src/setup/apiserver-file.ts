@@ -6,7 +6,8 @@ import type { AuthorizationEntry } from '../config/schema.js';
 import { readText } from '../files/read.js';
 import { YamlFile } from '../files/yaml-file.js';
 import { type Exemptions, matchConditions, readExemptions } from '../kubernetes/model/exemptions.js';
-import { findNarrowedOut, readNarrowCondition } from '../kubernetes/model/narrowing.js';
+import { readNarrowCondition } from '../kubernetes/model/narrow-condition.js';
+import { findNarrowedOut } from '../kubernetes/model/narrowing.js';
 import type { RequestSet } from '../kubernetes/model/request-set.js';
 import { UserError } from '../support/errors.js';
 

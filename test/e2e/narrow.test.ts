@@ -1,7 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { MAX_CONDITION_CHARACTERS, narrowCondition } from '../../src/kubernetes/model/narrowing.js';
+import { MAX_CONDITION_CHARACTERS, readNarrowCondition } from '../../src/kubernetes/model/narrow-condition.js';
+import { narrowCondition } from '../../src/kubernetes/model/narrowing.js';
 import { fitsAny, reaches } from '../../src/kubernetes/model/request-set.js';
+import { reachesTarget } from '../../src/kubernetes/model/target-set.js';
 import { resourceAttributes } from '../../src/kubernetes/model/target.js';
 import { toUserInfo } from '../../src/sdk/answers.js';
 import { apiClient, inBatches, toSpec } from '../support/api-client.js';
@@ -20,7 +22,7 @@ const set = fc.oneof(
       ...who,
       verbs: some('get list create *'),
       apiGroups: some('- apps *'),
-      resources: some('pods pods/exec */exec secrets *'),
+      resources: some('pods pods/exec */exec secrets userextras/x.io/key *'),
       namespaces: some('a b'),
     },
     { requiredKeys: ['resources', 'verbs'] },
@@ -48,8 +50,8 @@ const request = fc
     resource: fc.record({
       verb: oneOf('get list watch create delete deletecollection update *'),
       apiGroup: oneOf('- - apps x.io *'),
-      resource: oneOf('pods secrets jobs nodes *'),
-      subresource: oneOf('- - exec log'),
+      resource: oneOf('pods pods secrets jobs nodes userextras pods/exec *'),
+      subresource: oneOf('- - - exec log x.io/key *'),
       namespace: oneOf('- a b c d *'),
     }),
     nonResource: fc.record({
@@ -75,7 +77,7 @@ async function narrowTo(match) {
 const isSent = async (client, question) => Boolean((await client.review(toSpec(question))).evaluationError);
 
 describe('init --update --narrow, on a real apiserver', () => {
-  test('keeps away no request that an entry matches, and most others', { timeout: 180_000 }, async () => {
+  test('keeps away no request that an entry matches, and sends just what it is read to send', { timeout: 180_000 }, async () => {
     const cluster = await startCluster();
     const client = apiClient(cluster);
     for (const match of fc.sample(fc.array(set, { minLength: 4, maxLength: 6 }), 4)) {
@@ -90,7 +92,10 @@ describe('init --update --narrow, on a real apiserver', () => {
         JSON.stringify(match),
       ).toEqual([]);
       expect(matched.filter(Boolean).length).toBeGreaterThan(20);
-      expect(sent.filter((is, index) => is && !matched[index]).length).toBeLessThan(20);
+      expect(sent.filter((is, index) => is && !matched[index]).length).toBeLessThan(40);
+      const readBack = readNarrowCondition(narrowCondition([{ plugin: 'local', match }]));
+      const misread = questions.filter((question, index) => sent[index] !== fitsAny(readBack, question, reachesTarget));
+      expect(misread, JSON.stringify(match)).toEqual([]);
     }
   });
 
@@ -107,6 +112,20 @@ describe('init --update --narrow, on a real apiserver', () => {
       'get secrets db in a',
     ].map((text) => ({ user: { username: 'ann', groups: [] }, ...ask(text) }));
     expect(await inBatches(questions, (question) => isSent(client, question))).toEqual([true, true, true, false]);
+  });
+
+  test('the apiserver takes the fast form with as many sets and groups as fit', async () => {
+    const match = [
+      { groups: Array.from({ length: 1000 }, (_, index) => `g${index}`), resources: ['jobs'] },
+      ...Array.from({ length: 150 }, (_, index) => ({ resources: [`r${index}`] })),
+    ];
+    expect(narrowCondition([{ plugin: 'local', match }])).toMatch(/^\/\/ /);
+    const client = apiClient(await startCluster((await narrowTo(match)).bridge.flags));
+    const asks = (group, text) => isSent(client, { user: { username: 'ann', groups: [group] }, ...ask(text) });
+    const job = 'get jobs.batch one in a';
+    expect([await asks('g999', job), await asks('dev', job)]).toEqual([true, false]);
+    const custom = { user: { username: 'ann', groups: [] }, resource: resourceAttributes({ verb: 'get', resource: 'r149' }) };
+    expect(await isSent(client, custom)).toBe(true);
   });
 
   test('writes a condition up to the length that the apiserver takes, and refuses a longer one', async () => {

@@ -1,6 +1,6 @@
-import { parseServiceAccount } from './impersonation.js';
 /** The table of actions: which requests could read an object, write it, get into a pod, or act as someone else. */
 import type { ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
+import { parseServiceAccount } from './impersonation.js';
 import { lacksNamespace } from './known-resources.js';
 import { admits, type List, type TargetSet } from './target-set.js';
 

@@ -1,8 +1,7 @@
-import { READ_VERBS } from './actions.js';
 /** A set of requests, as a `static` rule or an entry's `match` writes one: who asks, and for what. */
 import type { AuthorizeRequest, ResourceAttributes } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
-import { type Action, type ActionPart, partsOfAction } from './actions.js';
+import { type Action, type ActionPart, partsOfAction, READ_VERBS } from './actions.js';
 import { asOldImpersonation } from './impersonation.js';
 import { coversTarget, type List, reachesTarget, type TargetSet } from './target-set.js';
 import type { Attributes } from './target.js';

@@ -1,7 +1,7 @@
-import { parseProxyName } from '../../kubernetes/model/target.js';
 /** What one policy's text says, wherever it stands. */
 import type { DetailedError, PolicyJson } from '@cedar-policy/cedar-wasm/nodejs';
 import { LRUCache } from 'lru-cache';
+import { parseProxyName } from '../../kubernetes/model/target.js';
 import { asUid, constraintsOf, dig, isPlain, type Constraints } from './constraints.js';
 import { withCedar } from './engine.js';
 import { GROUP, LIST_ATTRIBUTES } from './entities.js';
