@@ -25,8 +25,10 @@ function policyOf(kind: Kind, number: number): string {
       : [`principal in k8s::Group::"group-${number}"`, ''];
   return `permit (${scope}, action in [k8s::Action::"get", k8s::Action::"list"], resource is k8s::Resource)
     when { ${condition}resource.resource == "pods" && resource has namespace && resource.namespace == "team-${number}" }
-    unless { resource has subresource };\n`;
+    unless { resource has subresource || resource has name && resource.name like "*-admin" };\n`;
 }
+
+let requestCount = 0;
 
 function requestOf(kind: Kind, number: number): AuthorizeRequest {
   const username = kind === 'user' ? `user-${number}` : 'member';
@@ -34,7 +36,8 @@ function requestOf(kind: Kind, number: number): AuthorizeRequest {
     username,
     groups: ['system:authenticated', kind === 'group' ? `group-${number}` : 'staff'],
   });
-  const what = { verb: 'list', apiGroup: '', apiVersion: 'v1', resource: 'pods', subresource: '', name: '' };
+  const name = `web-${requestCount++}`;
+  const what = { verb: 'get', apiGroup: '', apiVersion: 'v1', resource: 'pods', subresource: '', name };
   return {
     requestId: '',
     user,
@@ -63,7 +66,7 @@ async function load(size: number): Promise<Loaded> {
   return { size, tier, seconds, longestPauseMs: delays.max / 1e6, megabytes: process.memoryUsage.rss() / 1e6 };
 }
 
-/** Every request is one that a policy allows, so each reaches Cedar. No cache is involved. */
+/** Every request is one that a policy allows, and has a new name, which the policy reads. So each reaches Cedar. */
 async function rate({ size, tier }: Loaded, kind: Kind, round: number): Promise<number> {
   const [call, shared] = [
     new AbortController(),

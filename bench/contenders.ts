@@ -84,6 +84,18 @@ async function startPlugin(dir: string, endpoint: string, cached: boolean): Prom
   return plugin;
 }
 
+export function configForPorts(port: number, probePort: number): object {
+  return {
+    version: 1,
+    server: {
+      listen: `127.0.0.1:${port}`,
+      tls: { cert: 'pki/server.crt', key: 'pki/server.key', clientCA: 'pki/ca.crt' },
+    },
+    probes: { listen: `127.0.0.1:${probePort}` },
+    admin: { socket: `${port}-admin.sock` },
+  };
+}
+
 export interface StartOptions {
   port?: number;
   /** Another build's dist/src/cli/main.js. */
@@ -116,13 +128,7 @@ export async function startContender(
   if (name === 'traced')
     others.push(new Child(process.execPath, [PROGRAMS, 'collector', `${collectorPort}`], { cwd: dir }));
   const config = {
-    version: 1,
-    server: {
-      listen: `127.0.0.1:${port}`,
-      tls: { cert: 'pki/server.crt', key: 'pki/server.key', clientCA: 'pki/ca.crt' },
-    },
-    probes: { listen: `127.0.0.1:${probePort}` },
-    admin: { socket: `${port}-admin.sock` },
+    ...configForPorts(port, probePort),
     decisionLog: name === 'logged' ? { file: 'decisions.jsonl' } : undefined,
     plugins: {
       p:

@@ -8,6 +8,7 @@ import { CONTENDERS, type ContenderName } from './contenders.js';
 import { measureDiff } from './diff.js';
 import { measureInstall, measureMemory, measureStartUp } from './footprint.js';
 import { compareMetrics } from './metrics.js';
+import { compareWithOpa } from './opa.js';
 import { measureNarrowing } from './policy-change.js';
 import { measureProof } from './proof.js';
 import { compareProxies } from './proxy.js';
@@ -45,6 +46,7 @@ const SECTIONS: Record<string, (bench: Workbench, flags: Flags) => Promise<strin
     if (write) await writeFile(packageFile('bench/webhooks.svg'), chart);
     return table;
   },
+  opa: compareWithOpa,
   apiserver: compareThroughApiserver,
   diff: measureDiff,
   proof: measureProof,

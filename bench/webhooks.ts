@@ -6,14 +6,19 @@ import type { Load, Workbench } from './workbench.js';
 
 const KINDS = { authorize: 'access', authenticate: 'token' };
 
-interface Round {
+export interface Round {
   saturated: Load;
   cpuMicroseconds: number;
   single?: Load;
   paced?: Load;
 }
 
-async function measure(bench: Workbench, contender: Contender, kind: string, withLatency: boolean): Promise<Round> {
+export async function measure(
+  bench: Workbench,
+  contender: Contender<string>,
+  kind: string,
+  withLatency: boolean,
+): Promise<Round> {
   const load = (flags: Record<string, string | number>): Promise<Load> =>
     bench.load(contender.url, { kind, repeat: contender.name === 'cached', ...flags });
   contender.signal('SIGCONT');

@@ -6,6 +6,7 @@ import { asUid, constraintsOf, dig, isPlain, type Constraints } from './constrai
 import { withCedar } from './engine.js';
 import { GROUP, LIST_ATTRIBUTES } from './entities.js';
 import { findMisspellings } from './misspellings.js';
+import { type Read, readsOf } from './reads.js';
 import { fillShape, type Shape, shapeOf } from './shape.js';
 import type { Piece } from './split.js';
 
@@ -25,6 +26,8 @@ export interface Analysis {
   /** Those of LIST_ATTRIBUTES that it reads or tests for. */
   lists: readonly string[];
   readsTime: boolean;
+  /** The single values that it reads. Undefined if it may read more than such values. */
+  reads: readonly Read[] | undefined;
   /** Whether `constraints` say all that it asks of a request. */
   isPlain: boolean;
   isAdmission: boolean;
@@ -129,6 +132,7 @@ export function analyse({ text, depth }: Piece, shape?: Shape): Analysis | Findi
     lists: LIST_ATTRIBUTES.filter((name) => found.attributes.has(name)),
     isAdmission: isAdmission(json),
     readsTime: found.readsContext,
+    reads: readsOf(json),
     isPlain: isPlain(json, constraints),
     warnings,
   };

@@ -6,6 +6,7 @@ import { WorkerProcess } from '../../workers/worker-process.js';
 import type { Policy } from './compile.js';
 import { requestJob, type ParsedSet } from './engine.js';
 import type { CedarRequest } from './entities.js';
+import { keepAnswer, keyOf, recallAnswer } from './memo.js';
 import { mentionsOf, queryOf, weigh, type Mentions } from './query.js';
 
 /** Cedar reads this many values in about 7 ms, and cannot be interrupted. */
@@ -63,11 +64,11 @@ export class Evaluation {
   async evaluate(bundles: readonly Bundle[], isFinal: (outcome: Outcome) => boolean): Promise<void> {
     const wide: Policy[] = [];
     this.dependsOnTime ||= bundles.some(({ mentions }) => mentions.readsTime);
-    for (const { policies, mentions, set } of bundles) {
+    for (const bundle of bundles) {
       await this.pace();
-      const query = queryOf(this.access, mentions, this.now);
-      if (weigh(query, MAX_INLINE_VALUES) > MAX_INLINE_VALUES) wide.push(...policies);
-      else if (isFinal(outcomeOf(policies, set.evaluate(query)))) return;
+      const answer = this.answerInline(bundle);
+      if (!answer) wide.push(...bundle.policies);
+      else if (isFinal(outcomeOf(bundle.policies, answer))) return;
     }
     if (wide.length === 0) return;
     const input = { texts: wide.map(({ text }) => text), query: queryOf(this.access, mentionsOf(wide), this.now) };
@@ -77,5 +78,14 @@ export class Evaluation {
       signal: this.call.signal,
       take: (answers) => answers.forEach((diagnostics) => isFinal(outcomeOf(wide, diagnostics))),
     });
+  }
+
+  /** Undefined if the request is too wide for Cedar to read without a pause. */
+  private answerInline({ set, mentions }: Bundle): Diagnostics | undefined {
+    const key = keyOf(set, mentions, this.access);
+    const known = recallAnswer(key);
+    if (known) return known;
+    const query = queryOf(this.access, mentions, this.now);
+    return weigh(query, MAX_INLINE_VALUES) > MAX_INLINE_VALUES ? undefined : keepAnswer(key, set.evaluate(query));
   }
 }

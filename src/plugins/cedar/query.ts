@@ -11,17 +11,26 @@ export interface Mentions {
   groups: ReadonlySet<string>;
   lists: ReadonlySet<string>;
   readsTime: boolean;
+  reads: Analysis['reads'];
 }
 
 const NONE: ReadonlySet<string> = new Set();
 const setOf = (names: readonly string[]): ReadonlySet<string> => (names.length > 0 ? new Set(names) : NONE);
 
-export function mentionsOf(policies: readonly Pick<Analysis, 'groups' | 'lists' | 'readsTime'>[]): Mentions {
+export function mentionsOf(policies: readonly Pick<Analysis, 'groups' | 'lists' | 'readsTime' | 'reads'>[]): Mentions {
+  const areReadsKnown = policies.every(({ reads }) => reads);
   return {
     groups: setOf(policies.flatMap(({ groups }) => groups)),
     lists: setOf(policies.flatMap(({ lists }) => lists)),
     readsTime: policies.some(({ readsTime }) => readsTime),
+    reads: areReadsKnown ? [...new Set(policies.flatMap(({ reads = [] }) => reads))] : undefined,
   };
+}
+
+/** The principal's groups that the policies name. */
+export function mentionedGroups({ groups }: CedarRequest, mentions: Mentions): string[] {
+  const [fewer, more] = groups.size < mentions.groups.size ? [groups, mentions.groups] : [mentions.groups, groups];
+  return [...fewer].filter((id) => more.has(id));
 }
 
 function withLists({ uid, attrs }: Entity, lists: Mentions['lists']): Entity {
@@ -30,10 +39,12 @@ function withLists({ uid, attrs }: Entity, lists: Mentions['lists']): Entity {
 }
 
 /** Its own cost does not grow with the parts of the request that it leaves out. */
-export function queryOf({ principal, groups, verb, resource }: CedarRequest, mentions: Mentions, now: number): Query {
-  const [fewer, more] = groups.size < mentions.groups.size ? [groups, mentions.groups] : [mentions.groups, groups];
+export function queryOf(access: CedarRequest, mentions: Mentions, now: number): Query {
+  const { principal, groups, verb, resource } = access;
   const target = resource.uid.type === GROUP ? resource.uid.id : undefined;
-  const named = [...fewer].filter((id) => more.has(id) && id !== target).map((id) => ({ type: GROUP, id }));
+  const named = mentionedGroups(access, mentions)
+    .filter((id) => id !== target)
+    .map((id) => ({ type: GROUP, id }));
   const parents = target !== undefined && groups.has(target) ? [...named, resource.uid] : named;
   const entities: EntityJson[] = [{ ...withLists(principal, mentions.lists), parents }];
   if (!isSame(principal, resource)) entities.push({ ...withLists(resource, mentions.lists), parents: [] });

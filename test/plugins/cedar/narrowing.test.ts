@@ -4,7 +4,8 @@ import { analyse } from '../../../src/plugins/cedar/analysis.js';
 import { ParsedSet } from '../../../src/plugins/cedar/engine.js';
 import { isAmbiguous, LIST_ATTRIBUTES, toCedarRequest } from '../../../src/plugins/cedar/entities.js';
 import { Evaluation, Queues } from '../../../src/plugins/cedar/evaluation.js';
-import { queryOf } from '../../../src/plugins/cedar/query.js';
+import { keyOf } from '../../../src/plugins/cedar/memo.js';
+import { mentionsOf, queryOf } from '../../../src/plugins/cedar/query.js';
 import { Tier } from '../../../src/plugins/cedar/tier.js';
 import { authorizeRequest } from '../../support/builtin.js';
 import { onCleanup } from '../../support/cleanup.js';
@@ -46,6 +47,18 @@ const atom = fill([
   'k8s::Group::X.name == X',
   'action == k8s::Action::"get"',
   'action in [k8s::Action::"list", k8s::Action::"impersonate"]',
+  'resource == principal',
+  'resource == k8s::User::Y',
+  'resource in [k8s::Group::X, k8s::Group::Y]',
+  'resource is k8s::User in k8s::Group::X',
+  'k8s::User::Y in k8s::Group::X',
+  'k8s::User::Y has name',
+  '[principal].contains(k8s::User::Y)',
+  'principal.name like "a*"',
+  'principal has constructor',
+  '(if action == k8s::Action::"get" then principal else resource).name == X',
+  '(if principal in k8s::Group::X then principal.name else resource.name) == Y',
+  '{ of: principal.name }.of == X',
   'true',
 ]);
 const term = fc.oneof(
@@ -157,6 +170,44 @@ test('narrowing never changes a decision', async () => {
     { numRuns: 600 },
   );
   expect(Math.min(...Object.values(seen))).toBeGreaterThan(200);
+});
+
+test('requests that share a remembered answer get the same from Cedar itself', () => {
+  const alone = fc.oneof(
+    term.map((condition) => `permit (principal, action, resource) when { ${condition} };`),
+    policy,
+  );
+  let shared = 0;
+  fc.assert(
+    fc.property(alone, fc.array(request, { minLength: 60, maxLength: 60 }), (text, requests) => {
+      const set = new ParsedSet([text]);
+      const mentions = mentionsOf([analyse({ text, depth: 0 })]);
+      const answers = new Map();
+      for (const access of requests.map((pair) => toCedarRequest(authorizeRequest(...pair)))) {
+        const key = keyOf(set, mentions, access);
+        if (key === undefined) continue;
+        const answer = unnarrowed([text], set, access);
+        if (answers.has(key)) shared++;
+        expect(answer).toBe(answers.get(key) ?? answer);
+        answers.set(key, answer);
+      }
+      set.release();
+    }),
+    { numRuns: 300 },
+  );
+  expect(shared).toBeGreaterThan(3000);
+});
+
+test('Cedar is asked again only when something that the policy reads is new', async () => {
+  const { ask } = await runPolicies(
+    'permit (principal, action, resource) when { principal.name like "remembered-*" };',
+  );
+  const evaluate = vi.spyOn(ParsedSet.prototype, 'evaluate');
+  onCleanup(() => evaluate.mockRestore());
+  for (const uid of ['1', '2']) expect(await ask({ username: 'remembered-ann', uid })).toBe('allow');
+  expect(evaluate).toHaveBeenCalledTimes(1);
+  expect(await ask('bob')).toBe('no_opinion');
+  expect(evaluate).toHaveBeenCalledTimes(2);
 });
 
 test("other people's policies are never evaluated", async () => {
