@@ -90,7 +90,7 @@ async function compareAtSize(bench: Workbench, size: number): Promise<string[][]
   const results: { contender: Contender<string>; rounds: Round[] }[] = [];
   for (const name of ['opa', 'static', 'cedar'] as const) {
     const contender = await (name === 'opa' ? startOpa(bench, size) : startBuiltin(bench, name, size));
-    await bench.load(contender.url, { kind: 'authorize', for: '4s' });
+    await bench.load(contender.url, { kind: 'authorize', for: '4s', http1: name === 'opa' });
     contender.signal('SIGSTOP');
     results.push({ contender, rounds: [] });
   }

@@ -20,7 +20,7 @@ export async function measure(
   withLatency: boolean,
 ): Promise<Round> {
   const load = (flags: Record<string, string | number>): Promise<Load> =>
-    bench.load(contender.url, { kind, repeat: contender.name === 'cached', ...flags });
+    bench.load(contender.url, { kind, repeat: contender.name === 'cached', http1: contender.name === 'OPA', ...flags });
   contender.signal('SIGCONT');
   await setTimeout(100);
   await load({ for: '500ms' });

@@ -28,6 +28,7 @@ var (
 	limit    = flag.Int64("count", 10_000_000, "or after how many")
 	secrets  = flag.Int64("secrets-every", 4, "of so many requests to an apiserver, one is for a secret")
 	repeat   = flag.Bool("repeat", false, "send the same 1,000 reviews over and over")
+	http1    = flag.Bool("http1", false, "accept a server that does not speak HTTP/2")
 )
 
 const users = 1000
@@ -52,7 +53,7 @@ func must[T any](value T, err error) T {
 func send(client *http.Client, request *http.Request) (int, []byte) {
 	response := must(client.Do(request))
 	defer response.Body.Close()
-	if response.ProtoMajor != 2 {
+	if response.ProtoMajor != 2 && !*http1 {
 		log.Fatal("the server did not speak HTTP/2")
 	}
 	return response.StatusCode, must(io.ReadAll(response.Body))
@@ -125,7 +126,7 @@ func main() {
 		ask = askWebhook
 		config.Certificates = []tls.Certificate{must(tls.LoadX509KeyPair("pki/apiserver.crt", "pki/apiserver.key"))}
 	}
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true}}
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: config, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: *inFlight}}
 	ask(client, 0)
 
 	// Numbers start from the clock, so that no run repeats a review of an earlier one.

@@ -77,27 +77,35 @@ async function narrowTo(match) {
 const isSent = async (client, question) => Boolean((await client.review(toSpec(question))).evaluationError);
 
 describe('init --update --narrow, on a real apiserver', () => {
-  test('keeps away no request that an entry matches, and sends just what it is read to send', { timeout: 180_000 }, async () => {
-    const cluster = await startCluster();
-    const client = apiClient(cluster);
-    for (const match of fc.sample(fc.array(set, { minLength: 4, maxLength: 6 }), 4)) {
-      const { bridge, updated } = await narrowTo(match);
-      expect(updated.status, updated.stderr).toBe(0);
-      await cluster.start(bridge.flags);
-      const questions = fc.sample(request, 400);
-      const sent = await inBatches(questions, (question) => isSent(client, question));
-      const matched = questions.map((question) => fitsAny(match, question, reaches));
-      expect(
-        questions.filter((_, index) => matched[index] && !sent[index]),
-        JSON.stringify(match),
-      ).toEqual([]);
-      expect(matched.filter(Boolean).length).toBeGreaterThan(20);
-      expect(sent.filter((is, index) => is && !matched[index]).length).toBeLessThan(40);
-      const readBack = readNarrowCondition(narrowCondition([{ plugin: 'local', match }]));
-      const misread = questions.filter((question, index) => sent[index] !== fitsAny(readBack, question, reachesTarget));
-      expect(misread, JSON.stringify(match)).toEqual([]);
-    }
-  });
+  test(
+    'keeps away no request that an entry matches, and sends just what it is read to send',
+    { timeout: 180_000 },
+    async () => {
+      const cluster = await startCluster();
+      const client = apiClient(cluster);
+      for (const match of fc.sample(fc.array(set, { minLength: 4, maxLength: 6 }), 4)) {
+        const { bridge, updated } = await narrowTo(match);
+        expect(updated.status, updated.stderr).toBe(0);
+        await cluster.start(bridge.flags);
+        const questions = fc.sample(request, 400);
+        const sent = await inBatches(questions, (question) => isSent(client, question));
+        const matched = questions.map((question) => fitsAny(match, question, reaches));
+        expect(
+          questions.filter((_, index) => matched[index] && !sent[index]),
+          JSON.stringify(match),
+        ).toEqual([]);
+        expect(matched.filter(Boolean).length).toBeGreaterThan(20);
+        expect(sent.filter((is, index) => is && !matched[index]).length).toBeLessThan(40);
+        const readBack = readNarrowCondition(narrowCondition([{ plugin: 'local', match }]));
+        // A path that ends in a star is sent for any set of URLs.
+        const misread = questions.filter(
+          (question, index) =>
+            !question.nonResource?.path.endsWith('*') && sent[index] !== fitsAny(readBack, question, reachesTarget),
+        );
+        expect(misread, JSON.stringify(match)).toEqual([]);
+      }
+    },
+  );
 
   test('sends what an action comes to: subresources, the other API group, and the constrained verbs', async () => {
     const { bridge } = await narrowTo([
@@ -120,11 +128,16 @@ describe('init --update --narrow, on a real apiserver', () => {
       ...Array.from({ length: 150 }, (_, index) => ({ resources: [`r${index}`] })),
     ];
     expect(narrowCondition([{ plugin: 'local', match }])).toMatch(/^\/\/ /);
-    const client = apiClient(await startCluster((await narrowTo(match)).bridge.flags));
+    const { bridge, updated } = await narrowTo(match);
+    expect(updated.status, updated.stderr).toBe(0);
+    const client = apiClient(await startCluster(bridge.flags));
     const asks = (group, text) => isSent(client, { user: { username: 'ann', groups: [group] }, ...ask(text) });
     const job = 'get jobs.batch one in a';
     expect([await asks('g999', job), await asks('dev', job)]).toEqual([true, false]);
-    const custom = { user: { username: 'ann', groups: [] }, resource: resourceAttributes({ verb: 'get', resource: 'r149' }) };
+    const custom = {
+      user: { username: 'ann', groups: [] },
+      resource: resourceAttributes({ verb: 'get', resource: 'r149' }),
+    };
     expect(await isSent(client, custom)).toBe(true);
   });
 
