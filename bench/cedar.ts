@@ -70,7 +70,7 @@ async function load(size: number): Promise<Loaded> {
 async function rate({ size, tier }: Loaded, kind: Kind, round: number): Promise<number> {
   const [call, shared] = [
     new AbortController(),
-    { queues: new Queues(), clock: Date.now, onPermitError: console.error },
+    { queues: new Queues(), clock: Date.now, onPermitError: console.error, inProcess: true },
   ];
   const requests = Array.from({ length: DECISIONS }, (_, n) =>
     requestOf(kind, ((round * DECISIONS + n) * STRIDE) % (size / 2)),

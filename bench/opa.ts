@@ -1,4 +1,5 @@
 /** The built-in authorizers against OPA, which people would run instead. */
+import { setTimeout } from 'node:timers/promises';
 import { Child } from '../src/dev/child.js';
 import { findPrograms } from '../src/dev/programs.js';
 import { freePort } from '../src/net/listen.js';
@@ -11,6 +12,7 @@ import { RULES, type Workbench } from './workbench.js';
 
 const OPA = { programs: ['opa'], packages: ['opa=1.17.0'] };
 const SIZES = [10, 10_000];
+const IDLE_MICROSECONDS = 50_000;
 
 /** The load posts to /authorize under OPA's /v0/data, which replies with this package's whole document. */
 const REGO = `package authorize
@@ -86,10 +88,17 @@ async function startBuiltin({ dir }: Workbench, builtin: 'static' | 'cedar', siz
   return new Contender(`Built-in \`${builtin}\``, `https://127.0.0.1:${port}`, [child], 0);
 }
 
+/** After a load, `cedar` goes on parsing its policies for some seconds, which is no part of a review's cost. */
+async function waitUntilIdle(contender: Contender<string>): Promise<void> {
+  for (let before = -Infinity; contender.cpuMicroseconds - before > IDLE_MICROSECONDS; await setTimeout(500))
+    before = contender.cpuMicroseconds;
+}
+
 async function compareAtSize(bench: Workbench, size: number): Promise<string[][]> {
   const results: { contender: Contender<string>; rounds: Round[] }[] = [];
   for (const name of ['opa', 'static', 'cedar'] as const) {
     const contender = await (name === 'opa' ? startOpa(bench, size) : startBuiltin(bench, name, size));
+    await waitUntilIdle(contender);
     await bench.load(contender.url, { kind: 'authorize', for: '4s', http1: name === 'opa' });
     contender.signal('SIGSTOP');
     results.push({ contender, rounds: [] });

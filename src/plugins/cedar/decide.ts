@@ -42,15 +42,23 @@ export function asksForEveryValue({ resource }: Attributes): boolean {
   return resource?.name === '*' && resource.verb.startsWith('impersonate:');
 }
 
+interface Setting {
+  queues: Queues;
+  clock: () => number;
+  onPermitError: (message: string) => void;
+  /** In the bridge's process, its cache costs more than a verdict from the memo does. */
+  inProcess: boolean;
+}
+
 /** The first tier with a matching policy decides. */
 export async function decide(
   tiers: readonly Tier[],
   request: AuthorizeRequest,
   call: Pick<CallContext, 'signal'>,
-  { queues, clock, onPermitError }: { queues: Queues; clock: () => number; onPermitError: (message: string) => void },
+  { queues, clock, onPermitError, inProcess }: Setting,
 ): Promise<AuthorizeAnswer> {
   const access = toCedarRequest(request);
-  if (!access) return noOpinion('', CACHED);
+  if (!access) return noOpinion();
   const now = clock();
   const evaluationOf = (attributes: Attributes | undefined): Evaluation[] => {
     const other = attributes && toCedarRequest({ ...request, ...attributes });
@@ -61,11 +69,14 @@ export async function decide(
   const all = [evaluation, ...spellings.others.flatMap(evaluationOf)];
   const [nameless] = evaluationOf(spellings.nameless);
   if (all.some((each) => isAmbiguous(each.access))) {
-    return deny('policies cannot tell you from the user to impersonate, whose name is your UID', CACHED);
+    return deny('policies cannot tell you from the user to impersonate, whose name is your UID');
   }
   // So that an open permit never admits system:anonymous.
   const takesPermits = access.principal.uid.type !== USER || !request.user.username.startsWith('system:');
-  const caching = (): typeof CACHED | undefined => (all.some((each) => each.dependsOnTime) ? undefined : CACHED);
+  const caching = (): typeof CACHED | undefined => {
+    const isWorthIt = !inProcess || all.some((each) => each.isCostly);
+    return isWorthIt && !all.some((each) => each.dependsOnTime) ? CACHED : undefined;
+  };
   for (const policies of tiers.map(({ current }) => current)) {
     // A forbid of all names but some, or one that quotes this very name, has judged the name as it was sent.
     const ofAllNames = nameless ? await policies.findForbids(nameless) : [];

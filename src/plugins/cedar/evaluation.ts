@@ -48,6 +48,8 @@ function outcomeOf(policies: readonly Policy[], { reason, errors }: Diagnostics)
 export class Evaluation {
   /** Whether a policy that could apply reads `context.now`, so that the verdict may change by itself. */
   dependsOnTime = false;
+  /** Whether the memo cannot hold one of its answers, so that the same request would need Cedar again. */
+  isCostly = false;
   private readonly pace: Pace;
 
   constructor(
@@ -86,6 +88,8 @@ export class Evaluation {
     const known = recallAnswer(key);
     if (known) return known;
     const query = queryOf(this.access, mentions, this.now);
-    return weigh(query, MAX_INLINE_VALUES) > MAX_INLINE_VALUES ? undefined : keepAnswer(key, set.evaluate(query));
+    const answer = weigh(query, MAX_INLINE_VALUES) > MAX_INLINE_VALUES ? undefined : set.evaluate(query);
+    if (!answer || !keepAnswer(key, answer)) this.isCostly = true;
+    return answer;
   }
 }

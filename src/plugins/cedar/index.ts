@@ -40,13 +40,13 @@ async function start(stores: readonly Store[], host: BuiltinHost): Promise<Handl
     warn({}, message);
     permitNotice.setWarnings([message], { isLogged: true });
   };
-  const queues = new Queues();
+  const setting = { queues: new Queues(), clock: host.clock ?? Date.now, onPermitError, inProcess: host.inProcess };
   return {
-    cacheable: true,
+    cacheable: !host.inProcess,
     authorize(request, call) {
       if (host.signal.aborted) throw new PluginError('UNAVAILABLE', 'the plugin has stopped');
       if (!host.state.ready) throw new PluginError('UNAVAILABLE', host.state.message);
-      return decide(tiers, request, call, { queues, clock: host.clock ?? Date.now, onPermitError });
+      return decide(tiers, request, call, setting);
     },
   };
 }

@@ -42,8 +42,9 @@ export function recallAnswer(key: string | undefined): Diagnostics | undefined {
   return key === undefined ? undefined : answers.get(key);
 }
 
-/** An error's message names the entities, which the key leaves out. So an answer with one is never kept. */
-export function keepAnswer(key: string | undefined, answer: Diagnostics): Diagnostics {
-  if (key !== undefined && answer.errors.length === 0) answers.set(key, answer);
-  return answer;
+/** Whether it was kept. One with an error is not, since the message names the entities, which the key leaves out. */
+export function keepAnswer(key: string | undefined, answer: Diagnostics): boolean {
+  if (key === undefined || answer.errors.length > 0) return false;
+  answers.set(key, answer);
+  return true;
 }

@@ -107,8 +107,8 @@ describe('entities', () => {
 });
 
 describe('decisions', () => {
-  test('name the policy by its @id or its place, and are cacheable', async () => {
-    const { authorize, plugin } = await runPolicies(
+  test('name the policy by its @id or its place', async () => {
+    const { authorize } = await runPolicies(
       `// a comment; with a semicolon\n${PERMIT_ALL}`,
       `@id("no-bob") ${forbidUser('bob')}`,
       `@reason("ask; the platform team")\n${forbidUser('cy')}`,
@@ -119,7 +119,19 @@ describe('decisions', () => {
       'forbidden by policy no-bob',
       'ask; the platform team (policy a.cedar:4)',
     ]);
-    expect(plugin.cacheable && answers.every(({ cacheFor }) => cacheFor.seconds > 0)).toBe(true);
+  });
+
+  test.each([
+    ['principal.name like "a*"', { inProcess: true }, false],
+    ['principal.name like "a*"', { inProcess: false }, true],
+    ['!(principal has extra)', { inProcess: true }, true],
+    ['context.now > datetime("2020-01-01")', { inProcess: true }, false],
+    ['context.now > datetime("2020-01-01")', { inProcess: false }, false],
+  ])('by %s, with %j, are for the bridge to cache: %s', async (condition, host, isCached) => {
+    const policy = `permit (principal is k8s::User, action, resource) when { ${condition} };`;
+    const { authorize } = await runCedar({ 'p/a.cedar': policy }, host);
+    const { reason, cacheFor } = await authorize('ann', pods);
+    expect([reason, cacheFor?.seconds > 0]).toEqual(['permitted by policy a.cedar:1', isCached]);
   });
 
   test('the first tier with a match decides', async () => {
