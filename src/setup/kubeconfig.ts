@@ -1,12 +1,22 @@
-import { type Document, isMap, parseAllDocuments, parseDocument, stringify } from 'yaml';
+import { Document, isMap, parseAllDocuments, parseDocument, Scalar, visit } from 'yaml';
 import { parseYamlDocuments } from '../files/yaml-document.js';
 import type { ClusterEntry } from '../net/kubeconfig-file.js';
 
 /** YAML as Kubernetes reads it: version 1.1, where an unquoted `no` or `on` is a boolean. */
 const YAML_OPTIONS = { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false } as const;
 
+/** The library writes these as they are, and Kubernetes' reader takes them for line breaks or refuses them. */
+const NEEDS_ESCAPE = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g;
+
 export function toYaml(value: unknown): string {
-  return stringify(value, YAML_OPTIONS);
+  const document = new Document(value, YAML_OPTIONS);
+  visit(document, {
+    Scalar(_, scalar) {
+      if (typeof scalar.value === 'string' && scalar.value.match(NEEDS_ESCAPE)) scalar.type = Scalar.QUOTE_DOUBLE;
+    },
+  });
+  const escape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return document.toString(YAML_OPTIONS).replace(NEEDS_ESCAPE, escape);
 }
 
 /** The documents of a manifest that are not empty, such that `toYaml` writes them back with the same meaning. */

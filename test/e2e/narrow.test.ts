@@ -122,6 +122,16 @@ describe('init --update --narrow, on a real apiserver', () => {
     expect(await inBatches(questions, (question) => isSent(client, question))).toEqual([true, true, true, false]);
   });
 
+  test('a name reaches the apiserver as it is, with characters that YAML reads as line breaks', async () => {
+    const users = [...'\u0085\u2028\u2029'].map((character) => `a${character}  b`);
+    const { bridge, updated } = await narrowTo([{ users }]);
+    expect(updated.status, updated.stderr).toBe(0);
+    const client = apiClient(await startCluster(bridge.flags));
+    const asks = (username) => isSent(client, { user: { username, groups: [] }, ...ask('get pods web in a') });
+    expect(await inBatches([...users, 'a  b'], asks)).toEqual([...users.map(() => true), false]);
+    expect((await bridge.command('check')).stdout).not.toContain('did not write');
+  });
+
   test('the apiserver takes the fast form with as many sets and groups as fit', async () => {
     const match = [
       { groups: Array.from({ length: 1000 }, (_, index) => `g${index}`), resources: ['jobs'] },
