@@ -1,5 +1,5 @@
 /** Each route's witness is run as printed against a real apiserver. A twin closes the route, and the same commands must then fail. */
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { startBridge } from '../support/bridge.js';
@@ -56,8 +56,8 @@ const CASES = [
   ],
   [
     'the verb escalate',
-    ['anonymous', 'escalate'],
-    { everywhere: [ofRbac('escalate patch', 'clusterroles')], restores: 'system:public-info-viewer' },
+    ['escalate'],
+    { everywhere: [ofRbac('escalate patch', 'clusterroles')], restores: 'system:basic-user' },
   ],
   [
     'an approved certificate',
@@ -200,8 +200,11 @@ describe('witnesses, on a real apiserver behind the webhook', () => {
 
   async function runAs(name, commands, objectName) {
     const kubeconfig = await cluster.kubeconfig({ username: 'someone', groups: [name] });
+    const accomplice = await cluster.kubeconfig({ username: 'accomplice', groups: [] });
+    writeFileSync(accomplice, readFileSync(accomplice, 'utf8').replaceAll('default', 'accomplice'));
     const env = {
-      KUBECONFIG: kubeconfig,
+      KUBECONFIG: `${kubeconfig}:${accomplice}`,
+      ACCOMPLICE: 'accomplice',
       KUBECACHEDIR: join(cluster.dir, 'cache'),
       NAME: objectName,
       PATH: `${dirname(kubernetes('kubectl'))}:${process.env.PATH}`,
