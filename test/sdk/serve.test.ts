@@ -24,6 +24,7 @@ test('the released exports are all there', () => {
     'enriched',
     'issued',
     'noOpinion',
+    'reaches',
     'refuse',
     'reject',
     'rejectUser',
@@ -37,8 +38,9 @@ test('importing the SDK loads nothing of the bridge', async () => {
   const script = `import { register } from 'node:module'; register(${JSON.stringify(`data:text/javascript,${hooks}`)}); await import('kube-auth-bridge/sdk');`;
   const { stdout } = await run(process.execPath, ['--input-type=module', '-e', script]);
   expect(new Set(stdout.match(/(?<=dist\/src\/)\w+(?=\/\S+\.js)/g))).toEqual(
-    new Set(['sdk', 'support', 'wire', 'net', 'files']),
+    new Set(['sdk', 'support', 'wire', 'net', 'files', 'kubernetes']),
   );
+  expect(stdout).not.toMatch(/dist\/src\/kubernetes\/(?!model\/)/);
   expect(stdout).not.toMatch(/node_modules\/(zod|yaml|commander)\//);
 });
 
