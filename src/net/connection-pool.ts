@@ -1,15 +1,15 @@
 import { once } from 'node:events';
 import { Agent, type ClientRequest, type ClientRequestArgs, type OutgoingHttpHeaders, request } from 'node:http';
 import { connect, type Socket } from 'node:net';
-import type { Duplex } from 'node:stream';
-import { connect as connectTls } from 'node:tls';
+import { connect as connectTls, type TLSSocket } from 'node:tls';
+import { Cancellation } from '../support/cancellation.js';
 import { codeOf, messageOf } from '../support/errors.js';
 import { formatAddress, hostOf, portOf, type TcpAddress } from './address.js';
 import { connectToProxy, openTunnel, proxyFor } from './outgoing-proxy.js';
 import { type ClientTls, tlsConnectOptions } from './tls-options.js';
 
 /** Shorter than the apiserver's 90 s and the 60 s of most load balancers, so that we close first. */
-const IDLE_MS = 30_000;
+export const IDLE_MS = 30_000;
 const CONNECT_MS = 30_000;
 
 export interface PoolOptions {
@@ -29,15 +29,28 @@ export interface RequestHead {
   headers: OutgoingHttpHeaders;
 }
 
-type OnSocket = (error: Error | null, socket?: Duplex) => void;
+export interface ConnectOptions {
+  /** The protocols to offer in the handshake. */
+  protocols?: string[];
+  /** Gives up a connection that is not made yet. */
+  abandoned: Cancellation | undefined;
+}
 
-/** Kept-alive HTTP/1.1 connections with one set of TLS files. Every outgoing HTTP request goes through such a pool. */
+type OnSocket = (error: Error | null, socket?: TLSSocket) => void;
+
+/**
+ * Connections with one set of TLS files. Every outgoing HTTP request goes on one of these: by `request`, which keeps
+ * HTTP/1.1 connections alive, or by a client that takes its sockets from `connect`.
+ */
 export class ConnectionPool {
+  /** Cancelled when no idle connection may be kept any longer. */
+  readonly closed = new Cancellation();
   /** For a library that takes a Node agent. */
   readonly agents: { http: Agent; https: Agent };
   /** An agent forgets a socket that was upgraded, and this does not. */
   private readonly sockets = new Set<Socket>();
   private readonly tls: ClientTls;
+  private isAborted = false;
 
   constructor(private readonly options: PoolOptions = {}) {
     this.tls = options.tls ?? {};
@@ -55,7 +68,7 @@ export class ConnectionPool {
         },
       });
     this.agents = {
-      http: createAgent('http:', (to) => this.track(connect(to), 'connect')),
+      http: createAgent('http:', (to) => this.openPlain(to)),
       https: createAgent('https:', (to, done) => this.openSecure(to, done)),
     };
   }
@@ -86,8 +99,27 @@ export class ConnectionPool {
     return outgoing;
   }
 
+  /** A new TLS connection to the host of `server`, after its handshake. The caller closes it, unless `abort` does. */
+  connect(server: URL, { protocols, abandoned }: ConnectOptions): Promise<TLSSocket> {
+    return new Promise((resolve, reject) => {
+      const awaitHandshake: OnSocket = (error, socket) => {
+        if (!socket) return reject(error ?? new Error('no connection was made'));
+        let isMade = false;
+        const onClose = (): void => reject(socket.errored ?? new Error('the connection closed in its handshake'));
+        socket.once('close', onClose).once('secureConnect', () => {
+          isMade = true;
+          resolve(socket.off('close', onClose));
+        });
+        abandoned?.onCancel(() => isMade || socket.destroy());
+      };
+      const direct = this.openSecure({ host: hostOf(server), port: portOf(server) }, awaitHandshake, protocols);
+      if (direct) awaitHandshake(null, direct);
+    });
+  }
+
   /** Lets open requests finish, and keeps no connection after them. */
   close(): void {
+    this.closed.cancel();
     for (const agent of Object.values(this.agents)) {
       agent.maxFreeSockets = 0;
       for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
@@ -97,15 +129,11 @@ export class ConnectionPool {
   /** Fails open and waiting requests, and ends upgraded connections. */
   abort(): void {
     this.close();
-    for (const agent of Object.values(this.agents)) {
-      Object.assign(agent, {
-        createConnection: (_: unknown, done: OnSocket) => done(new Error('the connection was withdrawn')),
-      });
-    }
+    this.isAborted = true;
     for (const socket of this.sockets) socket.destroy();
   }
 
-  private track(socket: Socket, readyEvent: string): Socket {
+  private track<Tracked extends Socket>(socket: Tracked, readyEvent: string): Tracked {
     const timer = setTimeout(() => socket.destroy(new Error(`no connection within ${CONNECT_MS} ms`)), CONNECT_MS);
     timer.unref();
     this.sockets.add(socket);
@@ -119,9 +147,23 @@ export class ConnectionPool {
     return socket.setNoDelay(true).setKeepAlive(true, IDLE_MS);
   }
 
-  private openSecure(to: TcpAddress, done: OnSocket): Socket | undefined {
-    const handshake = (socket?: Socket): Socket =>
-      this.track(connectTls({ ...to, socket, ...tlsConnectOptions(to.host, this.tls) }), 'secureConnect');
+  private refuseIfAborted(): void {
+    if (this.isAborted) throw new Error('the connection was withdrawn');
+  }
+
+  private openPlain(to: TcpAddress): Socket {
+    this.refuseIfAborted();
+    return this.track(connect(to), 'connect');
+  }
+
+  /** Through a proxy, the socket goes to `done` and is not returned. */
+  private openSecure(to: TcpAddress, done: OnSocket, ALPNProtocols?: string[]): TLSSocket | undefined {
+    this.refuseIfAborted();
+    const handshake = (socket?: Socket): TLSSocket =>
+      this.track(
+        connectTls({ ...to, socket, ALPNProtocols, ...tlsConnectOptions(to.host, this.tls) }),
+        'secureConnect',
+      );
     const proxy = this.options.proxy ?? proxyFor(new URL(`https://${formatAddress(to)}`));
     if (!proxy) return handshake();
     this.tunnel(proxy, to, !this.tls.ca)

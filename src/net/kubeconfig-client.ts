@@ -22,6 +22,21 @@ export interface KubeconfigClientOptions {
   maxConnections?: number;
 }
 
+export interface KubeconfigRequest extends RequestHead {
+  /** Sent in place of the kubeconfig's credentials, on a connection with no client certificate. */
+  token?: string | undefined;
+}
+
+/** How one request is to be sent under the kubeconfig in force. */
+export interface Route {
+  pool: ConnectionPool;
+  server: URL;
+  /** With the credentials and the whole path. */
+  head: RequestHead;
+  /** Takes the reply's status, so that a credential which the server refused is not used again. */
+  noteStatus(status: number | undefined): void;
+}
+
 /** What one version of the kubeconfig gives. */
 interface Loaded {
   config: Kubeconfig;
@@ -81,21 +96,27 @@ export class KubeconfigClient {
     return this.access.config.server;
   }
 
+  /** An unsent request, as `withRoute` lays it out. */
+  request(request: KubeconfigRequest): Promise<ClientRequest> {
+    return this.withRoute(request, (route) =>
+      route.pool.request(route.server, route.head).once('response', ({ statusCode }) => route.noteStatus(statusCode)),
+    );
+  }
+
   /**
-   * An unsent request. `target` goes after the path of the server's URL; an empty one asks for that URL itself. With
-   * `token` it sends that alone, on a connection with no client certificate. An Authorization in `headers` is never sent.
+   * Calls `send`, which must use the route at once, since a reload may retire its pool. `target` goes after the path of
+   * the server's URL; an empty one asks for that URL itself. An Authorization in `headers` is never sent.
    */
-  async request({
-    method,
-    target,
-    headers,
-    token,
-  }: RequestHead & { token?: string | undefined }): Promise<ClientRequest> {
+  async withRoute<Result>(
+    request: KubeconfigRequest,
+    send: (route: Route) => Result | Promise<Result>,
+  ): Promise<Result> {
+    const { method, target, headers, token } = request;
     const { exec } = this.access;
     const credential = token === undefined && exec ? await exec.get() : undefined;
     const { access } = this;
     // The credential may be for another server, if the kubeconfig changed while the command ran.
-    if (access.exec !== exec) return this.request({ method, target, headers, token });
+    if (access.exec !== exec) return this.withRoute(request, send);
     const { config, pathPrefix } = access;
     if (credential && credential.cert !== access.own.cert) {
       this.retire(access.own.pool, config);
@@ -113,13 +134,15 @@ export class KubeconfigClient {
     const bearer = token ?? credential?.token;
     sent.authorization = bearer === undefined ? config.authorization : `Bearer ${bearer}`;
 
-    const request = (token === undefined ? access.own.pool : access.anonymous).request(config.server, {
-      method,
-      target: target === '' ? config.server.pathname + config.server.search : pathPrefix + target,
-      headers: sent,
+    const { server } = config;
+    return send({
+      pool: token === undefined ? access.own.pool : access.anonymous,
+      server,
+      head: { method, target: target === '' ? server.pathname + server.search : pathPrefix + target, headers: sent },
+      noteStatus(status) {
+        if (credential && status === 401) exec?.discard(credential);
+      },
     });
-    if (credential) request.once('response', ({ statusCode }) => statusCode === 401 && exec?.discard(credential));
-    return request;
   }
 
   /** Sends JSON with the kubeconfig's own credentials, and reads the whole reply. Any status is a reply. */

@@ -4,12 +4,13 @@
  */
 import type { Socket } from 'node:net';
 import type { Readable, Writable } from 'node:stream';
+import type { Carrier } from '../../net/relay/messages.js';
 import type { Exchange } from '../http/exchange.js';
 import { MAX_HEADER_BYTES } from './headers.js';
 
 const KIB = 1024;
 const CONNECTION_BYTES = 56 * KIB;
-/** Most of this is the request's own TLS connection to the apiserver. */
+/** Most of this is the request's own TLS connection to the apiserver. A watch that shares one needs it for a burst. */
 const REQUEST_BYTES = 76 * KIB;
 /** A request's headers are held as they came, as they were checked, and as they were sent on. */
 const HEADER_COPIES = 3;
@@ -104,7 +105,8 @@ export class RequestFootprint implements Footprint {
   longestPauseMs = 0;
   username = '';
   private readonly fixedBytes: number;
-  private upstream: { socket: Socket; buffers: TlsBuffers } | undefined;
+  private carrier: Carrier | undefined;
+  private buffers: TlsBuffers | undefined;
   private flow: Flow | undefined;
   private hasMoved = true;
 
@@ -118,14 +120,15 @@ export class RequestFootprint implements Footprint {
     this.bytes = this.fixedBytes + MIN_TLS_BUFFER_BYTES;
   }
 
-  useUpstream(socket: Socket): void {
-    this.upstream = { socket, buffers: new TlsBuffers(socket) };
+  useUpstream(carrier: Carrier): void {
+    this.carrier = carrier;
+    this.buffers = carrier.socket && new TlsBuffers(carrier.socket);
   }
 
   /** Call it once `from` has been piped to the client. */
   follow(from: Readable, to: Writable): void {
-    const socket = this.upstream?.socket;
-    this.flow = { from: socket && socket !== from ? [from, socket] : [from], to };
+    const incoming = this.carrier?.incoming;
+    this.flow = { from: incoming && incoming !== from ? [from, incoming] : [from], to };
     from.on('data', (chunk: Buffer) => {
       this.hasMoved = true;
       this.longestPauseMs = Math.max(this.longestPauseMs, this.stalledMs);
@@ -134,13 +137,15 @@ export class RequestFootprint implements Footprint {
   }
 
   measure(elapsedMs: number): void {
-    const { flow, upstream } = this;
+    const { flow } = this;
+    const { socket, outgoing } = this.carrier ?? {};
     const unwritten = flow?.to.writableLength ?? 0;
     this.unreadBytes = flow?.from.reduce((sum, stage) => sum + stage.readableLength, unwritten) ?? 0;
-    this.unsentBytes = this.exchange.body.readableLength + (upstream?.socket.writableLength ?? 0);
+    const uploadBytes = outgoing ? outgoing.writableLength + outgoing.readableLength : 0;
+    this.unsentBytes = this.exchange.body.readableLength + uploadBytes + (socket?.writableLength ?? 0);
     this.stalledMs = unwritten > 0 && !this.hasMoved ? this.stalledMs + elapsedMs : 0;
     this.hasMoved = false;
-    const bufferBytes = upstream?.buffers.measure() ?? MIN_TLS_BUFFER_BYTES;
+    const bufferBytes = this.buffers?.measure() ?? MIN_TLS_BUFFER_BYTES;
     this.bytes = this.fixedBytes + bufferBytes + this.unreadBytes + this.unsentBytes;
   }
 

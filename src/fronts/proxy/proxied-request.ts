@@ -3,6 +3,7 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import { writesAsPerson } from '../../kubernetes/model/access-objects.js';
 import { actorOf, type ClusterRequest, toQuestion } from '../../kubernetes/model/cluster-request.js';
 import { parseTarget } from '../../kubernetes/model/target.js';
+import type { RelayClient } from '../../net/relay/relay-client.js';
 import { Cancellation } from '../../support/cancellation.js';
 import { framesOf, UserError } from '../../support/errors.js';
 import { defineCounter } from '../../support/metrics.js';
@@ -46,6 +47,7 @@ const DISCOVERY = /^\/(apis?|version|openapi\/v[23])(\?|$)/;
 const TUNNEL_PROTOCOLS = /^(websocket|spdy\/3\.1)$/i;
 
 export interface RequestOptions extends AccessOptions, Pick<FrontHost, 'tracer' | 'auditLog' | 'describeStatus'> {
+  relay: RelayClient;
   health: UpstreamHealth;
   logins: LoginLimiter;
   rechecks: RecheckQueue;
@@ -179,13 +181,14 @@ export class ProxiedRequest {
 
     this.watchOver(gatekeeper, { token, request, loans: caller.loans, changesSeen });
     if (audit) audit.isForwarded = true;
-    const { status, stream } = await forward(this.options.upstream, {
+    const { status, stream } = await forward(this.options.relay, {
       exchange,
       // The identity comes last, so that nothing of the client's can replace it.
       headers: Object.fromEntries([...passed, ...this.ownHeaders(), ...identity]),
       heldBody,
       token: caller.impersonate ? undefined : token,
       attributes,
+      hasNoEnd: this.isLongRunning,
       health: this.options.health,
       closed: this.closed,
       footprint: this.footprint,

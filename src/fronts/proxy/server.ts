@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { RelayClient } from '../../net/relay/relay-client.js';
 import { createThrottledWarning, type Log } from '../../support/log.js';
 import { defineCounter } from '../../support/metrics.js';
 import { waitUntil } from '../../support/retry.js';
@@ -8,7 +9,6 @@ import { ChangeWatch } from './change-watch.js';
 import { ClientMemory, type ShedCause } from './client-memory.js';
 import { closeAfterEnd, tendSession } from './connection-upkeep.js';
 import { ConnectionFootprint, type Footprint, RequestFootprint } from './footprint.js';
-import { KEEP_ALIVE_MS } from './forward.js';
 import { MAX_HEADER_BYTES, MAX_HEADER_LINES } from './headers.js';
 import { LoginLimiter } from './login-limiter.js';
 import { ProxiedRequest, type RequestOptions, streamsEnded } from './proxied-request.js';
@@ -31,6 +31,7 @@ const HEADER_OVERHEAD_BYTES = 16;
 const UNREAD_REFUSALS_PER_SOURCE = 1024;
 const REQUESTS_WHEN_CROWDED = 16;
 const LINGER_MS = 1000;
+const KEEP_ALIVE_MS = 30_000;
 
 /** A few sources at their limits would fill the memory, so once they hold twice the limit, each gets only a little. */
 function takeShare(counts: SourceCounts, source: string, limit: number, weight: number): boolean {
@@ -46,7 +47,9 @@ function connectionKey({ address, port }: Pick<Peer, 'address' | 'port'>): strin
   return `${address} ${port}`;
 }
 
-export type ProxyServerOptions = Omit<RequestOptions, 'logins' | 'rechecks' | 'changes' | 'warn'> & { log: Log };
+export type ProxyServerOptions = Omit<RequestOptions, 'relay' | 'logins' | 'rechecks' | 'changes' | 'warn'> & {
+  log: Log;
+};
 
 /** Admits connections and requests from anyone on the network, within the limits of each source. */
 export class ProxyServer {
@@ -64,6 +67,7 @@ export class ProxyServer {
     const warn = createThrottledWarning(options.log);
     this.requestOptions = {
       ...options,
+      relay: new RelayClient(options.upstream),
       logins: new LoginLimiter(),
       rechecks: new RecheckQueue(options.engine),
       changes: new ChangeWatch(options.engine),
