@@ -11,6 +11,7 @@ import { type ClientTls, tlsConnectOptions } from './tls-options.js';
 /** Shorter than the apiserver's 90 s and the 60 s of most load balancers, so that we close first. */
 export const IDLE_MS = 30_000;
 const CONNECT_MS = 30_000;
+const WITHDRAWN = 'the connection was withdrawn';
 
 export interface PoolOptions {
   tls?: ClientTls | undefined;
@@ -130,7 +131,8 @@ export class ConnectionPool {
   abort(): void {
     this.close();
     this.isAborted = true;
-    for (const socket of this.sockets) socket.destroy();
+    // Without an error, a reply that has no length would seem to have ended.
+    for (const socket of this.sockets) socket.destroy(new Error(WITHDRAWN));
   }
 
   private track<Tracked extends Socket>(socket: Tracked, readyEvent: string): Tracked {
@@ -148,7 +150,7 @@ export class ConnectionPool {
   }
 
   private refuseIfAborted(): void {
-    if (this.isAborted) throw new Error('the connection was withdrawn');
+    if (this.isAborted) throw new Error(WITHDRAWN);
   }
 
   private openPlain(to: TcpAddress): Socket {

@@ -6,6 +6,7 @@ import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
 import { serveOnLoopback } from '../support/http-server.js';
+import * as relay from '../support/relay.js';
 import { connectTo, get, kubeconfigOf } from './clients.js';
 
 const [ca, otherCa] = [await createCa('ca'), await createCa('other')];
@@ -93,6 +94,16 @@ test('an exec credential is kept until it expires or is refused', async () => {
   onCleanup(() => vi.useRealTimers());
   await get(api);
   expect(runs()).toBe(3);
+});
+
+test.each([false, true])('a relayed 401 discards an exec credential too, with hasNoEnd %s', async (hasNoEnd) => {
+  const output = { apiVersion: exec.apiVersion, status: { token: 't' } };
+  const login = `#!/bin/sh\necho >> "$0.runs"\necho '${JSON.stringify(output)}'\n`;
+  const { url } = await relay.startServer(({ url }, response) => response.writeHead(Number(url.slice(1))).end());
+  const { read, dir } = await relay.relayTo(url, { user: { exec }, files: { login } });
+  chmodSync(join(dir, 'login'), 0o755);
+  for (const target of ['/200', '/401', '/200']) await read({ target, hasNoEnd });
+  expect(readFileSync(join(dir, 'login.runs'))).toHaveLength(2);
 });
 
 test('an exec command that hangs is ended', async () => {

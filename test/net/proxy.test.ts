@@ -5,6 +5,7 @@ import { createCa, issueLeaf } from '../../src/setup/pki.js';
 import { writeFiles } from '../../src/setup/write-files.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
 import { run } from '../support/processes.js';
+import * as relay from '../support/relay.js';
 import { toolset } from '../support/toolsets.js';
 import { askAsBridge, askAsKubectl, kubeconfigOf, startEcho, startProxy, startSocksProxy } from './clients.js';
 
@@ -66,6 +67,16 @@ describe('beside kubectl', () => {
       isProxied === undefined ? ['refused', false] : [{ authorization: ['Bearer t'] }, isProxied],
     );
   });
+});
+
+test.each([
+  ['CONNECT', startProxy],
+  ['SOCKS', startSocksProxy],
+])('relayed requests go through a %s proxy, over both versions of HTTP', async (_, start) => {
+  const seen = [];
+  const { url } = await relay.startServer(({ httpVersion }, response) => response.end(httpVersion));
+  const { read } = await relay.relayTo(url, { cluster: { 'proxy-url': await start(seen) } });
+  expect([await read(), await read({ hasNoEnd: true }), seen.length]).toEqual(['1.1', '2.0', 2]);
 });
 
 /** It only asks Go's library, and connects to nothing. */

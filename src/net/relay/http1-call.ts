@@ -68,11 +68,12 @@ export class Http1Call implements Dispatcher.DispatchHandler {
     this.connection.client.dispatch({ method, path, headers: toLines(head), body: sent, upgrade, reset }, this);
   }
 
-  onRequestStart(controller: Dispatcher.DispatchController): void {
+  onRequestStart(): void {
     const { socket } = this.connection;
     this.sending.onCarrier({ socket, incoming: socket, outgoing: this.upload });
     this.sending.closed.onCancel(() => {
-      if (!this.isOver) controller.abort(cancelledError());
+      // After undici's own abort, a socket that was closing already could make it throw where nothing can catch that.
+      if (!this.isOver) socket?.destroy(cancelledError());
     });
   }
 
@@ -111,7 +112,8 @@ export class Http1Call implements Dispatcher.DispatchHandler {
   onResponseError(_: Dispatcher.DispatchController, error: Error): void {
     if (this.isOver) return;
     this.isOver = true;
-    this.connection.socket?.destroy();
+    // Without an error, undici would take the closing for the end of a reply that has no length.
+    this.connection.socket?.destroy(error);
     this.upload?.destroy();
     if (this.body) this.body.destroy(error);
     else this.reject(error);

@@ -46,7 +46,8 @@ function readBody(stream: ClientHttp2Stream): ReplyBody {
     if (chunk) return push(copyOf(chunk));
     if (body.isWhole || body.destroyed) return push(null);
     if (stream.closed || stream.destroyed) {
-      stream.destroy();
+      // Node goes on using the stream after this call, and would throw if it were destroyed now.
+      process.nextTick(() => stream.destroy());
       return push(null);
     }
     // Each read passes data to the body. Left in the stream, it would be lost if the connection closed now.

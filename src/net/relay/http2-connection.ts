@@ -1,4 +1,5 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect } from 'node:http2';
+import { Duplex } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { IDLE_MS, type RequestHead } from '../connection-pool.js';
 import { receiveReply } from './http2-call.js';
@@ -16,6 +17,27 @@ const CONNECTION_WINDOW_BYTES = 2 * MAX_STREAMS * STREAM_WINDOW_BYTES;
 const MAX_UNANSWERED_STREAMS = 50;
 /** As in Node's HTTP/1.1 client. Its HTTP/2 client would fail a reply with over 128. */
 const MAX_REPLY_HEADERS = 2000;
+/** Several times the heads of all its streams, which are nearly all that it sends. */
+const MAX_UNSENT_BYTES = 4 * 2 ** 20;
+
+/**
+ * Given the socket itself, Node's HTTP/2 stops reading during each write, and is never told if that write meets a reset.
+ * It would then miss the end of the connection, and its streams would hang.
+ */
+function readApart(socket: TLSSocket): Duplex {
+  const apart = new Duplex({
+    read: () => socket.resume(),
+    write(chunk: Buffer, _, done) {
+      if (socket.writable) socket.write(chunk);
+      if (socket.writableLength > MAX_UNSENT_BYTES) socket.destroy();
+      // To wait for the socket would stop the reading too.
+      done();
+    },
+  });
+  socket.on('data', (chunk: Buffer) => apart.push(chunk) || socket.pause());
+  socket.on('end', () => apart.push(null));
+  return apart;
+}
 
 /** One HTTP/2 connection. It ends when it is dead, has been idle, or takes no new streams and its last has closed. */
 export class Http2Connection {
@@ -36,8 +58,9 @@ export class Http2Connection {
     server: URL,
     private readonly socket: TLSSocket,
   ) {
+    const apart = readApart(socket);
     this.session = connect(server.origin, {
-      createConnection: () => socket,
+      createConnection: () => apart,
       maxHeaderListPairs: MAX_REPLY_HEADERS,
       settings: { enablePush: false, initialWindowSize: STREAM_WINDOW_BYTES },
     });
@@ -50,7 +73,9 @@ export class Http2Connection {
     this.session.once('remoteSettings', () => {
       if (!this.session.destroyed) this.session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
     });
-    socket.on('close', () => this.end());
+    // What the server sent before it hung up may finish a reply, so that is read first.
+    apart.on('end', () => this.end());
+    socket.on('close', () => socket.readableEnded || this.end());
     this.settled = new Promise((resolve) => {
       this.session.once('remoteSettings', () => resolve());
       socket.once('close', () => resolve());
@@ -92,10 +117,14 @@ export class Http2Connection {
   }
 
   private end(): void {
+    this.isRetired = true;
     clearInterval(this.timer);
-    this.session.destroy();
-    // Node would wait for the server to close its side, which a dead one never does.
-    this.socket.destroy();
+    // Node can abort the process if a session is destroyed while it handles a frame.
+    setImmediate(() => {
+      this.session.destroy();
+      // Node would wait for the server to close its side, which a dead one never does.
+      this.socket.destroy();
+    });
   }
 
   /** It counts checks and not time, so that a pause of this process is not held against the server. */
