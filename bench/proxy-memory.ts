@@ -1,9 +1,7 @@
 /** The proxy's peak memory with its default limits, while a crowd misbehaves and a bystander goes on reading. */
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import type { ServerResponse } from 'node:http';
-import type { ClientHttp2Stream } from 'node:http2';
-import { createServer } from 'node:https';
+import { type ClientHttp2Stream, createSecureServer, type Http2ServerResponse } from 'node:http2';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { createSecureContext } from 'node:tls';
@@ -28,22 +26,25 @@ interface Upstream {
   close(): void;
 }
 
-/** It starts every reply at once, ends none but `/version`, and reads no upload. */
+/** It offers HTTP/2, as the apiserver does. It starts every reply at once, ends none but `/version`, and reads no upload. */
 async function startUpstream(dir: string): Promise<Upstream> {
   const [cert, key] = ['server.crt', 'server.key'].map((name) => readFileSync(join(dir, 'pki', name)));
-  const watches = new Set<ServerResponse>();
-  const server = createServer({ cert, key, maxHeaderSize: 2 ** 20 }, (request, response) => {
+  const watches = new Set<Http2ServerResponse>();
+  const http2 = { allowHTTP1: true, maxSessionMemory: 1000, settings: { maxConcurrentStreams: 100 } };
+  const server = createSecureServer({ cert, key, ...http2 }, (request, response) => {
     if (request.url === '/version') return void response.end('{}');
     watches.add(response.on('close', () => watches.delete(response)));
     response.write(FILLER.subarray(0, Number(/bytes=(\d+)/.exec(request.url ?? '')?.[1] ?? 100)));
   });
+  // For HTTP/1.1, Node reads this from the server and ignores it as an option.
+  Object.assign(server, { maxHeaderSize: 2 ** 20, requestTimeout: 0 });
   const port = await freePort();
   await once(server.listen(port, '127.0.0.1'), 'listening');
   return {
     url: `https://127.0.0.1:${port}`,
     broadcast: (bytes) => writeToAll(watches, FILLER.subarray(0, bytes)),
     countWatches: () => watches.size,
-    close: () => server.close().closeAllConnections(),
+    close: () => server.close(),
   };
 }
 

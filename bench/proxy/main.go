@@ -41,14 +41,27 @@ func upstream(w http.ResponseWriter, r *http.Request) {
 	w.Write(append(name, bytes.Repeat([]byte("x"), 2000-len(name))...))
 }
 
-// The proxy that a user would otherwise write. Like ours, it keeps HTTP/1.1 connections to the upstream.
+// Like our proxy, it sends watches over HTTP/2 and all else over HTTP/1.1.
+type byKind struct{ watches, others http.RoundTripper }
+
+func (t byKind) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.RawQuery == "watch=1" {
+		return t.watches.RoundTrip(r)
+	}
+	return t.others.RoundTrip(r)
+}
+
+// The proxy that a user would otherwise write.
 func baseline(target string) http.Handler {
 	users := map[string][]string{}
 	for _, record := range must(csv.NewReader(must(os.Open("tokens.csv"))).ReadAll()) {
 		users["Bearer "+record[0]] = record
 	}
 	proxy := httputil.NewSingleHostReverseProxy(must(url.Parse(target)))
-	proxy.Transport = &http.Transport{TLSClientConfig: trusting(), MaxIdleConnsPerHost: 256, DisableCompression: true}
+	proxy.Transport = byKind{
+		watches: &http.Transport{TLSClientConfig: trusting(), ForceAttemptHTTP2: true, DisableCompression: true},
+		others:  &http.Transport{TLSClientConfig: trusting(), MaxIdleConnsPerHost: 256, DisableCompression: true},
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		user, ok := users[r.Header.Get("Authorization")]
 		if !ok {
@@ -77,12 +90,17 @@ func holdWatches(target string, count int) {
 }
 
 func main() {
-	var handler http.Handler = http.HandlerFunc(upstream)
+	server := &http.Server{}
 	switch os.Args[1] {
 	case "watches":
 		holdWatches(os.Args[2], must(strconv.Atoi(os.Args[3])))
 	case "baseline":
-		handler = baseline(os.Args[3])
+		server.Handler = baseline(os.Args[3])
+	case "upstream":
+		server.Handler = http.HandlerFunc(upstream)
+		// As kube-apiserver does, it offers HTTP/2 with 100 streams a connection.
+		server.HTTP2 = &http.HTTP2Config{MaxConcurrentStreams: 100}
 	}
-	log.Fatal(http.ListenAndServeTLS("127.0.0.1:"+os.Args[2], "pki/server.crt", "pki/server.key", handler))
+	server.Addr = "127.0.0.1:" + os.Args[2]
+	log.Fatal(server.ListenAndServeTLS("pki/server.crt", "pki/server.key"))
 }
