@@ -83,7 +83,9 @@ async function checkRules(
   // A repository of policy lacks the file in which init keeps the version.
   const ignoresSelectors = offline && front.kubernetesMinor === undefined;
   if (ignoresSelectors && front.selectorDoubt && [...rules].some(({ readsSelectors }) => readsSelectors))
-    collector.leftOut.push('whether the cluster sends the selectors that a policy reads; give --kubernetes-version');
+    collector.leftOut.push(
+      'whether the cluster sends the selectors that a policy reads; run check in the folder that init --kubernetes-version wrote',
+    );
   collector.warnOfSome(lintPolicy(chain, { front, cluster, now: collector.at, ignoresSelectors }), 'rules');
   collector.warnOfSome(await findOptionalGroups(config, chain, collector.at), 'groups');
   collector.warnOfSome(await lintGrants(config, chain, collector.at), 'grants');
