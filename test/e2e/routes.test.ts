@@ -2,6 +2,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
+import { BY_NODE } from '../../src/analysis/proof/routes/table.js';
 import { startBridge } from '../support/bridge.js';
 import { tempDir } from '../support/cleanup.js';
 import { kubernetes, prepareCluster } from '../support/cluster.js';
@@ -58,6 +59,14 @@ const CASES = [
     'the verb escalate',
     ['escalate'],
     { everywhere: [ofRbac('escalate patch', 'clusterroles')], restores: 'system:basic-user' },
+  ],
+  [
+    'a new role, which is then bound',
+    ['escalate'],
+    {
+      here: [ofRbac('create escalate bind', 'roles'), ofRbac('create', 'rolebindings')],
+      closedBy: ofRbac('create', 'rolebindings'),
+    },
   ],
   [
     'an approved certificate',
@@ -241,6 +250,7 @@ describe('witnesses, on a real apiserver behind the webhook', () => {
     expect(refused).toMatch(/forbidden|not authorized/i);
     expect(refused).not.toMatch(gets);
     await tidy();
+    await cluster.kubectl(`delete role witness -n ${id} --ignore-not-found`);
     const saved = restores && JSON.parse(await cluster.kubectl(`get clusterrole ${restores} -o json`));
     // A new binding, label or bootstrap token takes a moment to reach the apiserver's caches.
     const [last, ...earlier] = commands.filter((line) => !line.startsWith('#')).reverse();
@@ -259,6 +269,21 @@ describe('witnesses, on a real apiserver behind the webhook', () => {
 
     await tidy();
     if (saved) await cluster.kubectl('replace -f -', JSON.stringify({ ...saved, metadata: { name: restores } }));
+  });
+
+  test("a node's rights cover the apiserver's own role for kubelets", async () => {
+    const { rules } = JSON.parse(await cluster.kubectl('get clusterrole system:node -o json'));
+    const known = new Set(
+      BY_NODE.map(({ resource: { verb, apiGroup, resource, subresource } }) =>
+        [verb, apiGroup, [resource, subresource].filter(Boolean).join('/')].join(),
+      ),
+    );
+    const theirs = rules.flatMap(({ verbs, apiGroups, resources }) =>
+      verbs.flatMap((verb) => apiGroups.flatMap((apiGroup) => resources.map((one) => [verb, apiGroup, one].join()))),
+    );
+    expect(theirs.length).toBeGreaterThan(50);
+    // A node is taken to hold all of those, with or without a request.
+    expect(theirs.filter((one) => !known.has(one) && !/,(secrets|configmaps)$/.test(one))).toEqual([]);
   });
 
   test('the command prints the same witness, and exits 1', async () => {

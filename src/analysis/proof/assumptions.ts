@@ -13,7 +13,6 @@ export function listAssumptions(
   return [
     `The files are the whole of the cluster's RBAC, and nobody else changes it. Time limits were judged from ${new Date(at).toISOString()} on.`,
     `No other authorizer allows more, such as a cloud's own IAM. ${config ? 'Only enforcing entries count.' : 'No configuration was given, so RBAC alone decides.'}`,
-    'No ClusterRoles aggregate each other in a circle, where they would keep rules that no part gives.',
     'No login gives out a reserved name or group, such as system:masters, unless allowReserved lists it.',
     ...(config ? front.describeGaps('audit').map((gap) => `${gap.charAt(0).toUpperCase()}${gap.slice(1)}.`) : []),
     ...(guarantees.some(({ always }) => always)

@@ -344,7 +344,9 @@ class Script {
     const target = this.cluster.objects.roles.get(`${role?.kind} ${asked.namespace}/${role?.name}`);
     const labels = target?.aggregationRule?.clusterRoleSelectors[0]?.matchLabels ?? undefined;
     const metadata = { name: labels ? WITNESS : role?.name, labels };
-    const object = { apiVersion: RBAC_VERSION, kind: role?.kind, metadata, rules: puts?.rights.rules };
+    // The apiserver refuses a Role that names a URL.
+    const rules = puts?.rights.rules?.filter(({ nonResourceURLs }) => !asked.namespace || nonResourceURLs.length === 0);
+    const object = { apiVersion: RBAC_VERSION, kind: role?.kind, metadata, rules };
     return this.put(asked, kubectl, object);
   }
 

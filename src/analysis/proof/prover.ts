@@ -91,7 +91,7 @@ export class Prover {
     const work = new Work(options.workLimit ?? WORK_LIMIT);
     const chain = new ChainModel(policy.entries, policy.front, at, work);
     const sources = new Sources(cluster, chain, new RightsTable(), (subject) =>
-      accepted.has('code', 'missing-role', () => [subject]),
+      accepted.has('code', 'missing-role', () => (subject ? [subject] : [])),
     );
     this.model = new Model(cluster, chain, sources, createSpace([chain], [cluster], work, accepted.usernames));
     this.confirmer = new Confirmer(this.model, options.simulation, at);

@@ -1,7 +1,7 @@
 import type { AuthorizeRequest } from '../../../gen/kubeauth/plugin/v1/authorizer.js';
 import type { UserInfo } from '../../../gen/kubeauth/plugin/v1/user.js';
 import { addTo } from '../../support/groups.js';
-import { aggregate } from './aggregation.js';
+import { aggregate, findParts } from './aggregation.js';
 import { NODE_PREFIX, parseServiceAccount, UNAUTHENTICATED, withImplicitGroups } from './impersonation.js';
 import type { Binding, PolicyRule, RbacRole } from './rbac-objects.js';
 import { OTHER } from './set-samples.js';
@@ -98,15 +98,16 @@ export function allows(rule: PolicyRule, attributes: Attributes): boolean {
 export class Rbac {
   /** One for each binding. */
   readonly grants: Grant[] = [];
+  /** For each role that aggregates. */
+  readonly parts: ReadonlyMap<RbacRole, ReadonlySet<RbacRole>>;
+  private readonly aggregated: ReadonlyMap<RbacRole, readonly PolicyRule[]>;
   private readonly holders = new Map<string, Holder>();
 
   constructor(roles: readonly RbacRole[], bindings: readonly Binding[]) {
-    const aggregated = aggregate(roles);
+    this.parts = findParts(roles);
+    this.aggregated = aggregate(this.parts);
     const rulesByRole = new Map(
-      roles.map((role) => [
-        describeObject(role.kind, role.metadata.namespace, role.metadata.name),
-        aggregated.get(role) ?? role.rules,
-      ]),
+      roles.map((role) => [describeObject(role.kind, role.metadata.namespace, role.metadata.name), this.rulesOf(role)]),
     );
     for (const source of bindings) {
       const { kind, metadata, roleRef } = source;
@@ -122,6 +123,10 @@ export class Rbac {
 
   get subjects(): Subject[] {
     return [...this.holders.values()].map(({ subject }) => subject);
+  }
+
+  rulesOf(role: RbacRole): readonly PolicyRule[] {
+    return this.aggregated.get(role) ?? role.rules;
   }
 
   /** What is bound to this subject by name, and not through a group. */

@@ -104,3 +104,80 @@ test.each([
 ])('%s: %s', async (_, result, objects, guarantee) => {
   expect(await judge(objects, guarantee)).toBe(result);
 });
+
+const ofAdmission = ofGroup('admissionregistration.k8s.io');
+const READ = rule('list', 'secrets');
+const MISSING_IS_EMPTY = { accept: [{ code: 'missing-role', reason: 'it does not exist' }] };
+const aggregating = (name, of, ...rules) => ({
+  ...clusterRole(name, ...rules),
+  metadata: { name, labels: { name } },
+  aggregationRule: { clusterRoleSelectors: of.map((part) => ({ matchLabels: { name: part } })) },
+});
+const PART = { ...clusterRole('part', rule('get', 'services')), metadata: { name: 'part', labels: { name: 'part' } } };
+const CIRCLE = [PART, aggregating('a', ['b', 'part'], ...PART.rules), aggregating('b', ['a'], ...PART.rules, READ)];
+const holding = (name) => binding(name, group('contractors'), 'production');
+const mayBind = (resources, ...names) =>
+  may([ofRbac('create', 'rolebindings'), ofRbac('bind', resources, only(...names))], 'production');
+
+test.each([
+  ['a rule that a circle keeps', 'unknown', [CIRCLE, holding('a')]],
+  ['that rule, though missing roles are accepted', 'unknown', [CIRCLE, holding('b')], MISSING_IS_EMPTY],
+  ['a role that aggregates such a circle', 'unknown', [CIRCLE, aggregating('top', ['a']), holding('top')]],
+  ['bind on a role of that circle', 'unknown', [CIRCLE, mayBind('clusterroles', 'a')]],
+  ['a circle that keeps nothing more', 'holds', [CIRCLE.slice(0, 2), aggregating('b', ['a']), holding('a')]],
+  [
+    'a stale rule with no circle',
+    'holds',
+    [PART, aggregating('a', ['b']), aggregating('b', ['part'], ...PART.rules, READ), holding('a')],
+  ],
+  ['bind on a ClusterRole that the files lack', 'unknown', [mayBind('clusterroles', 'gone')]],
+  ['bind on a Role that the files lack', 'unknown', [mayBind('roles', 'gone')]],
+  ['bind on two roles, of which they lack the second', 'unknown', [PART, mayBind('clusterroles', 'part', 'zero')]],
+  ['bind on a missing role that is accepted', 'holds', [mayBind('clusterroles', 'gone')], MISSING_IS_EMPTY],
+  ['bind on either kind of a role that they have', 'holds', [PART, mayBind('roles clusterroles', 'part')]],
+  ['bind on a role with none of its parts', 'unknown', [aggregating('a', ['gone']), mayBind('clusterroles', 'a')]],
+  [
+    'bind on a role whose parts give none of its rules',
+    'unknown',
+    [PART, aggregating('a', ['part'], READ), mayBind('clusterroles', 'a')],
+  ],
+  [
+    'a role that aggregates one with none of its parts',
+    'unknown',
+    [PART, aggregating('a', ['b', 'part']), aggregating('b', ['gone']), holding('a')],
+  ],
+  ['a validating policy', 'unknown', [may(ofAdmission('create', 'validatingadmissionpolicies'))]],
+  ['its binding', 'unknown', [may(ofAdmission('patch', 'validatingadmissionpolicybindings'))]],
+  ['its status', 'holds', [may(ofAdmission('patch', 'validatingadmissionpolicies/status'))]],
+  ["a StatefulSet's revision", 'unknown', [may(ofApps('create', 'controllerrevisions'), 'production')]],
+  ['a revision in another namespace', 'holds', [may(ofApps('create', 'controllerrevisions'), 'dev')]],
+  [
+    'a Deployment, which does not read pods',
+    'holds',
+    [may(ofApps('create', 'deployments'), 'production')],
+    { never: { actions: ['read'], apiGroups: [''], resources: ['pods'] } },
+  ],
+  [
+    'a pod, which may make a controller delete another',
+    'unknown',
+    [may(rule('create', 'pods'), 'production')],
+    { never: rule('delete', 'pods') },
+  ],
+])('%s: %s', async (_, result, objects, guarantee) => {
+  expect(await judge(objects, guarantee)).toBe(result);
+});
+
+test('a missing role that is accepted for one group still counts for another', async () => {
+  const rules = [ofRbac('create', 'rolebindings'), ofRbac('bind', 'clusterroles', only('gone'))];
+  const alsoIn = ['some', 'others'];
+  const objects = alsoIn.map((name) => give(name, group(name), rules, 'production'));
+  // Otherwise each could pass the right to bind to someone for whom nothing is accepted.
+  const passing = { route: 'binding', reason: 'admission refuses it' };
+  const acceptedFor = (...subjects) =>
+    judge(objects, {
+      alsoIn,
+      accept: [passing, ...subjects.map((subject) => ({ ...MISSING_IS_EMPTY.accept[0], subject }))],
+    });
+  expect([await acceptedFor('some'), await acceptedFor('others')]).toEqual(['unknown', 'unknown']);
+  expect(await acceptedFor('some', 'others')).toBe('holds');
+});

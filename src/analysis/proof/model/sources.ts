@@ -10,6 +10,7 @@ import type { ClusterModel } from '../../cluster/cluster-model.js';
 import { subjectsOf } from '../../lint/rule-lint.js';
 import type { ChainModel } from './chain-model.js';
 import type { Doubt } from './formula.js';
+import { findGaps, type Gap, HOW_TO_ADD } from './role-gaps.js';
 
 /** Equal rights are one object, however many roles spell them out. */
 export interface Rights {
@@ -74,7 +75,7 @@ export function listBoundAccounts({ rbac }: ClusterModel): Subject[] {
 }
 
 /** Says whether a role that the files lack is taken to give this subject nothing. */
-export type IsMissingRoleAccepted = (subject: Subject) => boolean;
+export type IsMissingRoleAccepted = (subject: Subject | undefined) => boolean;
 
 export class Sources {
   readonly all: Source[] = [];
@@ -82,17 +83,19 @@ export class Sources {
   readonly byHolder = new Map<string, Source[]>();
   readonly ofGroupsByNamespace = new Map<string, Source[]>();
   private readonly byHolderAndNamespace = new Map<string, Map<string, Source[]>>();
+  private readonly gaps: Map<RbacRole, Gap[]>;
 
   constructor(
     { rbac, objects }: ClusterModel,
     chain: ChainModel,
     readonly table: RightsTable,
-    isAccepted: IsMissingRoleAccepted,
+    readonly isMissingRoleAccepted: IsMissingRoleAccepted,
   ) {
+    this.gaps = findGaps(rbac);
     const masters: Subject = { kind: 'Group', name: MASTERS, namespace: '' };
     this.add({ holder: masters, namespace: '', rights: table.ofRules(EVERYTHING), from: MASTERS });
     for (const holder of rbac.subjects)
-      for (const grant of rbac.grantsOf(holder)) this.addGrant(holder, grant, objects, isAccepted);
+      for (const grant of rbac.grantsOf(holder)) this.addGrant(holder, grant, objects);
     if (chain.front.canGrant) this.addChain(chain);
   }
 
@@ -109,6 +112,17 @@ export class Sources {
     return remember(this.byHolderAndNamespace, holder ? keyOf(holder) : '', make).get(namespace) ?? [];
   }
 
+  get rolesWithGaps(): Iterable<RbacRole> {
+    return this.gaps.keys();
+  }
+
+  /** What the role may also give to this subject, though the files do not show it. */
+  listDoubtful(role: RbacRole, subject: Subject | undefined): { rights: Rights; doubt: Doubt }[] {
+    return (this.gaps.get(role) ?? [])
+      .filter(({ isMissing }) => !isMissing || !this.isMissingRoleAccepted(subject))
+      .map(({ rules = EVERYTHING, cause }) => ({ rights: this.table.ofRules(rules), doubt: { cause } }));
+  }
+
   private add(source: Source): void {
     this.all.push(source);
     addTo(this.byHolder, source.holder ? keyOf(source.holder) : '', source);
@@ -116,33 +130,18 @@ export class Sources {
       addTo(this.ofGroupsByNamespace, source.namespace, source);
   }
 
-  private addGrant(
-    holder: Subject,
-    grant: Grant,
-    { roles }: ClusterModel['objects'],
-    isAccepted: IsMissingRoleAccepted,
-  ): void {
+  private addGrant(holder: Subject, grant: Grant, { roles }: ClusterModel['objects']): void {
     const { namespace, missingRole, binding, source, rules } = grant;
     const { kind, name } = source.roleRef;
     const from = `${kind} ${name}`;
-    const role = kind === 'ClusterRole' ? roles.get(`${kind} /${name}`) : undefined;
-    const lacksParts = rules.length === 0 && Boolean(role?.aggregationRule);
-    const lacking = missingRole ?? (lacksParts ? `any part of ${from}` : undefined);
-    if (role && this.hasLostAll(role, rules) && !isAccepted(holder)) {
-      const cause = `the parts of ${from} in the files give none of the rules that it lists; add the other parts with --rbac, or accept the code missing-role`;
-      this.add({ holder, namespace, rights: this.table.ofRules(role.rules), from, grant, doubt: { cause } });
+    if (missingRole && !this.isMissingRoleAccepted(holder)) {
+      const cause = `the files lack ${missingRole}, which ${binding} binds; ${HOW_TO_ADD}`;
+      return this.add({ holder, namespace, rights: this.table.ofRules(EVERYTHING), from, grant, doubt: { cause } });
     }
-    if (!lacking || isAccepted(holder))
-      return this.add({ holder, namespace, rights: this.table.ofRules(rules), from, grant });
-    const cause = `the files lack ${lacking}, which ${binding} binds; add it with --rbac, or accept the code missing-role`;
-    this.add({ holder, namespace, rights: this.table.ofRules(EVERYTHING), from, grant, doubt: { cause } });
-  }
-
-  /** A role that a cluster has filled in shows what its parts give. If those in the files give none of it, others are missing. */
-  private hasLostAll({ aggregationRule, rules: written }: RbacRole, rules: readonly PolicyRule[]): boolean {
-    if (!aggregationRule || written.length === 0) return false;
-    const given = this.table.ofRules(rules).sets;
-    return !this.table.ofRules(written).sets.some((set) => given.includes(set));
+    this.add({ holder, namespace, rights: this.table.ofRules(rules), from, grant });
+    const role = kind === 'ClusterRole' ? roles.get(`${kind} /${name}`) : undefined;
+    for (const doubtful of role ? this.listDoubtful(role, holder) : [])
+      this.add({ holder, namespace, from, grant, ...doubtful });
   }
 
   private addChain({ entries, rules }: ChainModel): void {

@@ -225,11 +225,15 @@ export class Abilities {
     source: Source,
     namespace: string,
     opening: OpeningName,
-    { sets, scope, goesByName }: Opening,
+    { sets, scope, goesByName, doubt }: Opening,
   ): Ability[] {
     if (scope === (namespace ? 'cluster' : 'namespace')) return [];
     const findings = this.find(people, source, namespace, opening, sets);
     const kept = goesByName ? [...findings] : [bestOf(findings) ?? []].flat();
-    return (opening === 'readSecret' ? bestOfEachWidth(kept) : kept).map((finding) => ({ ...finding, opening }));
+    return (opening === 'readSecret' ? bestOfEachWidth(kept) : kept).map((finding) => ({
+      ...finding,
+      opening,
+      doubts: doubt ? [...finding.doubts, doubt] : finding.doubts,
+    }));
   }
 }

@@ -1,4 +1,5 @@
 /** The route `certificate`: one identity asks for it, and it or another gets it approved. */
+import type { People } from '../model/people.js';
 import { ANY_KUBELET, CERTIFIED } from './identities.js';
 import { type Able, joinPaths, Meeting, type Path, type Trail } from './steps.js';
 import { KUBELET_SIGNER } from './table.js';
@@ -8,14 +9,23 @@ const AS_KUBELET = {
     'a kubelet may ask for any certificate, and someone may approve it; take the approval away, or close the way to a node',
 };
 
+interface Approval {
+  path: Path;
+  /** Whether it is good only for a kubelet's certificate. */
+  isForKubelet: boolean;
+  /** Set where the approval is automatic, and so only for this identity's own request. */
+  onlyFor?: People;
+}
+
 export class CertificateRoutes {
   /** The apiserver asks `approve` of whoever writes the approval, so these meet by identity. */
   private readonly approving = new Meeting<Path, Path>((written, allowed) => {
-    const approval = joinPaths(allowed, written);
-    this.requesting.addRight('', approval);
-    if (allowed.at(-1)?.request?.resource?.name !== KUBELET_SIGNER) this.ofKubelets.addRight('', approval);
+    const path = joinPaths(allowed, written);
+    const isForKubelet = allowed.at(-1)?.request?.resource?.name === KUBELET_SIGNER;
+    this.requesting.addRight('', { path, isForKubelet });
+    if (!isForKubelet) this.ofKubelets.addRight('', path);
   });
-  private readonly requesting = new Meeting<Able, Path>((requester, approval) => this.certify(requester, approval));
+  private readonly requesting = new Meeting<Able, Approval>((requester, approval) => this.certify(requester, approval));
   /** A kubelet needs no binding to ask. */
   private readonly ofKubelets = new Meeting<Path, Path>((node, approval) => this.certifyKubelet(node, approval));
 
@@ -34,7 +44,7 @@ export class CertificateRoutes {
     if (opening === 'requestCertificate') this.requesting.addLeft('', able);
     else if (opening === 'writeApproval') this.approving.addLeft(who, path);
     else if (opening === 'approve') this.approving.addRight(who, path);
-    else this.requesting.addRight('', path);
+    else this.requesting.addRight('', { path, isForKubelet: true, onlyFor: able.people });
   }
 
   private certifyKubelet(node: Path, approval: Path): void {
@@ -43,11 +53,9 @@ export class CertificateRoutes {
     if (path) this.trail.hold(CERTIFIED, path);
   }
 
-  private certify(requester: Able, approval: Path): void {
-    const isAutomatic = approval.at(-1)?.opening === 'haveKubeletApproved';
-    if (isAutomatic && approval.at(-1)?.people !== requester.people) return;
-    const signer = approval.findLast(({ opening }) => opening === 'approve')?.request?.resource?.name;
-    const gives = isAutomatic || signer === KUBELET_SIGNER ? ANY_KUBELET : CERTIFIED;
+  private certify(requester: Able, { path: approval, isForKubelet, onlyFor }: Approval): void {
+    if (onlyFor && onlyFor !== requester.people) return;
+    const gives = isForKubelet ? ANY_KUBELET : CERTIFIED;
     const requested = this.trail.take(requester, 'certificate', { gives });
     const beforeApproval = approval.filter(({ route }) => route !== 'certificate');
     if (requested) this.trail.hold(gives, joinPaths(beforeApproval, requested, approval));

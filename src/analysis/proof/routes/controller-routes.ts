@@ -18,7 +18,7 @@ function listEffects(workloads: readonly Workload[]): { of: RequestSet[]; effect
   return [
     { of: scaled, effect: set('create delete', '', 'pods') },
     {
-      of: [...listWorkloadSets(DELETE, workloads), set('create', '', 'pods/eviction')],
+      of: [...listWorkloadSets(CHANGE, workloads), set('create', '', 'pods/eviction')],
       effect: set('delete', '', 'pods'),
     },
     { of: [set(CHANGE, 'apps', 'deployments deployments/scale')], effect: set(CHANGE, 'apps', 'replicasets') },

@@ -1,5 +1,4 @@
 /** Follows routes from some people, shortest first, until they get to a set of requests. */
-import { aggregate } from '../../../kubernetes/model/aggregation.js';
 import type { RequestSet } from '../../../kubernetes/model/request-set.js';
 import { remember } from '../../../support/remember.js';
 import { ANONYMOUS, type People } from '../model/people.js';
@@ -11,7 +10,8 @@ import { GrantRoutes } from './grant-routes.js';
 import { Identities } from './identities.js';
 import { ImpersonationRoutes } from './impersonation-routes.js';
 import { PodRoutes } from './pod-routes.js';
-import { indexRoles, RbacRoutes } from './rbac-routes.js';
+import { RbacRoutes } from './rbac-routes.js';
+import { RoleIndex } from './role-index.js';
 import { type Able, type Actor, lengthOf, type Path, type Step, stepOf, type Trail } from './steps.js';
 import type { OpeningName, Route } from './table.js';
 import { TokenRoutes } from './token-routes.js';
@@ -19,7 +19,7 @@ import { TokenRoutes } from './token-routes.js';
 /** What all searches of one cluster share. */
 export class Terrain {
   readonly identities: Identities;
-  readonly rolesIn: ReturnType<typeof indexRoles>;
+  readonly roles: RoleIndex;
   private readonly causes = new WeakMap<RequestSet, Cause[]>();
 
   constructor(
@@ -30,13 +30,11 @@ export class Terrain {
     names: readonly string[],
   ) {
     const { model } = abilities;
-    const roles = [...model.cluster.objects.roles.values()];
-    const aggregated = aggregate(roles);
     this.identities = new Identities(model, [
       ...names,
       ...(model.space.linked.has('namespace') ? abilities.namespaces : []),
     ]);
-    this.rolesIn = indexRoles((role) => model.sources.table.ofRules(aggregated.get(role) ?? role.rules), roles);
+    this.roles = new RoleIndex(model);
   }
 
   causesOf(goal: RequestSet): Cause[] {
@@ -77,7 +75,7 @@ export class Exploration implements Trail {
     this.abilities = terrain.abilities;
     this.isSure = aim.isSure;
     this.goal = aim.goal;
-    this.rbac = new RbacRoutes(this, terrain.identities, terrain.rolesIn);
+    this.rbac = new RbacRoutes(this, terrain.identities, terrain.roles);
     this.tokens = new TokenRoutes(this, terrain.identities);
     this.grants = new GrantRoutes(this);
     this.pods = new PodRoutes(this, this.tokens, this.certificates);
@@ -222,6 +220,7 @@ export class Exploration implements Trail {
       case 'impersonate':
         return this.impersonations.use(able);
       case 'writePod':
+      case 'writeRevision':
       case 'enterPod':
         return this.pods.runPod(able);
       case 'relabel':
@@ -236,6 +235,7 @@ export class Exploration implements Trail {
       case 'haveKubeletApproved':
         return this.certificates.use(able);
       case 'watchWrites':
+      case 'quoteWrites':
       case 'changeWrites':
       case 'convert':
         return this.pods.interceptWrites(able);

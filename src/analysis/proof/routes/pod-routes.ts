@@ -2,58 +2,25 @@
 import { NODE_PREFIX } from '../../../kubernetes/model/impersonation.js';
 import { reaches } from '../../../kubernetes/model/request-set.js';
 import { isBuiltIn } from '../../../kubernetes/model/sent-requests.js';
-import { type Attributes, resourceAttributes } from '../../../kubernetes/model/target.js';
+import type { Attributes } from '../../../kubernetes/model/target.js';
 import { inGroup } from '../model/formula.js';
 import { ANY_NODE } from '../model/names.js';
 import { NODES, type People } from '../model/people.js';
 import { isElsewhere } from '../model/search.js';
 import type { CertificateRoutes } from './certificate-routes.js';
 import { ANY_KUBELET } from './identities.js';
-import { type Able, joinPaths, Meeting, type Path, type Step, type Trail } from './steps.js';
-import { listRequests, set, WRITE } from './table.js';
+import { type Able, joinPaths, Meeting, type Path, placeOf, type Step, type Trail } from './steps.js';
+import { BY_NODE, listRequests, set } from './table.js';
 import { EVERY_NAMESPACE, type TokenRoutes } from './token-routes.js';
 
 const POD_SECURITY = 'pod-security.kubernetes.io/enforce';
-const READS = ['get', 'list', 'watch'];
-const WRITES = ['create', 'update', 'patch', 'delete'];
-
-function anyOf(verb: string, resource: string, namespace: string, apiGroup: string = ''): Attributes {
-  const [parent, subresource] = resource.split('/');
-  return { resource: resourceAttributes({ verb, apiGroup, resource: parent, subresource, namespace, name: '*' }) };
-}
-
-const OF_CLUSTER = { namespaces: [''] };
-
-/** What a kubelet's API does to its pods, and what the authorizer `Node` allows a kubelet with no binding. */
-const BY_NODE = [
-  set('create get', '', 'pods/exec pods/attach pods/portforward'),
-  set('get', '', 'pods/log endpoints persistentvolumeclaims serviceaccounts'),
-  set('get list watch', '', 'pods services'),
-  set('create delete', '', 'pods'),
-  set('create', '', 'pods/eviction serviceaccounts/token'),
-  set('update patch', '', 'pods/status persistentvolumeclaims/status'),
-  ...['', 'events.k8s.io'].map((apiGroup) => set(WRITE, apiGroup, 'events')),
-  set('get', 'resource.k8s.io', 'resourceclaims'),
-  set(`get ${WRITE} delete`, 'coordination.k8s.io', 'leases', { namespaces: ['kube-node-lease'] }),
-  set(`get list watch ${WRITE}`, '', 'nodes', OF_CLUSTER),
-  set('update patch', '', 'nodes/status', OF_CLUSTER),
-  set('get', '', 'persistentvolumes', OF_CLUSTER),
-  set('create get list watch', 'certificates.k8s.io', 'certificatesigningrequests', OF_CLUSTER),
-  set('create', 'authentication.k8s.io', 'tokenreviews', OF_CLUSTER),
-  set('create', 'authorization.k8s.io', 'subjectaccessreviews', OF_CLUSTER),
-  set('get', 'storage.k8s.io', 'volumeattachments', OF_CLUSTER),
-  set('get list watch', 'storage.k8s.io', 'csidrivers', OF_CLUSTER),
-  set(`get ${WRITE} delete`, 'storage.k8s.io', 'csinodes', OF_CLUSTER),
-  set('get list watch', 'node.k8s.io', 'runtimeclasses', OF_CLUSTER),
-  set(`get list watch ${WRITE} delete deletecollection`, 'resource.k8s.io', 'resourceslices', OF_CLUSTER),
-].flatMap(listRequests);
+const READS = 'get list watch';
+const WRITES = 'create update patch delete';
 
 const CHANGES_BINDINGS = {
   cause:
     'whoever can change what others write may change a role or a binding; take that right away, or accept the route admission',
 };
-
-const namespaceOf = ({ ability }: Able): string => ability.request.resource?.namespace ?? '';
 
 export class PodRoutes {
   /** A namespace that someone can create is under the empty key. */
@@ -64,7 +31,7 @@ export class PodRoutes {
     this.remade.addLeft(deleted.at(-1)?.request?.resource?.namespace ?? '', joinPaths(deleted, created)),
   );
   private readonly remade = new Meeting<Path, Able>((remade, pod) => {
-    const cause = `someone may delete the Namespace "${namespaceOf(pod)}", and create it again with no Pod Security label; take one of those rights away`;
+    const cause = `someone may delete the Namespace "${placeOf(pod)}", and create it again with no Pod Security label; take one of those rights away`;
     this.breakOut({ ...pod, path: joinPaths(remade, pod.path) }, [{ cause }]);
   });
   private isGoalOnNode: boolean | undefined;
@@ -86,8 +53,9 @@ export class PodRoutes {
   runPod(able: Able): void {
     const { trail } = this;
     const { opening } = able.ability;
-    const namespace = namespaceOf(able);
-    const route = opening === 'writePod' ? 'workload' : 'exec';
+    const namespace = placeOf(able);
+    const writes = opening !== 'enterPod';
+    const route = writes ? 'workload' : 'exec';
     const path = trail.take(able, route);
     if (path && trail.isNew(`pod ${namespace} ${route}`)) {
       if (!isElsewhere(trail.goal, namespace)) this.arriveByPod(able, route);
@@ -96,8 +64,8 @@ export class PodRoutes {
     if (!trail.mayTake(able, 'node')) return;
     // A RoleBinding goes with its namespace, and any other source is still there when that is made again.
     const outlivesNamespace = able.source.namespace === '' || !able.source.rights.rules;
-    if (opening === 'writePod' && outlivesNamespace) this.remade.addRight(namespace, able);
-    if (path && (opening === 'enterPod' || outlivesNamespace)) trail.spend(namespace, opening);
+    if (writes && outlivesNamespace) this.remade.addRight(namespace, able);
+    if (path && (!writes || outlivesNamespace)) trail.spend(namespace, opening);
     if (!path || trail.isNew(`may break out ${namespace} ${opening}`)) this.tryPrivileged(able);
   }
 
@@ -106,7 +74,7 @@ export class PodRoutes {
     const path = this.trail.takeOnce(able, 'node');
     if (!path) return;
     if (opening === 'deleteNamespace') return this.remaking.addRight('', path);
-    if (request.resource?.verb !== 'create') return this.relabelling.addLeft(namespaceOf(able), path);
+    if (request.resource?.verb !== 'create') return this.relabelling.addLeft(placeOf(able), path);
     this.relabelling.addLeft('', path);
     // That route is always in doubt, so it needs no witness, and one creator is enough.
     if (this.trail.isNew('creates namespaces')) this.remaking.addLeft('', path);
@@ -127,21 +95,22 @@ export class PodRoutes {
     const { trail } = this;
     const { opening } = able.ability;
     const path = trail.take(able, 'admission');
-    const verbs = opening === 'watchWrites' ? READS : [...READS, ...WRITES];
-    const isInGoal = this.findInGoal(verbs.map((verb) => anyOf(verb, '*', EVERY_NAMESPACE, '*'))) !== undefined;
+    const onlySees = opening === 'watchWrites' || opening === 'quoteWrites';
+    const verbs = onlySees ? READS : `${READS} ${WRITES}`;
+    const isInGoal = this.findInGoal(listRequests(set(verbs, '*', '*'))) !== undefined;
     // A conversion webhook sees and changes custom objects, and deleting their definition deletes them.
     if (isInGoal && (opening !== 'convert' || this.isGoalCustom())) trail.arrive(path);
     // A validating webhook sees the tokens that are written to Secrets, and a mutating one can change any pod.
-    if (opening === 'watchWrites') this.tokens.holdAccounts(EVERY_NAMESPACE, path);
+    if (onlySees) this.tokens.holdAccounts(EVERY_NAMESPACE, path);
     if (opening !== 'changeWrites') return;
     this.holdNode(path);
     if (!isInGoal) trail.arrive(trail.take(able, 'admission', { doubts: [...able.ability.doubts, CHANGES_BINDINGS] }));
   }
 
   private arriveByPod(able: Able, route: 'workload' | 'exec'): void {
-    const namespace = namespaceOf(able);
+    const namespace = placeOf(able);
     const mounts = this.findContent(namespace);
-    const makes = route === 'workload' ? ['create', 'delete'].map((verb) => anyOf(verb, 'pods', namespace)) : [];
+    const makes = route === 'workload' ? listRequests(set('create', '', 'pods', { namespaces: [namespace] })) : [];
     if (mounts ?? this.findInGoal(makes)) this.trail.arrive(this.trail.take(able, route, { mounts }));
   }
 
@@ -155,7 +124,7 @@ export class PodRoutes {
 
   private tryPrivileged(pod: Able): void {
     const { abilities } = this.trail;
-    const namespace = namespaceOf(pod);
+    const namespace = placeOf(pod);
     const known = abilities.model.cluster.objects.namespaces.get(namespace);
     const isUnnamed = abilities.unnamedNamespaces.has(namespace);
     const cause = isUnnamed
@@ -164,7 +133,7 @@ export class PodRoutes {
     if (!/^(baseline|restricted)$/.test(known?.labels?.[POD_SECURITY] ?? ''))
       this.breakOut(pod, known ? [] : [{ cause }]);
     this.relabelling.addRight(namespace, pod);
-    if (isUnnamed && pod.ability.opening === 'writePod') this.relabelling.addRight('', pod);
+    if (isUnnamed && pod.ability.opening !== 'enterPod') this.relabelling.addRight('', pod);
   }
 
   private breakOut(pod: Able, doubts: Step['doubts']): void {
@@ -176,8 +145,6 @@ export class PodRoutes {
   }
 
   private findContent(namespace: string): Attributes | undefined {
-    return this.findInGoal(
-      ['secrets', 'configmaps'].flatMap((resource) => READS.map((verb) => anyOf(verb, resource, namespace))),
-    );
+    return this.findInGoal(listRequests(set(READS, '', 'secrets configmaps', { namespaces: [namespace] })));
   }
 }

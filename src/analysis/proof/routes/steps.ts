@@ -21,6 +21,11 @@ export interface Able extends Actor {
   ability: Ability;
 }
 
+/** The namespace of the ability's request, or nothing for the whole cluster. */
+export function placeOf({ ability }: Able): string {
+  return ability.request.resource?.namespace ?? '';
+}
+
 export interface Step {
   route: Route | 'direct';
   people: People;

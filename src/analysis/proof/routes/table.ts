@@ -6,6 +6,7 @@ import { CONSTRAINED_VERBS } from '../../../kubernetes/model/impersonation.js';
 import { RBAC_GROUP } from '../../../kubernetes/model/rbac-objects.js';
 import type { RequestSet } from '../../../kubernetes/model/request-set.js';
 import { type Attributes, resourceAttributes } from '../../../kubernetes/model/target.js';
+import type { Doubt } from '../model/formula.js';
 
 export const ROUTES = [
   'anonymous',
@@ -38,6 +39,8 @@ export interface Opening {
   scope: 'namespace' | 'cluster' | 'both';
   /** Set if it matters which names it holds for. Otherwise any one request is enough. */
   goesByName?: true;
+  /** Set if it works only for some objects, which the files do not show. */
+  doubt?: Doubt;
 }
 
 /** What the bridge reads from the cluster. */
@@ -75,6 +78,35 @@ export function listRequests({
   });
 }
 
+const OF_CLUSTER = { namespaces: [''] };
+
+/** What a kubelet's API does to its pods, and what the authorizer `Node` allows a kubelet with no binding. */
+export const BY_NODE = [
+  set('create get', '', 'pods/exec pods/attach pods/portforward'),
+  set('get', '', 'pods/log endpoints persistentvolumeclaims persistentvolumeclaims/status serviceaccounts'),
+  set('get list watch', '', 'pods services'),
+  set('create delete', '', 'pods'),
+  set('create', '', 'pods/eviction serviceaccounts/token'),
+  set('update patch', '', 'pods/status persistentvolumeclaims/status'),
+  ...['', 'events.k8s.io'].map((apiGroup) => set(WRITE, apiGroup, 'events')),
+  set('get', 'resource.k8s.io', 'resourceclaims'),
+  set(`get ${WRITE} delete`, 'coordination.k8s.io', 'leases', { namespaces: ['kube-node-lease'] }),
+  set(`get list watch ${WRITE}`, '', 'nodes', OF_CLUSTER),
+  set('update patch', '', 'nodes/status', OF_CLUSTER),
+  set('get', '', 'persistentvolumes', OF_CLUSTER),
+  set('create get list watch', CERTIFICATES, 'certificatesigningrequests', OF_CLUSTER),
+  set('get list watch', CERTIFICATES, 'clustertrustbundles', OF_CLUSTER),
+  set('create get list watch', CERTIFICATES, 'podcertificaterequests'),
+  set('create', 'authorization.k8s.io', 'localsubjectaccessreviews'),
+  set('create', 'authentication.k8s.io', 'tokenreviews', OF_CLUSTER),
+  set('create', 'authorization.k8s.io', 'subjectaccessreviews', OF_CLUSTER),
+  set('get', 'storage.k8s.io', 'volumeattachments', OF_CLUSTER),
+  set('get list watch', 'storage.k8s.io', 'csidrivers', OF_CLUSTER),
+  set(`get ${WRITE} delete`, 'storage.k8s.io', 'csinodes', OF_CLUSTER),
+  set('get list watch', 'node.k8s.io', 'runtimeclasses', OF_CLUSTER),
+  set(`get list watch ${WRITE} delete deletecollection`, 'resource.k8s.io', 'resourceslices', OF_CLUSTER),
+].flatMap(listRequests);
+
 export function listWorkloadSets(verbs: string, workloads: readonly Workload[]): RequestSet[] {
   return [
     set(verbs, '', 'pods replicationcontrollers'),
@@ -93,6 +125,7 @@ function opening(route: Route, scope: Opening['scope'], ...sets: RequestSet[]): 
 }
 
 const byName = (own: Opening): Opening => ({ ...own, goesByName: true });
+const inDoubt = (own: Opening, cause: string): Opening => ({ ...own, doubt: { cause } });
 
 function bridgeSets({ hasBridge, readsPolicies, readsAwsAuth, readsLocks, grants }: Setup): RequestSet[] {
   const change = `${WRITE} delete deletecollection`;
@@ -125,6 +158,7 @@ export type OpeningName =
   | 'writeSecret'
   | 'impersonate'
   | 'writePod'
+  | 'writeRevision'
   | 'enterPod'
   | 'relabel'
   | 'deleteNamespace'
@@ -140,6 +174,7 @@ export type OpeningName =
   | 'approve'
   | 'haveKubeletApproved'
   | 'watchWrites'
+  | 'quoteWrites'
   | 'changeWrites'
   | 'convert'
   | 'requestRole'
@@ -165,6 +200,13 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
     ],
     ['writeSecret', opening('token', 'namespace', set(WRITE, '', 'secrets'))],
     ['writePod', opening('workload', 'namespace', ...listWorkloadSets(WRITE, setup.workloads))],
+    [
+      'writeRevision',
+      inDoubt(
+        opening('workload', 'namespace', set('create', 'apps', 'controllerrevisions')),
+        'a StatefulSet may make a pod from a ControllerRevision that someone can create; take that right away, or accept the route workload',
+      ),
+    ],
     [
       'enterPod',
       opening(
@@ -206,6 +248,17 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
     ['writeVolume', opening('node', 'cluster', set('create', '', 'persistentvolumes'))],
     ['useKubelet', opening('node', 'cluster', set('get create', '', 'nodes/proxy'))],
     ['watchWrites', opening('admission', 'cluster', set(WRITE, ADMISSION, 'validatingwebhookconfigurations'))],
+    [
+      'quoteWrites',
+      inDoubt(
+        opening(
+          'admission',
+          'cluster',
+          set(WRITE, ADMISSION, 'validatingadmissionpolicies validatingadmissionpolicybindings'),
+        ),
+        'a validating admission policy can quote an object in its message, and someone may write one or its binding; take that right away, or accept the route admission',
+      ),
+    ],
     [
       'changeWrites',
       opening(
