@@ -63,6 +63,8 @@ export function namesIn(sample: Access): [name: string, withName: (name: string)
   const { user, resource, nonResource } = sample;
   const names: ReturnType<typeof namesIn> = [
     [user.username, (username) => ({ ...sample, user: { ...user, username } }), 'user'],
+    [resource?.apiGroup ?? '', (apiGroup) => vary(sample, { apiGroup }), 'apiGroup'],
+    [resource?.subresource ?? '', (subresource) => vary(sample, { subresource }), 'subresource'],
     [resource?.resource ?? '', (name) => vary(sample, { resource: name }), 'resource'],
     [resource?.namespace ?? '', (namespace) => vary(sample, { namespace }), 'namespace'],
     [resource?.name ?? '', (name) => vary(sample, { name }), 'name'],
@@ -112,6 +114,11 @@ export async function findRunOn(
         runsOn: (other: string) => other.endsWith(tail) && !other.endsWith(separator + tail),
       },
     ];
+    // In a regular expression, a dot that is not escaped matches any character.
+    if (separator === '.') {
+      const runsOn = (other: string): boolean => other.startsWith(head) && !other.startsWith(`${head}.`);
+      sides.push({ runOn: `${head}x${tail}`, changed: otherEnding(head) + separator + tail, runsOn });
+    }
     for (const { runOn, changed, runsOn } of sides)
       if ((await isAlike(runOn)) && !(await isAlike(changed)) && !(await isMeant(runsOn))) return runOn;
   }

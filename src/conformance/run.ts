@@ -5,6 +5,7 @@ import { cleanText } from '../support/text.js';
 import { asWarnings, demand, forRole, Skip, Violation, type Check, type PluginUnderTest } from './check.js';
 import { authenticateChecks } from './checks/authenticate.js';
 import { authorizeChecks } from './checks/authorize.js';
+import { callerChecks } from './checks/callers.js';
 import { callChecks } from './checks/calls.js';
 import { enrichChecks } from './checks/enrich.js';
 import { neighbourChecks } from './checks/neighbours.js';
@@ -53,7 +54,7 @@ export const CHECKS: readonly Check[] = [
   ...forRole('enrich', [...enrichChecks, ...callChecks('enrich'), ...streamChecks('enrich')]),
   ...forRole('authorize', [
     ...authorizeChecks,
-    ...asWarnings([...riskyAccessChecks, ...neighbourChecks, ...riskyPeopleChecks]),
+    ...asWarnings([...riskyAccessChecks, ...neighbourChecks, ...riskyPeopleChecks, ...callerChecks]),
     ...callChecks('authorize'),
     ...streamChecks('authorize'),
   ]),

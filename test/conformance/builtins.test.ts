@@ -34,6 +34,7 @@ const NEED_MORE_CASES = [
   'authorize.way-round',
   'authorize.deny-neighbours',
   'authorize.group-mix',
+  'authorize.denied-person',
 ];
 const ALLOWED = { user: 'ann', resource: { verb: 'get', resource: 'pods' }, expect: 'allow' };
 

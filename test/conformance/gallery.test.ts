@@ -78,6 +78,22 @@ test('a case says that a prefix with no separator, or any verb on a path, is mea
   expect(report.ok, formatReport(report)).toBe(true);
 });
 
+test('cases say that a rule is for everyone, for any origin, or not about paths', async () => {
+  const address = await startGalleryPlugin({
+    ...MISTAKES['authorize.any-caller: a path for anyone'],
+    ...MISTAKES["authorize.name-origin: an account's name in any namespace"],
+    ...MISTAKES['authorize.denied-person: forgets paths'],
+  });
+  const get = (user, path) => ({ user, nonResource: { verb: 'get', path }, expect: 'allow' });
+  const cases = saved([...CASES, get('mallory', '/metrics'), get('system:serviceaccount:cd:deployer', '/version')]);
+  const only = ['authorize.any-caller', 'authorize.name-origin', 'authorize.denied-person'];
+  const report = await runConformance(address, { cases, only, strict: true });
+  expect(
+    report.cases.map(({ status }) => status),
+    formatReport(report),
+  ).toEqual(['passed', 'passed', 'passed']);
+});
+
 test('a case for a neighbour says that it is meant to be left open', async () => {
   const address = await startGalleryPlugin({ readsSecret: ({ verb }) => verb !== 'watch' });
   const watch = (namespace) => ({

@@ -42,6 +42,13 @@ export const CASES = [
     expect: 'allow',
   },
   { user: 'sue@ops.example', resource: { verb: 'list', resource: 'secrets', namespace: 'prod' }, expect: 'no_opinion' },
+  { ...dev, resource: { ...IN_BLUE, subresource: 'log', name: 'web' }, expect: 'allow' },
+  { user: 'mallory', resource: IN_BLUE, expect: 'deny' },
+  {
+    ...dev,
+    resource: { verb: 'get', apiGroup: 'shop.example', resource: 'carts', namespace: 'blue' },
+    expect: 'allow',
+  },
 ];
 
 const RIGHT = {
@@ -55,7 +62,7 @@ const RIGHT = {
   verb: (verb) => ['get', 'list'].includes(verb),
   group: (group) => group === '',
   kind: (resource) => resource === 'pods',
-  subresource: (subresource) => subresource === '',
+  subresource: (subresource) => ['', 'log'].includes(subresource),
   namespace: (namespace) => namespace === 'blue',
   name: (name) => name === 'settings',
   selector: (all) =>
@@ -74,6 +81,9 @@ const RIGHT = {
   writes: ({ verb }) => !['get', 'list', 'watch'].includes(verb),
   memoKey: (request) => JSON.stringify(request),
   otherwise: () => 3,
+  isSuspended: ({ username }) => username === 'mallory',
+  isShop: (apiGroup) => apiGroup === 'shop.example',
+  teamsOf: (groups) => groups.filter((group) => group.startsWith('team-')),
   revision: 'r1',
   certificate: () => ({}),
 };
@@ -179,6 +189,33 @@ export const MISTAKES = {
   'authorize.memory: a memo that ignores the namespace': {
     memoKey: ({ user, resource, nonResource }) => JSON.stringify([user, { ...resource, namespace: '' }, nonResource]),
   },
+  'authorize.memory: a memo that ignores the path': {
+    memoKey: ({ user, resource, nonResource }) => JSON.stringify([user, resource, nonResource?.verb]),
+  },
+  "authorize.group-order: reads the first team's group": { teamsOf: (groups) => RIGHT.teamsOf(groups).slice(0, 1) },
+  'authorize.group-mix: every() of no groups': { isOnCall: (groups) => groups.every((name) => name === 'on-call') },
+  'authorize.near-name: a dot that is not escaped': { isStaff: (name) => /@example.com$/.test(name) },
+  'authorize.near-name: a prefix of the API group': { isShop: (apiGroup) => apiGroup.startsWith('shop.example') },
+  'authorize.near-name: a part of a subresource': {
+    subresource: (name) => name === '' || name.includes('log'),
+  },
+  'authorize.any-caller: a path for anyone': { who: (user, resource) => !resource || RIGHT.who(user) },
+  'authorize.any-caller: a username taken for a group': {
+    who: ({ username, groups }) => [username, ...groups].includes('team-blue'),
+  },
+  "authorize.name-origin: an account's name in any namespace": {
+    isRobot: (name) => name.split(':').at(-1) === 'deployer',
+  },
+  'authorize.name-origin: an exception for a name at any domain': {
+    isOperator: (name) => name.split('@')[0] === 'sue',
+  },
+  'authorize.denied-person: forgets paths': { isSuspended: (user, resource) => resource && RIGHT.isSuspended(user) },
+  'authorize.denied-person: forgets requests with no namespace': {
+    isSuspended: (user, resource) => resource?.namespace !== '' && RIGHT.isSuspended(user),
+  },
+  'authorize.odd-requests: reads the resource of a path': {
+    isSuspended: ({ groups }, resource) => groups?.includes('temps') && resource.verb === 'escalate',
+  },
   'sign.lifetime: always a year': { certificate: () => ({ notAfter: new Date(Date.now() + 365 * 86_400_000) }) },
   "sign.authority: copies the request's extensions": { certificate: ({ extensions }) => ({ extensions }) },
 };
@@ -220,6 +257,11 @@ export async function startGalleryPlugin(mistake = {}) {
   const decide = (request) => remember(memo, is.memoKey(request), () => decideAfresh(request));
   const decideAfresh = ({ user, resource, nonResource }) => {
     const username = user?.username ?? '';
+    if (is.isSuspended({ ...user, username }, resource)) return 2;
+    if (resource?.resource === 'carts' && is.isShop(resource.apiGroup) && resource.subresource === '')
+      return resource.verb === 'get' && resource.namespace === 'blue' && is.teamsOf(user.groups).includes('team-blue')
+        ? 1
+        : 3;
     if (resource?.resource === 'secrets' && is.isOperator(username)) return 3;
     if (
       nonResource?.verb === 'get' &&
@@ -231,7 +273,7 @@ export async function startGalleryPlugin(mistake = {}) {
     const matches = resource
       ? isAllowed(resource)
       : nonResource && is.pathVerb(nonResource.verb) && is.path(nonResource.path);
-    return matches && is.who(user) ? 1 : is.otherwise(user);
+    return matches && is.who(user, resource) ? 1 : is.otherwise(user);
   };
   const serve = (judge) => (call, reply) =>
     reply(null, { cacheFor: { seconds: 60 }, revision: is.revision, ...judge(call.request) });

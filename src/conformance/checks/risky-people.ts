@@ -19,17 +19,23 @@ import { type Check, demand, type PluginUnderTest } from '../check.js';
 /** More than a provider puts in one token. */
 const MANY_GROUPS = Array.from({ length: 300 }, (_, index) => `${OTHER}-${index}`);
 const FIELDS = ['verb', 'apiGroup', 'resource', 'subresource', 'namespace', 'name'] as const;
-const FREE_FIELDS = ['username', 'namespace', 'name'] as const;
+const FREE_FIELDS = ['username', 'groups', 'namespace', 'name'] as const;
 type FreeField = (typeof FREE_FIELDS)[number];
 
 function withValue(request: Access, fields: readonly FreeField[], value: string): Access {
-  return fields.reduce(
-    (changed, field) =>
-      field === 'username'
-        ? { ...changed, user: { ...changed.user, username: value } }
-        : vary(changed, { [field]: value }),
-    request,
-  );
+  return fields.reduce((changed, field) => {
+    const { user } = changed;
+    if (field === 'groups') return withGroups(changed, [...user.groups, value]);
+    return field === 'username'
+      ? { ...changed, user: { ...user, username: value } }
+      : vary(changed, { [field]: value });
+  }, request);
+}
+
+/** Another group with the same prefix, such as a second team. */
+function siblingOf(group: string): string[] {
+  const [prefix] = /^.+[-:/_]/.exec(group) ?? [];
+  return prefix ? [prefix + OTHER] : [];
 }
 
 const newName = (): string => `${OTHER}-${randomUUID()}`;
@@ -67,6 +73,8 @@ export const riskyPeopleChecks: Check[] = [
           'in reverse': groups.toReversed(),
           'after another': [OTHER, ...groups],
           'before another': [...groups, OTHER],
+          'after others like them': [...groups.flatMap(siblingOf), ...groups],
+          'before others like them': [...groups, ...groups.flatMap(siblingOf)],
           'after 300 others': [...MANY_GROUPS, ...groups],
         };
         for (const [how, list] of Object.entries(lists)) {
@@ -85,6 +93,12 @@ export const riskyPeopleChecks: Check[] = [
       const everyGroup = new Set(samples.flatMap(({ user }) => user.groups));
       for (const sample of await samplesWith(subject, 'deny')) {
         const denied = await listDeniedGroups(subject, sample);
+        // A test of "every group" passes for someone who has none.
+        const alone = withGroups(sample, []);
+        if ((await resultOf(subject, withGroups(sample, [OTHER]))) === 'deny') {
+          const result = await resultOf(subject, alone);
+          demand(result === 'deny', brief(alone), `${result}, though it is denied with a group that no rule names`);
+        }
         for (const group of everyGroup) {
           const hasBoth = ({ user }: Access): boolean => [...denied, group].every((each) => user.groups.includes(each));
           if (samples.some(hasBoth)) continue;
@@ -138,6 +152,10 @@ export const riskyPeopleChecks: Check[] = [
         const variants: [string, Access][] = [
           ['groups', withGroups(sample, [OTHER])],
           ['username', withValue(sample, ['username'], OTHER)],
+          ...(['verb', 'path'] as const).map((field): [string, Access] => [
+            field,
+            { ...sample, nonResource: sample.nonResource && { ...sample.nonResource, [field]: OTHER } },
+          ]),
           ...FIELDS.map((field): [string, Access] => [field, vary(sample, { [field]: OTHER })]),
         ];
         for (const [varied, variant] of variants) {
