@@ -98,7 +98,9 @@ export const ANYONE: People = {
 /** `key` is shared by all whom the chain cannot tell from this person. */
 export function onePerson(name: string, key: string, groups: readonly string[] = evidentGroupsOf(name)): People {
   const membership: Membership = (group) => groups.includes(group);
-  return { ...ANYONE, key, name, groups, groupsOf: (other) => (other === name ? membership : undefined) };
+  const groupsOf: People['groupsOf'] = (other) => (other === name ? membership : undefined);
+  // On Node 20, an object that starts with a spread and then gains a key takes several times the memory.
+  return { name, ...ANYONE, key, groups, groupsOf };
 }
 
 /** As a guarantee writes it. */

@@ -53,6 +53,7 @@ export function matches([first = '', ...others]: Pattern, text: string): boolean
 }
 
 export function signatureOf(patterns: readonly Pattern[], text: string): string {
+  if (patterns.length === 0) return '';
   return patterns.map((pattern) => Number(matches(pattern, text))).join('');
 }
 

@@ -3,6 +3,7 @@ import { BRIDGE_NAMESPACE } from '../../../kubernetes/model/exemptions.js';
 import { isReview } from '../../../kubernetes/model/actions.js';
 import { partsOf, type RequestSet } from '../../../kubernetes/model/request-set.js';
 import { isServed } from '../../../kubernetes/model/sent-requests.js';
+import type { Attributes } from '../../../kubernetes/model/target.js';
 import { groupBy } from '../../../support/groups.js';
 import { remember } from '../../../support/remember.js';
 import { accountNamespacesOf, exactly, type Slice } from '../model/concerns.js';
@@ -53,12 +54,12 @@ function bestOfEachWidth(findings: readonly Finding[]): Finding[] {
   return [...groupBy(findings, ({ isWide }) => isWide).values()].flatMap((alike) => bestOf(alike) ?? []);
 }
 
-/** The same finding in another namespace of its class. */
-function moveTo<Found extends Finding>(namespace: string, found: Found): Found {
-  const { resource } = found.request;
-  if (!resource || resource.namespace === namespace) return found;
+/** The same request in another namespace of its class. */
+function moveTo(namespace: string, request: Attributes): Attributes {
+  const { resource } = request;
+  if (!resource || resource.namespace === namespace) return request;
   const name = resource.resource === 'namespaces' && resource.apiGroup === '' ? namespace : resource.name;
-  return { ...found, request: { resource: { ...resource, namespace, name } } };
+  return { resource: { ...resource, namespace, name } };
 }
 
 export class Abilities {
@@ -146,7 +147,7 @@ export class Abilities {
     const [found] = remember(known, key, () =>
       [bestOf(this.search(set).find(people, source, namespace || undefined)) ?? []].flat(),
     );
-    return found && namespace ? moveTo(namespace, found) : found;
+    return found && namespace ? { ...found, request: moveTo(namespace, found.request) } : found;
   }
 
   /** The same ability for another name, if the source is good for that too. */
@@ -177,7 +178,8 @@ export class Abilities {
           this.workOut(people, source, namespace, opening, own),
         ),
       );
-      for (const ability of abilities) yield moveTo(namespace, ability);
+      for (const { request, isWide, doubts } of abilities)
+        yield { request: moveTo(namespace, request), isWide, doubts, opening };
     }
   }
 

@@ -16,17 +16,7 @@ import {
   type Rewrite,
   tryInnerCheck,
 } from './role-rights.js';
-import {
-  type Able,
-  type Actor,
-  joinPaths,
-  Meeting,
-  type Path,
-  placeOf,
-  type Step,
-  stepOf,
-  type Trail,
-} from './steps.js';
+import { type Able, type Actor, joinPaths, Meeting, type Path, placeOf, type Step, type Trail } from './steps.js';
 
 type RoleRef = NonNullable<Step['role']>;
 
@@ -218,15 +208,15 @@ export class BindingRoutes {
   private bind({ binder, rights, role, route, proof }: Offer, receiver: Receiver): void {
     const { people } = receiver;
     const source: Source = {
-      ...rights,
       holder: undefined,
       namespace: placeOf(binder),
-      grant: undefined,
-      doubt: undefined,
+      rights: rights.rights,
+      from: rights.from,
       isNew: true,
     };
-    const before = { ...binder, path: joinPaths(receiver.path, binder.path, proof) };
-    const path = this.trail.extend(before, { ...stepOf(binder.ability, route), gives: people, role, puts: source });
+    const before = { people: binder.people, source: binder.source, path: joinPaths(receiver.path, binder.path, proof) };
+    const { request, doubts, opening } = binder.ability;
+    const path = this.trail.extend(before, { route, request, doubts, opening, gives: people, role, puts: source });
     if (!path) return;
     this.trail.act({ people, source, path });
     if (people.name === ACCOMPLICE) this.trail.hold(people, path);

@@ -104,7 +104,7 @@ export class Exploration implements Trail {
     const { people, source, path } = actor;
     if (!this.counts(actor, step.route, step.doubts)) return undefined;
     const doubts = source?.doubt ? [source.doubt, ...step.doubts] : step.doubts;
-    return [...path, Object.assign({ people, source }, step, { doubts })];
+    return path.concat(Object.assign({ people, source }, step, { doubts }));
   }
 
   private counts(actor: Pick<Actor, 'people'> & Partial<Actor>, route: Step['route'], doubts: Step['doubts']): boolean {

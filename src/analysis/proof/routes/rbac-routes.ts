@@ -53,7 +53,6 @@ export class RbacRoutes {
     const { trail } = this;
     const { opening, request } = able.ability;
     const here = `${trail.idOf(able.people)} ${placeOf(able)}`;
-    const everywhere = `${trail.idOf(able.people)} ${EVERYWHERE}`;
     if (!trail.mayTake(able, opening === 'writeBinding' ? 'binding' : 'escalate')) {
       // With `binding` accepted, a binder can still use the verb `bind`.
       if (opening !== 'writeBinding') return;
@@ -63,11 +62,12 @@ export class RbacRoutes {
     if (opening === 'bind') return this.binds.addRight(here, able);
     if (opening === 'deleteRole') return this.rewrites.addDeleter(able);
     if (opening === 'escalate') return this.escalations.addRight(here, able);
-    const kind = opening === 'writeRole' ? JSON.stringify(request) : trail.mayTake(able, 'escalate');
+    const { verb, resource, name } = request.resource ?? {};
+    const kind = opening === 'writeRole' ? `${verb} ${resource} ${name}` : trail.mayTake(able, 'escalate');
     if (!trail.isNew(`${opening} ${here} ${kind}`)) return;
     if (opening === 'writeBinding') this.bindings.addBinder({ binder: able });
     this.passing.addLeft(here, able);
-    this.passing.addLeft(everywhere, able);
+    this.passing.addLeft(`${trail.idOf(able.people)} ${EVERYWHERE}`, able);
     (opening === 'writeBinding' ? this.binds : this.escalations).addLeft(here, able);
   }
 

@@ -11,6 +11,7 @@ export class RewriteRoutes {
   private readonly rewrites = new Meeting<Rewrite, Actor>((rewrite, holder) => this.rewrite(rewrite, holder));
   private readonly remaking = new Meeting<Able, [Rewrite, Actor]>((deleter, pair) => this.remake(deleter, ...pair));
   private readonly partNames = new Map<Rewrite, string>();
+  private hasStrangers = false;
 
   constructor(
     private readonly trail: Trail,
@@ -21,7 +22,8 @@ export class RewriteRoutes {
   addRewrite(rewrite: Rewrite): void {
     const { trail } = this;
     this.rewrites.addLeft(placeOf(rewrite.writer), rewrite);
-    if (!trail.isNew('roles of everyone')) return;
+    if (this.hasStrangers) return;
+    this.hasStrangers = true;
     for (const people of this.receivers.strangers.filter((stranger) => !trail.isHeldBy(stranger, 0)))
       for (const source of trail.abilities.model.sourcesOf(people)) this.addHolder({ people, source, path: [] });
   }

@@ -24,7 +24,7 @@ export function everythingIn({ abilities }: Trail): Content {
 }
 
 export function proofOfHolding({ people, source, path }: Actor): Path {
-  return [...path, { route: 'direct', people, source, doubts: source.doubt ? [source.doubt] : [] }];
+  return path.concat({ route: 'direct', people, source, doubts: source.doubt ? [source.doubt] : [] });
 }
 
 /** A name of each class that the chain or these people's rights tell apart. */

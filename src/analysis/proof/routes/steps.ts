@@ -108,11 +108,12 @@ export class Meeting<Left, Right> {
 
   addLeft(key: string, left: Left): void {
     addTo(this.lefts, key, left);
-    for (const right of [...(this.rights.get(key) ?? [])]) this.onPair(left, right);
+    // What comes meanwhile makes its own pairs, and forEach leaves it out.
+    this.rights.get(key)?.forEach((right) => this.onPair(left, right));
   }
 
   addRight(key: string, right: Right): void {
     addTo(this.rights, key, right);
-    for (const left of [...(this.lefts.get(key) ?? [])]) this.onPair(left, right);
+    this.lefts.get(key)?.forEach((left) => this.onPair(left, right));
   }
 }
