@@ -60,6 +60,11 @@ export function asUid(value: unknown): TypeAndId | undefined {
   return typeof type === 'string' && typeof id === 'string' ? { type, id } : undefined;
 }
 
+/** A scope and a condition write an entity in different forms. */
+export function uidOfLiteral(literal: unknown): TypeAndId | undefined {
+  return asUid(literal) ?? asUid(dig(literal, '__entity'));
+}
+
 /** `principal`, or `principal.name`, for the expression that says so. */
 function subjectOf(expression: unknown): string | undefined {
   const variable = dig(expression, 'Var') ?? dig(expression, '.', 'left', 'Var');
@@ -72,7 +77,7 @@ function subjectOf(expression: unknown): string | undefined {
 function compare(subject: string | undefined, operator: '==' | 'in', literals: unknown[]): Constraint | undefined {
   const facet = FACETS.find((name) => name === (operator === 'in' && subject !== 'action' ? `${subject} in` : subject));
   const values = literals.flatMap((literal) => {
-    const uid = asUid(literal) ?? asUid(dig(literal, '__entity'));
+    const uid = uidOfLiteral(literal);
     if (facet?.includes('.')) return typeof literal === 'string' ? [literal] : [];
     if (facet === 'action') return uid?.type === ACTION ? [uid.id] : [];
     if (facet === 'principal in') return uid?.type === GROUP ? [uid.id] : [];
@@ -81,7 +86,7 @@ function compare(subject: string | undefined, operator: '==' | 'in', literals: u
   return facet && values.length === literals.length ? [facet, values] : undefined;
 }
 
-function literalsOf(expression: unknown): unknown[] {
+export function literalsOf(expression: unknown): unknown[] {
   const items = dig(expression, 'Set');
   return (Array.isArray(items) ? items : [expression]).map((item) => dig(item, 'Value'));
 }

@@ -58,7 +58,8 @@ export async function decide(
   { queues, clock, onPermitError, inProcess }: Setting,
 ): Promise<AuthorizeAnswer> {
   const access = toCedarRequest(request);
-  if (!access) return noOpinion();
+  const ifRemote = inProcess ? undefined : CACHED;
+  if (!access) return noOpinion('', ifRemote);
   const now = clock();
   const evaluationOf = (attributes: Attributes | undefined): Evaluation[] => {
     const other = attributes && toCedarRequest({ ...request, ...attributes });
@@ -69,7 +70,7 @@ export async function decide(
   const all = [evaluation, ...spellings.others.flatMap(evaluationOf)];
   const [nameless] = evaluationOf(spellings.nameless);
   if (all.some((each) => isAmbiguous(each.access))) {
-    return deny('policies cannot tell you from the user to impersonate, whose name is your UID');
+    return deny('policies cannot tell you from the user to impersonate, whose name is your UID', ifRemote);
   }
   // So that an open permit never admits system:anonymous.
   const takesPermits = access.principal.uid.type !== USER || !request.user.username.startsWith('system:');

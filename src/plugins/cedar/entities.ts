@@ -47,8 +47,9 @@ function wellFormed(text: string): string {
 
 function entity(type: string, id: string, required: Record<string, string>, optional: Attributes = {}): Entity {
   const attrs: Attributes = {};
-  for (const [name, value] of Object.entries(required)) attrs[name] = wellFormed(value);
-  for (const [name, value] of Object.entries(optional)) {
+  for (const name in required) attrs[name] = wellFormed(required[name] ?? '');
+  for (const name in optional) {
+    const value = optional[name];
     if (typeof value === 'string' && value !== '') attrs[name] = wellFormed(value);
     else if (Array.isArray(value) && value.length > 0) attrs[name] = value;
   }

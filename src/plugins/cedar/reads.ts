@@ -1,6 +1,6 @@
 /** Which single values of a request can change what a policy says about it. */
 import type { PolicyJson } from '@cedar-policy/cedar-wasm/nodejs';
-import { asUid, dig } from './constraints.js';
+import { dig, literalsOf, uidOfLiteral } from './constraints.js';
 import { GROUP, LIST_ATTRIBUTES } from './entities.js';
 
 /** `principal` or `resource` for that entity's ID, and `principal.name` for an attribute. */
@@ -24,15 +24,9 @@ function readsOfVariable(variable: unknown): Read[] {
 
 /** A principal is never a group, so its ID has no part in whether it is in one. */
 function readsOfMembership(variable: unknown, literals: readonly unknown[]): Read[] {
-  const uids = literals.map((literal) => asUid(literal) ?? asUid(dig(literal, '__entity')));
+  const uids = literals.map(uidOfLiteral);
   if (uids.includes(undefined)) return [UNKNOWN];
   return variable === 'principal' && uids.every((uid) => uid?.type === GROUP) ? [] : readsOfVariable(variable);
-}
-
-function readsOfIn(variable: unknown, right: unknown): Read[] {
-  const items = dig(right, 'Set');
-  const literals = (Array.isArray(items) ? items : [right]).map((item) => dig(item, 'Value'));
-  return readsOfMembership(variable, literals);
 }
 
 function readsOfExpression(expression: unknown): Read[] {
@@ -54,10 +48,10 @@ function readsOfExpression(expression: unknown): Read[] {
       return [isSingle ? `${entity}.${attribute}` : UNKNOWN];
     }
     case 'in':
-      return readsOfIn(variable, dig(body, 'right'));
+      return readsOfMembership(variable, literalsOf(dig(body, 'right')));
     case 'is':
       if (!entity) return [UNKNOWN];
-      return dig(body, 'in') ? readsOfIn(variable, dig(body, 'in')) : [];
+      return dig(body, 'in') ? readsOfMembership(variable, literalsOf(dig(body, 'in'))) : [];
     default: {
       if (!PURE_OPERATORS.includes(operator)) return [UNKNOWN];
       const operands = OPERANDS.map((name) => dig(body, name)).filter((operand) => operand !== undefined);

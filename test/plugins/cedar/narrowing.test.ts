@@ -210,6 +210,24 @@ test('Cedar is asked again only when something that the policy reads is new', as
   expect(evaluate).toHaveBeenCalledTimes(2);
 });
 
+function keyFor(condition, user, attributes = { verb: 'get', resource: 'pods' }) {
+  const text = `permit (principal, action, resource) when { ${condition} };`;
+  const access = toCedarRequest(authorizeRequest(user, attributes));
+  return keyOf({ key: text }, mentionsOf([analyse({ text, depth: 0 })]), access);
+}
+
+test("for those who impersonate themselves, the resource's attributes are the caller's", () => {
+  const username = 'system:serviceaccount:a:b';
+  const asSelf = { verb: 'impersonate', resource: 'serviceaccounts', namespace: 'a', name: 'b' };
+  const keyWith = (extra) => keyFor('resource has nodeName', { username, uid: username, extra }, asSelf);
+  expect(keyWith({ 'authentication.kubernetes.io/node-name': ['n1'] })).not.toBe(keyWith({}));
+});
+
+test('an answer that turns on a very long value is not kept', () => {
+  const keys = [512, 513].map((length) => keyFor('principal.name like "a*"', 'a'.repeat(length)));
+  expect(keys).toEqual([expect.any(String), undefined]);
+});
+
 test("other people's policies are never evaluated", async () => {
   const policies = Array.from({ length: 40 }, (_, n) => [
     `permit (principal in k8s::Group::"g${n}", action, resource);`,
