@@ -67,7 +67,8 @@ const DIRECTIONS = {
 const USE_NET =
   'Use HttpClient, KubeconfigClient, TlsListener or tlsConnectOptions from net/, which trust and proxy as Go does.';
 const CLIENT_EXPORTS = ['default', 'request', 'get', 'Agent', 'globalAgent', 'ClientRequest', 'connect'];
-const NETWORK_MODULES = '^((node:)?(tls|https)|undici|node-fetch|axios|got|ws|@kubernetes.client-node)$';
+/** A selector cannot hold a slash, so `\x2f` stands for the one before a file within a library. */
+const NETWORK_MODULES = '^((node:)?(tls|https)|undici|node-fetch|axios|got|ws|@kubernetes.client-node)($|\\x2f)';
 
 const DENSE_FORMS = [
   'VariableDeclarator[id.type="ArrayPattern"][init.type="ArrayExpression"]:not(:has(ArrayExpression > SpreadElement))',

@@ -9,6 +9,8 @@ test('the linter refuses a client that is made outside net/', async () => {
     "import { request } from 'node:http';",
     "import * as http2 from 'node:http2';",
     "import { Agent } from 'undici';",
+    "import Client from 'undici/lib/dispatcher/client.js';",
+    "await import('undici/lib/dispatcher/client.js');",
     "await import('node:https');",
     "await fetch('');",
     'credentials.createSsl();',
