@@ -1,12 +1,13 @@
 /** Watches share HTTP/2 connections to the apiserver. */
 import { readdirSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
-import { beforeAll, expect, test } from 'vitest';
+import { beforeAll, beforeEach, expect, test } from 'vitest';
 import { startCluster } from '../support/cluster.js';
 import { startProxyBefore } from '../support/proxy-process.js';
 import { bearer } from '../support/proxy.js';
 
-const WATCH = '/api/v1/namespaces/default/configmaps?watch=1';
+/** Without a version, the apiserver waits for its cache to catch up, which this etcd cannot help it to do. */
+const WATCH = '/api/v1/namespaces/default/configmaps?watch=1&resourceVersion=0';
 const ADMIN = { headers: bearer('admin') };
 let cluster, proxy;
 
@@ -18,8 +19,8 @@ beforeAll(async () => {
   cluster = await startCluster(['--authorization-mode=RBAC', ...flags]);
   await cluster.kubectl('create clusterrolebinding admins --clusterrole=cluster-admin --group=admins');
   proxy = await startProxyBefore(cluster, {}, { 'tokens.csv': 'admin,root,1,admins\nother,šlice,2' });
-  await expect.poll(async () => (await proxy.send('/api/v1/pods', ADMIN)).code).toBe(200);
 });
+beforeEach(() => expect.poll(async () => (await proxy.send('/api/v1/pods', ADMIN)).code).toBe(200));
 
 test('no watch fails or misses an event, though the apiserver allows few streams and sends GOAWAYs', async () => {
   const watches = [];

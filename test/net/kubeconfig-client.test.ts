@@ -65,7 +65,7 @@ test('an upgraded connection outlives a new token, and ends with its CA', async 
   expect(String(await once(socket, 'data'))).toBe('ping');
 
   await writeFiles(dir, { ca: otherCa.cert });
-  await once(socket, 'close');
+  await expect(once(socket, 'close')).rejects.toThrow('withdrawn');
   await expect(get(api)).rejects.toThrow(/certificate/);
 });
 

@@ -182,3 +182,21 @@ test.each([
   const reply = await send();
   await Promise.all([expect(text(reply.body)).rejects.toThrow(), cut(reply, dir)]);
 });
+
+test('a tunnel outlives a new token, and ends with its CA', async () => {
+  const { url, server } = await startServer(echoToken);
+  server.on('upgrade', (_, far) => {
+    far.on('error', () => undefined).write('HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: x\r\n\r\nfirst');
+    far.pipe(far);
+  });
+  const { send, read, dir } = await relayTo(url);
+  const { socket } = await send({ upgrade: 'x', hasNoEnd: true });
+  let received = '';
+  socket.on('data', (chunk) => (received += chunk)).resume();
+  await writeFiles(dir, { token: 'two' });
+  await expect.poll(() => read()).toBe('Bearer two');
+  socket.write(' second');
+  await expect.poll(() => received).toBe('first second');
+  await writeFiles(dir, { ca: (await createCa('other')).cert });
+  await expect.poll(() => socket.destroyed).toBe(true);
+});
