@@ -40,6 +40,16 @@ test('time in which the proxy itself was busy does not count against a client', 
   expect(causes).toEqual(['unread']);
 });
 
+test('what waits in the stream of a shared connection counts as unread', () => {
+  const request = start().newRequest();
+  const incoming = new PassThrough();
+  incoming.push(Buffer.alloc(50 * KIB));
+  request.useUpstream({ incoming });
+  request.follow(new PassThrough(), { writableLength: 10 * KIB });
+  request.measure(0);
+  expect(request.unreadBytes).toBe(60 * KIB);
+});
+
 test('quiet watches leave room for the burst that may come on all of them', () => {
   const { memory, newRequest } = start();
   let admitted = 0;

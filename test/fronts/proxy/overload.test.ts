@@ -4,11 +4,13 @@ import { connect } from 'node:http2';
 import { text } from 'node:stream/consumers';
 import { expect, test } from 'vitest';
 import { authenticated, noOpinion } from '../../../src/sdk/index.js';
+import { renderKubeconfig } from '../../../src/setup/kubeconfig.js';
 import { onCleanup } from '../../support/cleanup.js';
 import { onePlugin } from '../../support/local-bridge.js';
 import { startSdkPlugin } from '../../support/plugins.js';
 import { ProxyProcess } from '../../support/proxy-process.js';
 import { bearer, startProxyBeforeMock, SWITCHED, upgradeTo } from '../../support/proxy.js';
+import { ca, startServer } from '../../support/relay.js';
 
 const ANN = { headers: bearer('ann') };
 const PODS = '/api/v1/pods';
@@ -59,6 +61,29 @@ test.each([
   toReader.end('the end');
   expect((await read).slice(-7)).toBe('the end');
   expect(proxy.output).toContain('proxy.limits.bufferedBytes');
+});
+
+test('unread watches are ended, and one that shares their connection to the apiserver is not', async () => {
+  let toReader;
+  const { url, calls } = await startServer((request, response) => {
+    if (request.url !== WATCH) response.writeHead(201).end('{"status":{"allowed":true}}');
+    else if (toReader) pour(response);
+    else (toReader = response).write('the start');
+  });
+  const kubeconfig = renderKubeconfig({ server: url, caFile: 'cluster.crt', user: { token: 'proxy' } });
+  const { proxy } = await startProxyBeforeMock({
+    kind: ProxyProcess,
+    config: { proxy: { limits: { bufferedBytes: '256KiB' } } },
+    files: { 'cluster.crt': ca.cert, 'upstream.kubeconfig': kubeconfig },
+  });
+  const read = text((await proxy.stream2(WATCH, ANN)).stream);
+  await openOn(proxy, '127.0.0.1', 12);
+  const streams = calls.filter(({ request }) => request.url === WATCH).map(({ request }) => request.stream);
+  expect(streams.map((stream) => stream?.id)).toEqual(Array.from({ length: 13 }, (_, index) => 2 * index + 1));
+  await expect.poll(() => streams.filter(({ closed }) => closed).length).toBeGreaterThan(6);
+  toReader.end(' and the end');
+  expect(await read).toBe('the start and the end');
+  expect(await ended(proxy, 'unread')).toBeGreaterThan(6);
 });
 
 test('quiet watches are turned away before they fill the memory, others still get in, and it ends when they leave', async () => {
