@@ -43,7 +43,7 @@ export class Contender<Name extends string = ContenderName> {
   }
 
   /** Of the server alone. `VmHWM` is the peak. */
-  memoryMb(field: 'VmRSS' | 'VmHWM'): number {
+  memoryMb(field: 'VmRSS' | 'VmHWM' | 'VmData'): number {
     const status = readFileSync(`/proc/${this.processes[0]?.process.pid}/status`, 'utf8');
     return (Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)?.[1]) * 1024) / 1e6;
   }

@@ -47,7 +47,8 @@ export class Crowd {
   async openStreams(count: number, headers: OutgoingHttpHeaders, reads: boolean, body?: Buffer): Promise<void> {
     for (let opened = 0; opened < count; opened += STREAMS_PER_CONNECTION) {
       const session = await this.session();
-      session?.setLocalWindowSize(2 ** 30);
+      // A session whose connection the proxy refused would throw.
+      session?.once('remoteSettings', () => session.destroyed || session.setLocalWindowSize(2 ** 30));
       await inBatches(STREAMS_PER_CONNECTION, async () => {
         if (!session || session.destroyed || session.closed) return;
         const stream = session.request({ authorization: `Bearer ${tokenOf(1)}`, ...headers });

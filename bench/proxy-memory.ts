@@ -61,18 +61,35 @@ function peakMb(proxy: Contender<string>): string {
   return proxy.processes.some(({ process }) => process.signalCode) ? 'ENDED' : format(proxy.memoryMb('VmHWM'));
 }
 
+/** Past the cap the kernel refuses the process more memory, which ends it. */
+async function capMemory(proxy: Contender<string>): Promise<void> {
+  // Node 24 reserves 512 MiB that it does not touch, which this cap counts and a container's limit does not.
+  const reservedMb = Math.max(0, proxy.memoryMb('VmData') - proxy.memoryMb('VmRSS'));
+  const cap = CAP_BYTES + Math.round(reservedMb * 1e6);
+  for (const child of proxy.processes) await run('prlimit', [`--pid=${child.process.pid}`, `--data=${cap}`]);
+}
+
+/** Over HTTP/2 a burst goes on arriving long after it was written. */
+async function settle(proxy: Contender<string>, upstream: Upstream): Promise<void> {
+  const state = (): string => `${peakMb(proxy)} ${upstream.countWatches()}`;
+  let before: string;
+  do {
+    before = state();
+    await setTimeout(SETTLE_MS);
+  } while (state() !== before);
+}
+
 async function measure(dir: string, behave: Behaviour): Promise<string[]> {
   const upstream = await startUpstream(dir);
   const proxy = await startProxy('bridge', dir, upstream.url);
-  // Past this cap the kernel refuses the process more memory, which ends it.
-  for (const child of proxy.processes) await run('prlimit', [`--pid=${child.process.pid}`, `--data=${CAP_BYTES}`]);
+  await capMemory(proxy);
   const port = Number(new URL(proxy.url).port);
   const ca = createSecureContext({ ca: readFileSync(join(dir, 'pki/ca.crt')) });
   const crowd = new Crowd(port, ca);
   const bystander = new Crowd(port, ca, BYSTANDER_SOURCE);
   const watch = await get(bystander, WATCH);
   await behave(crowd, CROWD, upstream.broadcast);
-  await setTimeout(SETTLE_MS);
+  await settle(proxy, upstream);
   const isServed = (await get(bystander, '/version')) !== undefined && watch?.destroyed === false;
   const row = [peakMb(proxy), format(upstream.countWatches()), isServed ? 'Yes' : 'NO'];
   crowd.leave();
