@@ -10,7 +10,10 @@ import { MAX_HEADER_BYTES } from './headers.js';
 
 const KIB = 1024;
 const CONNECTION_BYTES = 56 * KIB;
-/** Most of this is the request's own TLS connection to the apiserver. A watch that shares one needs it for a burst. */
+/**
+ * Most of this is the request's own TLS connection to the apiserver. A watch that shares one takes far less while it is
+ * quiet, but as much when a burst comes on all watches at once, which is too late to turn any away.
+ */
 const REQUEST_BYTES = 76 * KIB;
 /** A request's headers are held as they came, as they were checked, and as they were sent on. */
 const HEADER_COPIES = 3;
