@@ -8,6 +8,7 @@ import { RBAC_VERSION } from '../../kubernetes/model/rbac-objects.js';
 import { describeDuration } from '../../support/duration.js';
 import { counted } from '../../support/text.js';
 import type { ClusterModel } from '../cluster/cluster-model.js';
+import { json, pathOf, plainWords, quote } from './kubectl-words.js';
 import { ANONYMOUS, type People } from './model/people.js';
 import { USUAL } from './model/request-classes.js';
 import { CERTIFIED } from './routes/identities.js';
@@ -24,65 +25,7 @@ import {
   workloadOf,
 } from './witness-objects.js';
 
-/** The reader has to choose an object that exists. */
-const SOME_NAME = '"$NAME"';
-
-const STAND_IN = new RegExp(`(?<![\\w.:-])${USUAL.name}(?![\\w.:-])`, 'g');
-
-function quote(text: string): string {
-  if (text === USUAL.name) return SOME_NAME;
-  const quoted = `'${text.replaceAll("'", `'\\''`).replace(STAND_IN, () => `'${SOME_NAME}'`)}'`;
-  return /^'[\w@%+=:,./-]+'$/.test(quoted) ? text : quoted;
-}
-
-const json = (value: unknown): string => quote(JSON.stringify(value));
 const comment = (text: string): string => `# ${text.replace(/\s+/g, ' ')}`;
-
-function pathOf(
-  { apiGroup, resource, subresource, namespace, name }: ResourceAttributes,
-  withName: boolean = true,
-): string {
-  const place = namespace && resource !== 'namespaces' ? `/namespaces/${namespace}` : '';
-  const rest = withName ? [name, subresource].filter(Boolean) : [];
-  return [`${apiGroup ? `/apis/${apiGroup}` : '/api'}/v1${place}`, resource, ...rest].join('/');
-}
-
-/** The words after `kubectl` that make this very request. A write changes nothing where the apiserver has a way to say so. */
-function plainWords(asked: ResourceAttributes, hasDiscovery: boolean): string {
-  const { verb, apiGroup, resource, subresource, namespace, name } = asked;
-  const place = namespace
-    ? resource === 'namespaces'
-      ? ''
-      : ` -n ${quote(namespace)}`
-    : /^(list|watch)$/.test(verb)
-      ? ' -A'
-      : '';
-  const type = quote(apiGroup ? `${resource}.${apiGroup}` : resource);
-  const object = `${type} ${quote(name)}${place}`;
-  const part = subresource && ` --subresource ${quote(subresource)}`;
-  const selector = name && `fieldSelector=metadata.name%3D${name}`;
-  const isExec = resource === 'pods' && subresource === 'exec';
-  if (isExec && (verb === 'get' || verb === 'create')) return `exec ${quote(name)}${place} -- id`;
-  if (verb === 'list' && hasDiscovery)
-    return `get ${type}${place}${name && ` --field-selector ${quote(`metadata.name=${name}`)}`} -o yaml`;
-  if (verb === 'list') return `get --raw ${quote(`${pathOf(asked, false)}${selector && `?${selector}`}`)}`;
-  if (verb === 'watch')
-    return `get --raw ${quote(`${pathOf(asked, false)}?watch=1&resourceVersion=0&timeoutSeconds=2${selector && `&${selector}`}`)}`;
-  if (verb === 'get')
-    return hasDiscovery && !subresource ? `get ${object} -o yaml` : `get --raw ${quote(pathOf(asked))}`;
-  // kubectl patch reads the object first, and a server-side apply does not.
-  if (verb === 'patch' && resource === 'secrets' && apiGroup === '') {
-    const manifest = { apiVersion: 'v1', kind: 'Secret', metadata: { name, namespace } };
-    return `apply --server-side --dry-run=server -o yaml -f - <<< ${json(manifest)}`;
-  }
-  if (verb === 'patch') return `patch ${object}${part} --type merge -p '{}' --dry-run=server -o yaml`;
-  if (verb === 'deletecollection') return `delete --raw ${quote(`${pathOf(asked, false)}?dryRun=All`)}`;
-  if (verb === 'delete') return `delete --raw ${quote(`${pathOf(asked)}?dryRun=All&propagationPolicy=Foreground`)}`;
-  const target = quote(
-    `${apiGroup ? `${resource}.${apiGroup}` : resource}${name && name !== USUAL.name ? `/${name}` : ''}`,
-  );
-  return `auth can-i ${quote(verb)} ${target}${part}${place || ' -A'}`;
-}
 
 class Script {
   readonly lines: string[] = [];
@@ -171,6 +114,7 @@ class Script {
         ];
       }
       case 'writeSecret':
+      case 'writeBootstrapToken':
         return this.writeSecret(step, asked, kubectl);
       case 'writePod':
         return this.writePod(step, asked, kubectl);

@@ -118,6 +118,28 @@ const CIRCLE = [PART, aggregating('a', ['b', 'part'], ...PART.rules), aggregatin
 const holding = (name) => binding(name, group('contractors'), 'production');
 const mayBind = (resources, ...names) =>
   may([ofRbac('create', 'rolebindings'), ofRbac('bind', resources, only(...names))], 'production');
+const READER_IN_DEV = { ...PART, kind: 'Role', metadata: { name: 'reader', namespace: 'dev' } };
+const ALWAYS_READS = { always: { ...READ, namespaces: ['production'] } };
+const NO_KEYS = { never: ofGroup('example.com')('get', 'keys') };
+const KEY_READER = give('key-reader', group('staff'), NO_KEYS.never);
+const RUNS_PODS = may(rule('create', 'pods'), 'dev');
+const ACCOUNTS_BIND = give(
+  'binds',
+  group('system:serviceaccounts:dev'),
+  ofRbac('create', 'rolebindings'),
+  'production',
+);
+const permit = (principal, verb, condition) => ({
+  chain: [
+    {
+      tiers: [
+        [
+          `permit(${principal}, action == k8s::Action::"${verb}", resource is k8s::Resource) when { resource has name && ${condition} };`,
+        ],
+      ],
+    },
+  ],
+});
 
 test.each([
   ['a rule that a circle keeps', 'unknown', [CIRCLE, holding('a')]],
@@ -145,6 +167,109 @@ test.each([
     'a role that aggregates one with none of its parts',
     'unknown',
     [PART, aggregating('a', ['b', 'part']), aggregating('b', ['gone']), holding('a')],
+  ],
+  ['bind on a missing Role whose name another namespace has', 'unknown', [READER_IN_DEV, mayBind('roles', 'reader')]],
+  [
+    'bind on a missing ClusterRole whose name a Role has',
+    'unknown',
+    [READER_IN_DEV, mayBind('clusterroles', 'reader')],
+  ],
+  [
+    'a permit to bind a role that the files lack',
+    'unknown',
+    [may(ofRbac('create', 'rolebindings'), 'production')],
+    permit(
+      'principal in k8s::Group::"contractors"',
+      'bind',
+      'resource.resource == "clusterroles" && resource.name == "gone"',
+    ),
+  ],
+  [
+    'the rules of a role whose parts are gone',
+    'unknown',
+    [aggregating('a', ['gone'], READ), holding('a')],
+    ALWAYS_READS,
+  ],
+  [
+    'those rules, in a role that aggregates it',
+    'unknown',
+    [PART, aggregating('a', ['b', 'part']), aggregating('b', ['gone'], READ), holding('a')],
+    ALWAYS_READS,
+  ],
+  ['a volume that an apply creates by name', 'unknown', [may(rule('create patch', 'persistentvolumes', only('one')))]],
+  ['a volume that may only be patched', 'holds', [may(rule('patch', 'persistentvolumes', only('one')))]],
+  [
+    'a revision that an apply creates',
+    'unknown',
+    [may(ofApps('create patch', 'controllerrevisions', only('one')), 'production')],
+  ],
+  [
+    'a certificate request that an apply creates',
+    'unknown',
+    [
+      give('on-call', group('on-call'), READ),
+      may([
+        ofCertificates('create patch', 'certificatesigningrequests', only('one')),
+        ofCertificates('update', 'certificatesigningrequests/approval'),
+        ofCertificates('approve', 'signers'),
+      ]),
+    ],
+  ],
+  [
+    'a node, where there is a bridge',
+    'unknown',
+    [may(rule('get', 'nodes/proxy'))],
+    {
+      ...inProduction(rule('delete', 'services')),
+      chain: [{ rules: [{ effect: 'deny', groups: ['contractors'], ...READ }] }],
+    },
+  ],
+  [
+    'the definition of the goal',
+    'broken',
+    [may(ofDefinitions('patch', only('a.example.com', 'keys.example.com')))],
+    NO_KEYS,
+  ],
+  [
+    'another definition',
+    'holds',
+    [KEY_READER, may(ofDefinitions('patch', only('locks.example.com', 'keys.example.org')))],
+    NO_KEYS,
+  ],
+  [
+    'a Secret that cannot be a bootstrap token',
+    'holds',
+    [JOINING, may(rule('update', 'secrets', only('a')), 'kube-system')],
+  ],
+  [
+    'a Secret that can be one',
+    'unknown',
+    [JOINING, may(rule('update', 'secrets', only('a', 'bootstrap-token-q1w2e3')), 'kube-system')],
+  ],
+  [
+    'an account that may bind the role of its own name',
+    'broken',
+    [RUNS_PODS, ACCOUNTS_BIND, clusterRole('reader', READ)],
+    permit('principal is k8s::ServiceAccount', 'bind', 'resource.name == principal.name'),
+  ],
+  [
+    'an account that may impersonate its namesakes',
+    'broken',
+    [
+      RUNS_PODS,
+      give('reader', { kind: 'ServiceAccount', namespace: 'production', name: 'deployer' }, READ, 'production'),
+    ],
+    {
+      chain: [
+        {
+          tiers: [
+            [
+              'permit(principal is k8s::ServiceAccount, action == k8s::Action::"impersonate", resource is k8s::ServiceAccount) when { resource.name == principal.name };',
+            ],
+          ],
+        },
+      ],
+    },
   ],
   ['a validating policy', 'unknown', [may(ofAdmission('create', 'validatingadmissionpolicies'))]],
   ['its binding', 'unknown', [may(ofAdmission('patch', 'validatingadmissionpolicybindings'))]],

@@ -58,6 +58,18 @@ test('a part that aggregates is a gain for the holders of the whole', async () =
   ]);
 });
 
+test('a role whose last part is removed may lose the rules that it lists', async () => {
+  const read = rule('get', 'pods');
+  const whole = {
+    ...clusterRole('view', read),
+    aggregationRule: { clusterRoleSelectors: [{ matchLabels: { view: 'yes' } }] },
+  };
+  const part = { ...clusterRole('pods', read), metadata: { name: 'pods', labels: { view: 'yes' } } };
+  const alone = [whole, binding('view', team, 'dev')];
+  expect(JSON.stringify((await ofRbac([...alone, part], alone)).unknown)).toContain('may keep or lose');
+  expect(await ofRbac(alone, alone)).toMatchObject({ gained: [], lost: [], unknown: [] });
+});
+
 test('a deny that starts later is a loss from then on', async () => {
   const { lost } = await ofRules(
     [],

@@ -12,11 +12,21 @@ export interface Gap {
 
 export const HOW_TO_ADD = 'add it with --rbac, or accept the code missing-role';
 
+/** The rules that a role which aggregates holds for certain: those of its parts that do not aggregate themselves. */
+export function listSureRules(rbac: Rbac, role: RbacRole): PolicyRule[] {
+  return [...(rbac.parts.get(role) ?? [])].flatMap((part) => (rbac.parts.has(part) ? [] : part.rules));
+}
+
 function findOwnGaps(rbac: Rbac, role: RbacRole): Gap[] {
   const name = `ClusterRole ${role.metadata.name}`;
   const gaps: Gap[] = [];
   if (rbac.parts.get(role)?.has(role) && role.rules.length > 0) {
     const cause = `${name} is in a circle of roles that aggregate each other, so it can keep rules that no part gives; break the circle`;
+    gaps.push({ rules: role.rules, cause, isMissing: false });
+  }
+  // It keeps rules that a person wrote, and loses those that the controller filled in. The files do not say which these are.
+  if (role.rules.length > 0 && listSureRules(rbac, role).length === 0) {
+    const cause = `no part of ${name} in the files has a rule, so it may keep or lose those that it lists; add its parts with --rbac`;
     gaps.push({ rules: role.rules, cause, isMissing: false });
   }
   if (rbac.rulesOf(role).length === 0)

@@ -10,7 +10,7 @@ import type { ClusterModel } from '../../cluster/cluster-model.js';
 import { subjectsOf } from '../../lint/rule-lint.js';
 import type { ChainModel } from './chain-model.js';
 import type { Doubt } from './formula.js';
-import { findGaps, type Gap, HOW_TO_ADD } from './role-gaps.js';
+import { findGaps, type Gap, HOW_TO_ADD, listSureRules } from './role-gaps.js';
 
 /** Equal rights are one object, however many roles spell them out. */
 export interface Rights {
@@ -84,6 +84,7 @@ export class Sources {
   readonly ofGroupsByNamespace = new Map<string, Source[]>();
   private readonly byHolderAndNamespace = new Map<string, Map<string, Source[]>>();
   private readonly gaps: Map<RbacRole, Gap[]>;
+  private readonly sureRules: Map<RbacRole, PolicyRule[]>;
 
   constructor(
     { rbac, objects }: ClusterModel,
@@ -92,6 +93,7 @@ export class Sources {
     readonly isMissingRoleAccepted: IsMissingRoleAccepted,
   ) {
     this.gaps = findGaps(rbac);
+    this.sureRules = new Map([...this.gaps.keys()].map((role) => [role, listSureRules(rbac, role)]));
     const masters: Subject = { kind: 'Group', name: MASTERS, namespace: '' };
     this.add({ holder: masters, namespace: '', rights: table.ofRules(EVERYTHING), from: MASTERS });
     for (const holder of rbac.subjects)
@@ -138,8 +140,9 @@ export class Sources {
       const cause = `the files lack ${missingRole}, which ${binding} binds; ${HOW_TO_ADD}`;
       return this.add({ holder, namespace, rights: this.table.ofRules(EVERYTHING), from, grant, doubt: { cause } });
     }
-    this.add({ holder, namespace, rights: this.table.ofRules(rules), from, grant });
     const role = kind === 'ClusterRole' ? roles.get(`${kind} /${name}`) : undefined;
+    const sure = (role && this.sureRules.get(role)) ?? rules;
+    this.add({ holder, namespace, rights: this.table.ofRules(sure), from, grant });
     for (const doubtful of role ? this.listDoubtful(role, holder) : [])
       this.add({ holder, namespace, from, grant, ...doubtful });
   }

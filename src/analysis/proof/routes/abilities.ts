@@ -13,6 +13,7 @@ import { USUAL } from '../model/request-classes.js';
 import { bestOf, type Finding, isElsewhere, SetSearch } from '../model/search.js';
 import { listBoundAccounts, type Rights, type Source } from '../model/sources.js';
 import { joinNamed } from '../model/values.js';
+import { listComparedNames } from './compared-names.js';
 import { listOpenings, type Opening, type OpeningName, type Setup } from './table.js';
 
 export interface Ability extends Finding {
@@ -24,12 +25,16 @@ type IsSpent = (namespace: string, opening: OpeningName) => boolean;
 /** The namespaces that the table of routes itself names. */
 const SPECIAL_NAMESPACES = ['kube-system', BRIDGE_NAMESPACE];
 
+/** Only an update or a patch asks about a create with a name. */
+function isInnerCreate({ request: { resource } }: Finding): boolean {
+  return resource?.verb === 'create' && resource.subresource === '' && resource.name !== '';
+}
+
 /** Leaves out what the table's sets cover only because a set is a product of its lists. */
-function doesSomething(opening: OpeningName, { request: { resource } }: Finding): boolean {
+function doesSomething(opening: OpeningName, { request: { resource }, isWide }: Finding): boolean {
   if (!resource) return false;
-  const { verb, subresource, namespace, name } = resource;
-  // Only an update or a patch asks about a create with a name, and those are in the table themselves.
-  if (verb === 'create' && subresource === '' && name !== '') return false;
+  const { namespace, name } = resource;
+  if (opening === 'writeBootstrapToken') return isWide || /^bootstrap-token-[a-z0-9]{6}$/.test(name);
   if (opening === 'impersonate') return isServed(resource);
   if (opening === 'changeBridge')
     return (
@@ -102,8 +107,9 @@ export class Abilities {
           ...listImpersonated(model),
         ]
       : [];
+    const ofObjects = listComparedNames(model, this.openings, 'principal.namespace');
     const named = joinNamed([
-      exactly([...first, ...inFiles, ...inNames, ...ofPeople]),
+      exactly([...first, ...inFiles, ...inNames, ...ofPeople, ...ofObjects]),
       space.chain.named('namespace'),
       space.chain.named('principal.namespace'),
     ]);
@@ -213,24 +219,22 @@ export class Abilities {
     source: Source,
     namespace: string,
     opening: OpeningName,
-    sets: readonly RequestSet[],
+    { sets, doubtIfNamed }: Opening,
   ): Generator<Finding> {
     for (const set of sets) {
       if (namespace && set.namespaces?.includes(namespace) === false) continue;
-      for (const finding of this.search(set).find(people, source, namespace))
-        if (doesSomething(opening, finding)) yield finding;
+      for (const finding of this.search(set).find(people, source, namespace)) {
+        if (!doesSomething(opening, finding)) continue;
+        if (!isInnerCreate(finding) && (finding.isWide || !doubtIfNamed)) yield finding;
+        else if (doubtIfNamed) yield { ...finding, doubts: [...finding.doubts, doubtIfNamed] };
+      }
     }
   }
 
-  private workOut(
-    people: People,
-    source: Source,
-    namespace: string,
-    opening: OpeningName,
-    { sets, scope, goesByName, doubt }: Opening,
-  ): Ability[] {
+  private workOut(people: People, source: Source, namespace: string, opening: OpeningName, own: Opening): Ability[] {
+    const { scope, goesByName, doubt } = own;
     if (scope === (namespace ? 'cluster' : 'namespace')) return [];
-    const findings = this.find(people, source, namespace, opening, sets);
+    const findings = this.find(people, source, namespace, opening, own);
     const kept = goesByName ? [...findings] : [bestOf(findings) ?? []].flat();
     return (opening === 'readSecret' ? bestOfEachWidth(kept) : kept).map((finding) => ({
       ...finding,

@@ -1,6 +1,6 @@
 /** The routes that end in a new binding. */
 import { keyOf } from '../../../kubernetes/model/rbac.js';
-import { coversTarget } from '../../../kubernetes/model/target-set.js';
+import { coversTarget, type TargetSet } from '../../../kubernetes/model/target-set.js';
 import type { Doubt } from '../model/formula.js';
 import { HOW_TO_ADD } from '../model/role-gaps.js';
 import type { Source } from '../model/sources.js';
@@ -17,6 +17,7 @@ import {
   tryInnerCheck,
 } from './role-rights.js';
 import { type Able, type Actor, joinPaths, Meeting, type Path, placeOf, type Step, type Trail } from './steps.js';
+import { DEFAULT_ROLES } from './table.js';
 
 type RoleRef = NonNullable<Step['role']>;
 
@@ -35,8 +36,6 @@ interface Binder {
   binder: Able;
   allowed?: Able;
 }
-
-const DEFAULT_ROLES = ['cluster-admin', 'admin', 'edit', 'view'];
 
 const keyOfOffer = (binder: Able, { rights }: Content): string => `${placeOf(binder)} ${rights.id}`;
 
@@ -96,6 +95,15 @@ export class BindingRoutes {
     const { sources } = trail.abilities.model;
     const { holder, rights } = allowed.source;
     this.offerDefaults(binder, allowed);
+    // The rights of a Cedar policy may not list the names that it goes by.
+    const asked = rights.rules || allowed.ability.isWide ? undefined : allowed.ability.request.resource;
+    if (asked)
+      this.offerMissing(binder, allowed, {
+        verbs: ['bind'],
+        apiGroups: ['*'],
+        resources: [asked.resource],
+        resourceNames: [asked.name],
+      });
     const who = `${trail.idOf(binder.people)} ${holder && keyOf(holder)}`;
     if (!trail.isNew(`binds unknown ${who} ${placeOf(binder)} ${rights.id}`)) return;
     for (const found of sources.rolesWithGaps) {
@@ -104,7 +112,7 @@ export class BindingRoutes {
       for (const { rights: more, doubt } of sources.listDoubtful(found, holder))
         this.offerInDoubt(binder, allowed, role, { rights: more, from: `${role.kind} ${role.name}` }, doubt);
     }
-    this.offerMissing(binder, allowed);
+    for (const set of rights.sets) this.offerMissing(binder, allowed, set);
   }
 
   /** Files that lack `cluster-admin` are not a whole cluster, so they may lack any ClusterRole. */
@@ -113,7 +121,7 @@ export class BindingRoutes {
     const { isWide, request, doubts } = allowed.ability;
     const name = isWide ? 'cluster-admin' : (request.resource?.name ?? '');
     if (request.resource?.resource !== 'clusterroles' || !DEFAULT_ROLES.includes(name)) return;
-    if (trail.abilities.model.cluster.objects.roles.has(`ClusterRole /${name}`)) return;
+    if (this.hasRole('ClusterRole', '', name)) return;
     const cause = `the files lack ClusterRole ${name}, which someone may bind; add the cluster's default roles with --rbac`;
     const proof = trail.extend(allowed, { route: 'escalate', request, doubts: [...doubts, { cause }] });
     if (proof)
@@ -127,20 +135,26 @@ export class BindingRoutes {
   }
 
   /** A right to bind a role by name shows that the files lack it, just as a binding to it does. */
-  private offerMissing(binder: Able, allowed: Able): void {
+  private offerMissing(binder: Able, allowed: Able, set: TargetSet): void {
     const { trail } = this;
     const namespace = placeOf(binder);
-    const { holder, rights } = allowed.source;
-    for (const set of rights.sets) {
-      const missing = (set.resourceNames ?? []).filter((name) => !this.roles.names.has(name));
-      const kinds = namespace ? ['ClusterRole', 'Role'] : ['ClusterRole'];
-      for (const role of missing.flatMap((name) => kinds.map((kind) => ({ kind, name })))) {
-        if (!coversTarget(set, askAboutRole('bind', role.kind, namespace, role.name))) continue;
-        if (trail.abilities.model.sources.isMissingRoleAccepted(holder)) return;
-        const cause = `the files lack ${role.kind} ${role.name}, which someone may bind; ${HOW_TO_ADD}`;
-        this.offerInDoubt(binder, allowed, role, everythingIn(trail), { cause });
+    for (const name of set.resourceNames ?? []) {
+      const kinds = (namespace ? ['ClusterRole', 'Role'] : ['ClusterRole']).filter((kind) =>
+        coversTarget(set, askAboutRole('bind', kind, namespace, name)),
+      );
+      // A rule may list both kinds and mean only one.
+      if (kinds.some((kind) => this.hasRole(kind, namespace, name))) continue;
+      for (const kind of kinds) {
+        if (trail.abilities.model.sources.isMissingRoleAccepted(allowed.source.holder)) return;
+        const cause = `the files lack ${kind} ${name}, which someone may bind; ${HOW_TO_ADD}`;
+        this.offerInDoubt(binder, allowed, { kind, name }, everythingIn(trail), { cause });
       }
     }
+  }
+
+  /** Among the roles that a binding in the namespace can name. */
+  private hasRole(kind: string, namespace: string, name: string): boolean {
+    return this.trail.abilities.model.cluster.objects.roles.has(`${kind} ${kind === 'Role' ? namespace : ''}/${name}`);
   }
 
   private offerInDoubt(binder: Able, allowed: Able, role: RoleRef, rights: Content, doubt: Doubt): void {
@@ -186,11 +200,9 @@ export class BindingRoutes {
 
   /** A name that no role has yet. */
   private findBindableName(allowed: Able, kind: string, namespace: string): string | undefined {
-    const { cluster } = this.trail.abilities.model;
     return listRoleNames(this.trail, allowed).find(
       (name) =>
-        !cluster.objects.roles.has(`${kind} ${kind === 'Role' ? namespace : ''}/${name}`) &&
-        tryInnerCheck(this.trail, allowed, 'bind', kind, namespace, name),
+        !this.hasRole(kind, namespace, name) && tryInnerCheck(this.trail, allowed, 'bind', kind, namespace, name),
     );
   }
 

@@ -5,6 +5,7 @@ import { ANONYMOUS, type People } from '../model/people.js';
 import type { Source } from '../model/sources.js';
 import type { Abilities } from './abilities.js';
 import { CertificateRoutes } from './certificate-routes.js';
+import { listComparedNames } from './compared-names.js';
 import { type Cause, listCauses } from './controller-routes.js';
 import { GrantRoutes } from './grant-routes.js';
 import { Identities } from './identities.js';
@@ -33,6 +34,7 @@ export class Terrain {
     this.identities = new Identities(model, [
       ...names,
       ...(model.space.linked.has('namespace') ? abilities.namespaces : []),
+      ...listComparedNames(model, abilities.openings, 'principal.name'),
     ]);
     this.roles = new RoleIndex(model);
   }
@@ -216,6 +218,7 @@ export class Exploration implements Trail {
       case 'mintToken':
       case 'readSecret':
       case 'writeSecret':
+      case 'writeBootstrapToken':
         return this.tokens.use(able);
       case 'impersonate':
         return this.impersonations.use(able);

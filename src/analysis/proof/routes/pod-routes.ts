@@ -2,11 +2,13 @@
 import { NODE_PREFIX } from '../../../kubernetes/model/impersonation.js';
 import { reaches } from '../../../kubernetes/model/request-set.js';
 import { isBuiltIn } from '../../../kubernetes/model/sent-requests.js';
+import { admits } from '../../../kubernetes/model/target-set.js';
 import type { Attributes } from '../../../kubernetes/model/target.js';
 import { inGroup } from '../model/formula.js';
 import { ANY_NODE } from '../model/names.js';
 import { NODES, type People } from '../model/people.js';
 import { isElsewhere } from '../model/search.js';
+import type { Ability } from './abilities.js';
 import type { CertificateRoutes } from './certificate-routes.js';
 import { ANY_KUBELET } from './identities.js';
 import { type Able, joinPaths, Meeting, type Path, placeOf, type Step, type Trail } from './steps.js';
@@ -20,6 +22,10 @@ const WRITES = 'create update patch delete';
 const CHANGES_BINDINGS = {
   cause:
     'whoever can change what others write may change a role or a binding; take that right away, or accept the route admission',
+};
+
+const REACHES_BRIDGE = {
+  cause: "whoever has a node may get into the bridge's pods on it; close the way to a node, or accept the route node",
 };
 
 export class PodRoutes {
@@ -89,6 +95,10 @@ export class PodRoutes {
     this.tokens.holdAccounts(EVERY_NAMESPACE, path);
     this.trail.hold(ANY_KUBELET, [...path.slice(0, -1), { ...last, gives: ANY_KUBELET }]);
     this.certificates.addNode(path);
+    if (this.trail.abilities.setup.hasBridge)
+      this.trail.arrive(
+        this.trail.extend({ people: last.people, path }, { route: 'bridge', doubts: [REACHES_BRIDGE] }),
+      );
   }
 
   interceptWrites(able: Able): void {
@@ -99,7 +109,7 @@ export class PodRoutes {
     const verbs = onlySees ? READS : `${READS} ${WRITES}`;
     const isInGoal = this.findInGoal(listRequests(set(verbs, '*', '*'))) !== undefined;
     // A conversion webhook sees and changes custom objects, and deleting their definition deletes them.
-    if (isInGoal && (opening !== 'convert' || this.isGoalCustom())) trail.arrive(path);
+    if (isInGoal && (opening !== 'convert' || this.definesGoal(able.ability))) trail.arrive(path);
     // A validating webhook sees the tokens that are written to Secrets, and a mutating one can change any pod.
     if (onlySees) this.tokens.holdAccounts(EVERY_NAMESPACE, path);
     if (opening !== 'changeWrites') return;
@@ -114,9 +124,12 @@ export class PodRoutes {
     if (mounts ?? this.findInGoal(makes)) this.trail.arrive(this.trail.take(able, route, { mounts }));
   }
 
-  private isGoalCustom(): boolean {
+  /** Whether the definitions that the ability changes may be those of a resource in the goal. */
+  private definesGoal({ isWide, request }: Ability): boolean {
     const { apiGroups = ['*'], resources = [] } = this.trail.goal;
     const parents = resources.map((resource) => resource.replace(/\/.*/, ''));
+    const [plural = '', ...group] = request.resource?.name.split('.') ?? [];
+    if (!isWide) return admits(parents, plural) && admits(apiGroups, group.join('.'));
     return apiGroups.some(
       (apiGroup) => apiGroup !== '' && parents.some((resource) => !isBuiltIn({ apiGroup, resource })),
     );

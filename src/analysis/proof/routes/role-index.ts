@@ -5,8 +5,6 @@ import type { Model } from '../model/model.js';
 import type { Rights } from '../model/sources.js';
 
 export class RoleIndex {
-  /** Of both kinds, in any namespace. */
-  readonly names = new Set<string>();
   private readonly byNamespace = new Map<string, [RbacRole, Rights][]>();
 
   constructor({ cluster, sources }: Model) {
@@ -16,7 +14,6 @@ export class RoleIndex {
       const rights = sources.table.ofRules(cluster.rbac.rulesOf(role));
       if (name === 'cluster-admin') own.unshift([role, rights]);
       else own.push([role, rights]);
-      this.names.add(name);
     }
   }
 

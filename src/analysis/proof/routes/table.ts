@@ -24,6 +24,7 @@ export const ROUTES = [
 ] as const;
 export type Route = (typeof ROUTES)[number];
 
+export const DEFAULT_ROLES = ['cluster-admin', 'admin', 'edit', 'view'];
 export const CLIENT_SIGNER = 'kubernetes.io/kube-apiserver-client';
 export const KUBELET_SIGNER = `${CLIENT_SIGNER}-kubelet`;
 
@@ -41,6 +42,8 @@ export interface Opening {
   goesByName?: true;
   /** Set if it works only for some objects, which the files do not show. */
   doubt?: Doubt;
+  /** Set if a right to only some names may work too. A `create` has a name when an apply makes the object. */
+  doubtIfNamed?: Doubt;
 }
 
 /** What the bridge reads from the cluster. */
@@ -127,6 +130,15 @@ function opening(route: Route, scope: Opening['scope'], ...sets: RequestSet[]): 
 const byName = (own: Opening): Opening => ({ ...own, goesByName: true });
 const inDoubt = (own: Opening, cause: string): Opening => ({ ...own, doubt: { cause } });
 
+const evenIfNamed = (own: Opening, cause: string): Opening => ({ ...own, doubtIfNamed: { cause } });
+
+/** For an object that is of use only if someone makes it. */
+function creating(route: Route, scope: Opening['scope'], ...sets: RequestSet[]): Opening {
+  const what = sets.flatMap(({ resources = [] }) => resources).join(', ');
+  const cause = `someone may create one of the ${what} by name, with a server-side apply; take that right away, or accept the route ${route}`;
+  return evenIfNamed(opening(route, scope, ...sets), cause);
+}
+
 function bridgeSets({ hasBridge, readsPolicies, readsAwsAuth, readsLocks, grants }: Setup): RequestSet[] {
   const change = `${WRITE} delete deletecollection`;
   const definitions = (name: string): RequestSet => definition('patch update delete deletecollection', name);
@@ -156,6 +168,7 @@ export type OpeningName =
   | 'mintToken'
   | 'readSecret'
   | 'writeSecret'
+  | 'writeBootstrapToken'
   | 'impersonate'
   | 'writePod'
   | 'writeRevision'
@@ -199,11 +212,18 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
       byName(opening('token', 'both', set('list get watch patch delete deletecollection', '', 'secrets'))),
     ],
     ['writeSecret', opening('token', 'namespace', set(WRITE, '', 'secrets'))],
+    [
+      'writeBootstrapToken',
+      evenIfNamed(
+        opening('certificate', 'namespace', set(WRITE, '', 'secrets', { namespaces: ['kube-system'] })),
+        'someone may write a Secret that has the name of a bootstrap token; take that right away',
+      ),
+    ],
     ['writePod', opening('workload', 'namespace', ...listWorkloadSets(WRITE, setup.workloads))],
     [
       'writeRevision',
       inDoubt(
-        opening('workload', 'namespace', set('create', 'apps', 'controllerrevisions')),
+        creating('workload', 'namespace', set('create', 'apps', 'controllerrevisions')),
         'a StatefulSet may make a pod from a ControllerRevision that someone can create; take that right away, or accept the route workload',
       ),
     ],
@@ -224,7 +244,7 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
     ['escalate', opening('escalate', 'both', set('escalate', RBAC_GROUP, 'roles clusterroles'))],
     [
       'requestCertificate',
-      opening('certificate', 'cluster', set('create', CERTIFICATES, 'certificatesigningrequests')),
+      creating('certificate', 'cluster', set('create', CERTIFICATES, 'certificatesigningrequests')),
     ],
     [
       'writeApproval',
@@ -245,7 +265,7 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
       ),
     ],
     ['deleteNamespace', opening('node', 'namespace', set('delete', '', 'namespaces'))],
-    ['writeVolume', opening('node', 'cluster', set('create', '', 'persistentvolumes'))],
+    ['writeVolume', creating('node', 'cluster', set('create', '', 'persistentvolumes'))],
     ['useKubelet', opening('node', 'cluster', set('get create', '', 'nodes/proxy'))],
     ['watchWrites', opening('admission', 'cluster', set(WRITE, ADMISSION, 'validatingwebhookconfigurations'))],
     [
@@ -276,17 +296,19 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
     ],
     [
       'convert',
-      opening(
-        'admission',
-        'cluster',
-        set('patch update delete deletecollection', 'apiextensions.k8s.io', 'customresourcedefinitions'),
+      byName(
+        opening(
+          'admission',
+          'cluster',
+          set('patch update delete deletecollection', 'apiextensions.k8s.io', 'customresourcedefinitions'),
+        ),
       ),
     ],
     [
       'requestRole',
       byName(opening('grant', 'cluster', ...ifGrants(set('request', ACCESS_GROUP, ROLES, { resourceNames: roles })))),
     ],
-    ['writeRequest', opening('grant', 'cluster', ...ifGrants(set('create', ACCESS_GROUP, REQUESTS.plural)))],
+    ['writeRequest', creating('grant', 'cluster', ...ifGrants(set('create', ACCESS_GROUP, REQUESTS.plural)))],
     ['changeBridge', opening('bridge', 'both', ...bridgeSets(setup))],
   ]);
 }

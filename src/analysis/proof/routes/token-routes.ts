@@ -28,7 +28,7 @@ export class TokenRoutes {
     if (opening === 'mintToken') return this.mintTokens(able, namespace);
     // A Secret that a role names holds a token only if someone can make it so.
     if (opening === 'readSecret') return isWide ? this.readTokens(able) : this.minting.addRight(namespace, able);
-    if (namespace === 'kube-system') trail.holdBy(able, 'certificate', BOOTSTRAPPING);
+    if (opening === 'writeBootstrapToken') return trail.holdBy(able, 'certificate', BOOTSTRAPPING);
     const written = trail.takeOnce(able, 'token');
     if (written) this.minting.addLeft(namespace, written);
   }
