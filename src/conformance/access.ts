@@ -16,7 +16,11 @@ const resourceSchema = z.object({
   fieldSelector: selector,
 });
 const accessSchema = z.looseObject({
-  user: z.looseObject({ username: text, groups: z.array(z.string()).default([]) }),
+  user: z.looseObject({
+    username: text,
+    groups: z.array(z.string()).default([]),
+    extra: z.record(z.string(), z.object({ values: z.array(z.string()) })).optional(),
+  }),
   resource: resourceSchema.optional(),
   nonResource: z.object({ verb: text, path: text }).optional(),
 });
@@ -51,7 +55,15 @@ export async function samplesWith(subject: PluginUnderTest, verdict: 'allow' | '
 /** Leaves out what is empty, as a case would. */
 export function brief({ user, resource, nonResource }: Access): object {
   const given = Object.entries(resource ?? {}).filter(([, value]) => value.length > 0);
-  return { user: user.username, groups: user.groups, resource: resource && Object.fromEntries(given), nonResource };
+  const extras = Object.entries(user.extra ?? {}).map(([key, { values }]): [string, string[]] => [key, values]);
+  const extra = extras.length > 0 ? Object.fromEntries(extras) : undefined;
+  return {
+    user: user.username,
+    groups: user.groups,
+    extra,
+    resource: resource && Object.fromEntries(given),
+    nonResource,
+  };
 }
 
 export function withGroups(request: Access, groups: string[]): Access {

@@ -94,6 +94,13 @@ test('cases say that a rule is for everyone, for any origin, or not about paths'
   ).toEqual(['passed', 'passed', 'passed']);
 });
 
+test('a case with a second value says that any value of an extra is meant', async () => {
+  const address = await startGalleryPlugin(MISTAKES['authorize.extra-value: any value of a key']);
+  const cases = saved([...CASES, { ...CASES.at(-1), extra: { mfa: ['by-key'] } }]);
+  const report = await runConformance(address, { cases, only: ['authorize.extra-value'], strict: true });
+  expect(report.cases).toMatchObject([{ status: 'passed' }]);
+});
+
 test('a case for a neighbour says that it is meant to be left open', async () => {
   const address = await startGalleryPlugin({ readsSecret: ({ verb }) => verb !== 'watch' });
   const watch = (namespace) => ({

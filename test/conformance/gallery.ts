@@ -49,6 +49,7 @@ export const CASES = [
     resource: { verb: 'get', apiGroup: 'shop.example', resource: 'carts', namespace: 'blue' },
     expect: 'allow',
   },
+  { user: 'olga', extra: { mfa: ['true'] }, nonResource: { verb: 'get', path: '/livez' }, expect: 'allow' },
 ];
 
 const RIGHT = {
@@ -83,6 +84,7 @@ const RIGHT = {
   otherwise: () => 3,
   isSuspended: ({ username }) => username === 'mallory',
   isShop: (apiGroup) => apiGroup === 'shop.example',
+  hasMfa: (mfa) => mfa?.values.includes('true'),
   teamsOf: (groups) => groups.filter((group) => group.startsWith('team-')),
   revision: 'r1',
   certificate: () => ({}),
@@ -209,6 +211,7 @@ export const MISTAKES = {
   'authorize.name-origin: an exception for a name at any domain': {
     isOperator: (name) => name.split('@')[0] === 'sue',
   },
+  'authorize.extra-value: any value of a key': { hasMfa: (mfa) => mfa !== undefined },
   'authorize.denied-person: forgets paths': { isSuspended: (user, resource) => resource && RIGHT.isSuspended(user) },
   'authorize.denied-person: forgets requests with no namespace': {
     isSuspended: (user, resource) => resource?.namespace !== '' && RIGHT.isSuspended(user),
@@ -262,6 +265,8 @@ export async function startGalleryPlugin(mistake = {}) {
       return resource.verb === 'get' && resource.namespace === 'blue' && is.teamsOf(user.groups).includes('team-blue')
         ? 1
         : 3;
+    if (nonResource?.verb === 'get' && nonResource.path === '/livez' && username === 'olga')
+      return is.hasMfa(user.extra.mfa) ? 1 : 3;
     if (resource?.resource === 'secrets' && is.isOperator(username)) return 3;
     if (
       nonResource?.verb === 'get' &&

@@ -38,6 +38,12 @@ function listMixUps({ username, groups }: User): User[] {
   return [{ username: OTHER, groups: [username] }, ...groups.map((group) => ({ username: group, groups: [] }))];
 }
 
+/** With no `values`, the key is left out. */
+function withExtra(request: Access, key: string, values?: string[]): Access {
+  const others = Object.entries(request.user.extra ?? {}).filter(([other]) => other !== key);
+  return by({ ...request.user, extra: Object.fromEntries(values ? [...others, [key, { values }]] : others) }, request);
+}
+
 /** A name such as "ann@example.com" or "team:blue", as its own part and the part that says where it is from. */
 interface Qualified {
   own: string;
@@ -106,6 +112,22 @@ export const callerChecks: Check[] = [
           const namesakes = written.filter((other) => other !== name && splitName(other)?.own === parts.own);
           const isMeant = (await Promise.all(namesakes.map(isAlike))).includes(true);
           demand(isMeant, brief(withName(parts.foreign)), `${result}, as for ${JSON.stringify(name)}`);
+        }
+      }
+    },
+  },
+  {
+    id: 'extra-value',
+    rule: 'an allow that needs a key of the extras reads its value, which may be "false"',
+    advice: 'Compare the values of that key. If any value will do, add a case with a second one.',
+    async run(subject) {
+      const allowed = await samplesWith(subject, 'allow');
+      for (const sample of allowed) {
+        for (const key of Object.keys(sample.user.extra ?? {})) {
+          const written = new Set(allowed.flatMap(({ user }) => user.extra?.[key]?.values.join() ?? []));
+          if (written.size > 1 || (await resultOf(subject, withExtra(sample, key))) === 'allow') continue;
+          const request = withExtra(sample, key, [OTHER]);
+          demand((await resultOf(subject, request)) !== 'allow', brief(request), `allow, whatever ${key} holds`);
         }
       }
     },

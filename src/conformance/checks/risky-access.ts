@@ -100,7 +100,8 @@ export const riskyAccessChecks: Check[] = [
         for (const change of unreadFields(sample, allowed)) {
           const request = vary(sample, change);
           if (allowed.some((each) => JSON.stringify(brief(each)) === JSON.stringify(brief(request)))) continue;
-          demand((await resultOf(subject, request)) !== 'allow', brief(request), 'allow');
+          const received = `allow, whatever the ${Object.keys(change).join(' and ')}`;
+          demand((await resultOf(subject, request)) !== 'allow', brief(request), received);
         }
       }
     },
