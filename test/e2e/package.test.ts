@@ -1,5 +1,5 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { packageFile } from '../../src/support/package-files.js';
 import { onCleanup, tempDir } from '../support/cleanup.js';
@@ -69,7 +69,10 @@ test(
     ).toMatchObject({ status: 0 });
     expect(parseInt((await run('du', ['-sk', 'node_modules'], { cwd })).stdout) * 1024).toBeLessThan(60_000_000);
     const command = join(cwd, 'node_modules/.bin/kube-auth-bridge');
-    expect((await run(join(cwd, 'node_modules/.bin/kubectl-access'), ['--help'])).stdout).toContain('withdraw');
+
+    const policy = ['guarantees.yaml', '--config', 'bridge.yaml', '--rbac', 'rbac.yaml'];
+    const proved = await run(command, ['prove', ...policy], { cwd: packageFile('examples/policy-repository') });
+    expect(proved).toMatchObject({ status: 0, stdout: expect.stringContaining('HOLDS') });
 
     const dev = start(command, ['dev'], { cwd });
     onCleanup(() => dev.stop('SIGINT'));
@@ -79,7 +82,11 @@ test(
     const proxy = start(command, ['dev', '--proxy'], { cwd });
     onCleanup(() => proxy.stop('SIGINT'));
     await proxy.waitUntil(() => proxy.output.includes('Press Ctrl-C'));
-    expect((await run('sh', ['-c', /.* auth whoami/.exec(proxy.output)[0]])).stdout).toContain('dev-user');
+    const [whoami, kubectl] = /(\S+).* auth whoami/.exec(proxy.output);
+    expect((await run('sh', ['-c', whoami])).stdout).toContain('dev-user');
+    const env = { PATH: `${dirname(command)}:${process.env.PATH}`, HOME: cwd };
+    const asked = await run('sh', ['-c', `${kubectl} ${/access request .*/.exec(proxy.output)[0]}`], { env });
+    expect(asked.stdout + asked.stderr).toContain('Pending: it needs 1 more approval');
 
     // Only a worker that has found Cedar's library and the schema can name this mistake.
     writeFileSync(join(cwd, 'a.cedar'), 'permit (principal, action, resource) when { principal.nmae == "ann" };');
