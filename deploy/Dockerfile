@@ -1,4 +1,4 @@
-# From the root of the repository: docker build -f deploy/Dockerfile -t localhost/kube-auth-bridge:0.2.0 .
+# From the root of the repository: docker build -f deploy/Dockerfile -t localhost/kube-auth-bridge:0.3.0 .
 FROM node:24-bookworm-slim AS build
 WORKDIR /build
 COPY package.json package-lock.json .npmrc tsconfig.json ./

@@ -42,7 +42,7 @@ spec:
       containers:
         - name: plugin
           # Any node may run it, so push the image of deploy/Dockerfile to a registry that they all reach, and name it here.
-          image: registry.example.com/kube-auth-bridge:0.2.0
+          image: registry.example.com/kube-auth-bridge:0.3.0
           args:
             - plugin
             - serve

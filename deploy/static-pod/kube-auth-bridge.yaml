@@ -19,7 +19,7 @@ spec:
       type: RuntimeDefault
   containers:
     - name: bridge
-      image: localhost/kube-auth-bridge:0.2.0
+      image: localhost/kube-auth-bridge:0.3.0
       command:
         - node
         - /app/dist/src/cli/main.js
@@ -75,7 +75,7 @@ spec:
         - name: plugin-sockets
           mountPath: /run/kube-auth-bridge
     - name: example-plugin
-      image: localhost/kube-auth-bridge:0.2.0
+      image: localhost/kube-auth-bridge:0.3.0
       command:
         - node
         - /app/dist/src/cli/main.js

@@ -6,7 +6,7 @@ jobs:
   policy:
     runs-on: ubuntu-24.04
     # Push the image of deploy/Dockerfile to a registry of yours, and name it here.
-    container: { image: 'registry.example.com/kube-auth-bridge:0.2.0', options: --user root }
+    container: { image: 'registry.example.com/kube-auth-bridge:0.3.0', options: --user root }
     env: { BRIDGE: node /app/dist/src/cli/main.js }
     steps:
       - uses: actions/checkout@v4
