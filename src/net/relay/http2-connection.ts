@@ -1,4 +1,4 @@
-import { type ClientHttp2Session, type ClientHttp2Stream, connect } from 'node:http2';
+import { type ClientHttp2Session, type ClientHttp2Stream, connect, type Settings } from 'node:http2';
 import { Duplex } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { IDLE_MS, type RequestHead } from '../connection-pool.js';
@@ -67,7 +67,7 @@ export class Http2Connection {
     // Each stream reports the failure for itself.
     this.session.on('error', () => this.end());
     this.session.on('goaway', () => this.retire());
-    this.session.on('remoteSettings', ({ maxConcurrentStreams = MAX_STREAMS }) => {
+    this.session.on('remoteSettings', ({ maxConcurrentStreams = MAX_STREAMS }: Settings) => {
       this.limit = Math.min(MAX_STREAMS, maxConcurrentStreams);
     });
     this.session.once('remoteSettings', () => {
