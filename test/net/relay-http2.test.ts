@@ -98,6 +98,16 @@ test('unread watches hold little, and hold up no other on their connection', asy
   expect([(await text(unread[0].body)).length, accepted.length]).toEqual([data.length, 1]);
 });
 
+test('the server may fill the windows of all its streams at once', async () => {
+  let granted = 0;
+  const { url } = await startFrameServer(({ type, stream, payload }, socket) => {
+    if (type === FRAME.window && stream === 0) granted += payload.readUInt32BE();
+    if (type === FRAME.headers) socket.write(ok(stream));
+  });
+  await (await relayTo(url)).watch();
+  await expect.poll(() => granted).toBeGreaterThan(100 * 64 * 1024);
+});
+
 test("an unread chunk does not keep its neighbours' data in memory", async () => {
   const { url } = await startFrameServer(({ type, stream }, socket) => {
     if (type === FRAME.headers) socket.write(Buffer.concat([ok(stream), lastData(stream, 'abc')]));

@@ -42,7 +42,7 @@ export async function startServer(handle, options = {}) {
   return Object.assign(await listen(server), { calls });
 }
 
-export const FRAME = { data: 0, headers: 1, reset: 3, settings: 4, ping: 6, goaway: 7 };
+export const FRAME = { data: 0, headers: 1, reset: 3, settings: 4, ping: 6, goaway: 7, window: 8 };
 
 export function frame(type, flags, stream, payload = []) {
   const head = Buffer.alloc(9);

@@ -11,7 +11,7 @@ export const MAX_STREAMS = 100;
 export const CHECK_EVERY_MS = 15_000;
 /** What the server may send on a stream that nobody reads. */
 const STREAM_WINDOW_BYTES = 64 * 1024;
-/** With room for every stream's window, those that are unread can never hold up the others. */
+/** With room for every stream's window, so that a busy stream does not slow the others. */
 const CONNECTION_WINDOW_BYTES = 2 * MAX_STREAMS * STREAM_WINDOW_BYTES;
 /** A server takes many streams that are dropped unanswered for an attack, and ends the connection with all its others. */
 const MAX_UNANSWERED_STREAMS = 50;
