@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { stat } from 'node:fs/promises';
 import { constants } from 'node:http2';
 import { createServer } from 'node:https';
 import { text } from 'node:stream/consumers';
@@ -160,15 +159,19 @@ test.each([
 
 test('a reset is noticed though a write meets it first', async () => {
   fakeChecks();
+  let far;
   const { url, accepted } = await startFrameServer(({ type, stream }, socket) => {
-    if (type === FRAME.headers) socket.write(ok(stream));
+    if (type === FRAME.headers) (far = socket).write(ok(stream));
   });
   const { watch } = await relayTo(url);
-  const { body } = await watch();
-  // From here the event loop writes before it reads again.
-  await stat('.');
+  const failed = expect(text((await watch()).body)).rejects.toThrow('cut short');
+  // From here the event loop reads before it writes again, and finds the data but not yet the reset.
+  await new Promise(setImmediate);
+  await new Promise(setImmediate);
+  const data = frame(FRAME.data, 0, 1, Buffer.alloc(16_000));
+  far.write(Buffer.concat([data, data, data]));
   accepted[0].resetAndDestroy();
-  const [next] = await Promise.all([watch(), expect(text(body)).rejects.toThrow('cut short')]);
+  const [next] = await Promise.all([watch(), failed]);
   expect(next.status).toBe(200);
 });
 
