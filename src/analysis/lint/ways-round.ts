@@ -106,7 +106,7 @@ class Search {
     const ordered = goals.toSorted((one, other) => Number(!one.subject) - Number(!other.subject));
     let done = 0;
     try {
-      const prover = new Prover(options);
+      const prover = new Prover({ ...options, goals: goals.map(({ goal }) => goal) });
       for (const goal of ordered) {
         if (this.isFull) return;
         await this.judge(prover, goal);

@@ -148,7 +148,7 @@ export async function proveFor(
   const namespaces = file.guarantees.flatMap(({ never }) => (never ? namespacesOf(never) : []));
   const prover = new Prover({
     usernames: file.guarantees.flatMap(({ who }) => who?.users ?? []),
-    names: file.guarantees.flatMap(({ never }) => never?.resourceNames ?? []),
+    goals: file.guarantees.flatMap(({ never }) => never ?? []),
     cluster,
     policy,
     simulation,

@@ -42,8 +42,8 @@ export interface ProverOptions {
   workloads: readonly Workload[];
   /** The namespaces that the questions are about. */
   namespaces: readonly string[];
-  /** The names of objects that they are about. */
-  names?: readonly string[];
+  /** The sets of requests that `never` will be asked about. */
+  goals?: readonly RequestSet[];
   usernames?: readonly string[];
   /** As `Date.now()` counts. */
   at: number;
@@ -100,12 +100,11 @@ export class Prover {
 
   /** Made on first use, since that takes work, and only a question can report that the work ran out. */
   private get terrain(): Terrain {
-    const { cluster, policy, accepted, workloads, namespaces, names = [], usernames = [] } = this.options;
+    const { cluster, policy, accepted, workloads, namespaces, goals = [], usernames = [] } = this.options;
     this.surveyed ??= new Terrain(
-      new Abilities(this.model, setupOf(policy, cluster, workloads), namespaces, usernames),
+      new Abilities(this.model, setupOf(policy, cluster, workloads), goals, namespaces, usernames),
       (route, actor) => accepted.has('route', route, () => subjectsBehind(actor)),
       (actor) => accepted.singlesOut(() => subjectsBehind(actor)),
-      names,
     );
     return this.surveyed;
   }

@@ -64,7 +64,7 @@ export async function findByRoutes(
       accepted: new Accepted([], at),
       workloads: [],
       namespaces: namespacesOf(goal),
-      names: goal.resourceNames ?? [],
+      goals: [goal],
       at,
     });
     const leftOut = new Set(allowed.map(keyOf));

@@ -69,6 +69,26 @@ test.each([
   ['the definition of a workload', 'broken', [may(ofDefinitions('patch', only('rollouts.argoproj.io')))], ROLLOUTS],
   ['another definition', 'holds', [may(ofDefinitions('patch', only('others.argoproj.io')))], ROLLOUTS],
   [
+    "deleting a workload's definition, and so its pods",
+    'unknown',
+    [may(ofDefinitions('delete', only('rollouts.argoproj.io')))],
+    { ...ROLLOUTS, ...inProduction(rule('delete', 'pods')) },
+  ],
+  [
+    'deleting a definition, and so its whole collection',
+    'broken',
+    [may(ofDefinitions('delete', only('keys.example.com')))],
+    { never: ofGroup('example.com')('deletecollection', 'keys') },
+  ],
+  [
+    'the definition of IAMIdentityMappings',
+    'broken',
+    [
+      give('eks', { kind: 'User', name: 'eks:addon-manager' }, rule('get', 'services')),
+      may(ofDefinitions('patch', only('iamidentitymappings.iamauthenticator.k8s.aws'))),
+    ],
+  ],
+  [
     'deleting every definition, and so the locks',
     'broken',
     [may(ofDefinitions('deletecollection'))],

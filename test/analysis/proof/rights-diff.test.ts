@@ -70,6 +70,20 @@ test('a role whose last part is removed may lose the rules that it lists', async
   expect(await ofRbac(alone, alone)).toMatchObject({ gained: [], lost: [], unknown: [] });
 });
 
+test('rules written into a role that has no parts may be a gain, and a new name for a binding is none', async () => {
+  const whole = (...rules) => ({
+    ...clusterRole('view', ...rules),
+    aggregationRule: { clusterRoleSelectors: [{ matchLabels: { view: 'yes' } }] },
+  });
+  const bound = binding('view', team, 'dev');
+  const everything = [rule('*', '*', { apiGroups: ['*'] }), { verbs: ['*'], nonResourceURLs: ['*'] }];
+  const { unknown } = await ofRbac([whole(), bound], [whole(...everything), bound]);
+  expect(unknown.map(({ change }) => change)).toContain('gained');
+  const renamed = { ...bound, metadata: { name: 'other', namespace: 'dev' } };
+  for (const role of [whole(), clusterRole('unrelated', rule('get', 'pods'))])
+    expect(await ofRbac([role, bound], [role, renamed])).toMatchObject({ gained: [], lost: [], unknown: [] });
+});
+
 test('a deny that starts later is a loss from then on', async () => {
   const { lost } = await ofRules(
     [],

@@ -86,6 +86,11 @@ function findChangedRules(chains: readonly ChainModel[]): Map<number, string> {
   );
 }
 
+/** What the files do not show of the source. It leaves out the binding, since a new name for that changes nothing. */
+function gapOf({ doubt, from, grant }: Source): string | undefined {
+  return doubt && `${from} ${grant?.missingRole ?? doubt.cause}`;
+}
+
 function isSetAsIn({ solution }: Example, variable: string): Formula {
   const value = solution.get(variable);
   return value === undefined || atom(variable, value);
@@ -126,7 +131,7 @@ export class Gains {
         const isSame = (other: Source): boolean =>
           (other.namespace === '' || other.namespace === source.namespace) &&
           other.rights.rules !== undefined &&
-          (other.doubt && other.from) === (source.doubt && source.from);
+          gapOf(other) === gapOf(source);
         const isWhole = held.some((other) => other.rights === source.rights && isSame(other));
         if (isWhole && !hasChainChanged) continue;
         for (const set of source.rights.sets) {

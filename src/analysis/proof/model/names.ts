@@ -94,8 +94,8 @@ export class Names {
     const concerns = slice.concerns.filter(
       ({ named, accountNamespaces }) => named['principal.name'] && (accountNamespaces?.includes(namespace) ?? true),
     );
-    this.space.work.spend(slice.concerns.length);
     const named = joinNamed([more, ...concerns.map((concern) => concern.named['principal.name'])]);
+    this.space.work.spend(slice.concerns.length + named.values.length);
     let avoided = named;
     for (;;) {
       const standIns = this.space.standIns.find(avoided, 'default');

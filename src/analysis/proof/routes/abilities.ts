@@ -14,6 +14,7 @@ import { bestOf, type Finding, isElsewhere, SetSearch } from '../model/search.js
 import { listBoundAccounts, type Rights, type Source } from '../model/sources.js';
 import { joinNamed } from '../model/values.js';
 import { listComparedNames } from './compared-names.js';
+import { listTriggers } from './controller-routes.js';
 import { listOpenings, type Opening, type OpeningName, type Setup } from './table.js';
 
 export interface Ability extends Finding {
@@ -79,10 +80,11 @@ export class Abilities {
   private readonly ofWholeCluster = new Map<string, Ability[]>();
   private readonly reaching = new WeakMap<RequestSet, Map<string, Finding[]>>();
 
-  /** `first` and `usernames` are the namespaces and the users that the questions are about. */
+  /** `goals`, `first` and `usernames` are the requests, the namespaces and the users that the questions are about. */
   constructor(
     readonly model: Model,
     readonly setup: Setup,
+    private readonly goals: readonly RequestSet[],
     first: readonly string[],
     usernames: readonly string[],
   ) {
@@ -107,7 +109,7 @@ export class Abilities {
           ...listImpersonated(model),
         ]
       : [];
-    const ofObjects = listComparedNames(model, this.openings, 'principal.namespace');
+    const ofObjects = this.listComparedWith('principal.namespace');
     const named = joinNamed([
       exactly([...first, ...inFiles, ...inNames, ...ofPeople, ...ofObjects]),
       space.chain.named('namespace'),
@@ -116,6 +118,12 @@ export class Abilities {
     const unnamed = space.standIns.find(named, USUAL.namespace);
     this.unnamedNamespaces = new Set(unnamed);
     this.namespaces = [...new Set([...named.values, ...SPECIAL_NAMESPACES, ...unnamed])].filter(Boolean);
+  }
+
+  listComparedWith(part: 'principal.name' | 'principal.namespace'): string[] {
+    const { model, goals, setup } = this;
+    const steps = [...this.openings.values()].flatMap(({ sets }) => sets);
+    return listComparedNames(model, part, goals, [...steps, ...listTriggers(setup.workloads)]);
   }
 
   /** What the source lets the people do that opens a route. An opening that `isSpent` there is not worked out. */

@@ -1,26 +1,55 @@
+/** The names that would take a service account further than the rest, under a policy that compares it with the request. */
+import { usernameOf } from '../../../kubernetes/model/rbac.js';
+import { partsOf, type RequestSet } from '../../../kubernetes/model/request-set.js';
 import { isDnsSubdomain } from '../../../kubernetes/model/selectors.js';
+import type { TargetSet } from '../../../kubernetes/model/target-set.js';
+import { concernOfTargets } from '../model/concerns.js';
 import type { Model } from '../model/model.js';
-import { DEFAULT_ROLES, type Opening, type OpeningName } from './table.js';
+import { USUAL } from '../model/request-classes.js';
+import { DEFAULT_ROLES } from './table.js';
 
-/**
- * The names that the steps of routes ask about, if a policy compares a request's name with this part of a service
- * account's. An account that nothing names could then get further than the rest, just by what it is called.
- */
-export function listComparedNames(
-  { space, cluster, sources }: Model,
-  openings: ReadonlyMap<OpeningName, Opening>,
-  part: 'principal.name' | 'principal.namespace',
-): string[] {
-  if (!space.linked.has('name') || !space.linked.has(part)) return [];
+const BOOTSTRAP_TOKEN = 'bootstrap-token-abcdef';
+
+/** The names of the CustomResourceDefinitions that its resources would have. */
+function listDefinitions({ apiGroups = [], resources = [] }: TargetSet): string[] {
+  const plurals = resources.map((resource) => resource.replace(/\/.*/, '').replace('*', USUAL.resource));
+  return apiGroups.flatMap((group) => plurals.map((plural) => `${plural}.${group.replace('*', USUAL.apiGroup)}`));
+}
+
+/** The objects and identities that a step of a route could name. */
+function listObjectNames({ space, cluster, sources }: Model, goals: readonly RequestSet[]): string[] {
   const { roles, serviceAccounts, namespaces } = cluster.objects;
-  const names = new Set([
+  const identities = [
+    ...cluster.rbac.subjects.map((subject) => usernameOf(subject) ?? subject.name),
+    ...space.chain.named('username').values,
+    ...space.chain.concerns.flatMap(({ groups = [] }) => groups),
+  ];
+  return [
+    BOOTSTRAP_TOKEN,
     ...DEFAULT_ROLES,
     ...namespaces.keys(),
     ...[...roles.values()].map(({ metadata }) => metadata.name),
     ...[...serviceAccounts.values()].map(({ name }) => name),
-    ...cluster.rbac.subjects.map(({ name }) => name.replace(/^system:serviceaccount:[^:]+:/, '')),
+    ...identities.map((name) => name.replace(/^system:serviceaccount:[^:]+:/, '')),
+    ...space.chain.named('principal.name').values,
     ...sources.all.flatMap(({ rights }) => [...rights.names]),
-    ...[...openings.values()].flatMap(({ sets }) => sets.flatMap(({ resourceNames = [] }) => resourceNames)),
+    ...goals.flatMap(partsOf).flatMap(listDefinitions),
+  ];
+}
+
+/** What a policy could find equal to this part of an account's name, in a request that is a goal or a step towards one. */
+export function listComparedNames(
+  model: Model,
+  part: 'principal.name' | 'principal.namespace',
+  goals: readonly RequestSet[],
+  steps: readonly RequestSet[],
+): string[] {
+  const { linked } = model.space;
+  if (!linked.has(part)) return [];
+  const concerns = [...goals, ...steps].flatMap(partsOf).map(concernOfTargets);
+  const names = new Set([
+    ...[...linked.keys()].flatMap((variable) => concerns.flatMap(({ named }) => named[variable]?.values ?? [])),
+    ...(linked.has('name') ? listObjectNames(model, goals) : []),
   ]);
   return [...names].filter(isDnsSubdomain);
 }

@@ -5,7 +5,6 @@ import { ANONYMOUS, type People } from '../model/people.js';
 import type { Source } from '../model/sources.js';
 import type { Abilities } from './abilities.js';
 import { CertificateRoutes } from './certificate-routes.js';
-import { listComparedNames } from './compared-names.js';
 import { type Cause, listCauses } from './controller-routes.js';
 import { GrantRoutes } from './grant-routes.js';
 import { Identities } from './identities.js';
@@ -27,14 +26,11 @@ export class Terrain {
     readonly abilities: Abilities,
     readonly isAccepted: (route: Route, actor: Pick<Actor, 'people'> & Partial<Actor>) => boolean,
     readonly isSingledOut: Trail['isSingledOut'],
-    /** The names of objects that the questions are about. */
-    names: readonly string[],
   ) {
     const { model } = abilities;
     this.identities = new Identities(model, [
-      ...names,
       ...(model.space.linked.has('namespace') ? abilities.namespaces : []),
-      ...listComparedNames(model, abilities.openings, 'principal.name'),
+      ...abilities.listComparedWith('principal.name'),
     ]);
     this.roles = new RoleIndex(model);
   }

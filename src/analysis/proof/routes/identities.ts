@@ -10,6 +10,7 @@ import {
   parseServiceAccount,
   UNAUTHENTICATED,
 } from '../../../kubernetes/model/impersonation.js';
+import { usernameOf } from '../../../kubernetes/model/rbac.js';
 import type { Attributes } from '../../../kubernetes/model/target.js';
 import { groupBy } from '../../../support/groups.js';
 import { remember } from '../../../support/remember.js';
@@ -18,8 +19,9 @@ import { type Concern, concernOfTargets, exactly, Slice } from '../model/concern
 import type { Example, Model } from '../model/model.js';
 import { accountName, ANY_NODE } from '../model/names.js';
 import { type Acting, ANONYMOUS, ANYONE, evidentGroupsOf, NODES, onePerson, type People } from '../model/people.js';
+import { personalValuesOf } from '../model/search.js';
 import { listBoundAccounts, type Source } from '../model/sources.js';
-import { joinNamed, within } from '../model/values.js';
+import { joinNamed, type Named, within } from '../model/values.js';
 
 const BOOTSTRAPPERS = 'system:bootstrappers';
 const AS_ACCOUNT = { apiGroup: '', resource: 'serviceaccounts', subresource: '', verb: 'impersonate' };
@@ -189,7 +191,9 @@ export class Identities {
       };
     };
     const sources = this.sourcesOf(caller);
+    const own = this.listOwnNames(caller, sources);
     const asked = joinNamed([
+      own,
       exactly([...new Set(sources.map(({ rights }) => rights))].flatMap(({ names }) => [...names])),
       this.model.space.chain.named('name'),
     ]);
@@ -202,6 +206,7 @@ export class Identities {
         username: joinNamed([asked, within([NODE_PREFIX], asked)]),
         'principal.name': asked,
         'principal.namespace': joinNamed([
+          own,
           exactly(sources.map(({ namespace }) => namespace).filter(Boolean)),
           this.model.space.chain.narrow(AS_ACCOUNT).named('namespace'),
         ]),
@@ -211,6 +216,15 @@ export class Identities {
       logsInDirectly: () => caller.logsInDirectly,
       acting: this.actingFor(caller),
     };
+  }
+
+  /** A policy may let people impersonate whoever shares a part of their own name. */
+  private listOwnNames({ people }: Impersonator, sources: readonly Source[]): Named | undefined {
+    const { model } = this;
+    if (!model.space.linked.has('name') && !model.space.linked.has('namespace')) return undefined;
+    const users = [undefined, ...sources.map(({ holder }) => holder).filter((holder) => usernameOf(holder))];
+    const oneOfEachKind = new Map(users.map((holder) => [model.keyOf(people, holder), holder]));
+    return exactly([...oneOfEachKind.values()].flatMap((holder) => personalValuesOf(people, { holder })));
   }
 
   private sourcesOf({ people, gained }: Impersonator): Source[] {

@@ -17,7 +17,7 @@ import { EVERY_NAMESPACE, type TokenRoutes } from './token-routes.js';
 
 const POD_SECURITY = 'pod-security.kubernetes.io/enforce';
 const READS = 'get list watch';
-const WRITES = 'create update patch delete';
+const WRITES = 'create update patch delete deletecollection';
 
 const CHANGES_BINDINGS = {
   cause:

@@ -123,6 +123,10 @@ function definition(verbs: string, name: string): RequestSet {
   return set(verbs, 'apiextensions.k8s.io', 'customresourcedefinitions', { resourceNames: [name] });
 }
 
+export function definitionOf(verbs: string, { apiGroup, resource }: Workload): RequestSet {
+  return definition(verbs, `${resource}.${apiGroup}`);
+}
+
 function opening(route: Route, scope: Opening['scope'], ...sets: RequestSet[]): Opening {
   return { route, scope, sets };
 }
@@ -159,6 +163,7 @@ function bridgeSets({ hasBridge, readsPolicies, readsAwsAuth, readsLocks, grants
       ? [
           set(WRITE, '', 'configmaps', { namespaces: ['kube-system'], resourceNames: ['aws-auth'] }),
           set(WRITE, 'iamauthenticator.k8s.aws', 'iamidentitymappings'),
+          definitions('iamidentitymappings.iamauthenticator.k8s.aws'),
         ]
       : []),
   ];
@@ -291,7 +296,7 @@ export function listOpenings(setup: Setup): Map<OpeningName, Opening> {
         ),
         set(WRITE, 'apiregistration.k8s.io', 'apiservices'),
         // A default or a conversion webhook in a workload's definition changes the pods that it makes.
-        ...setup.workloads.map(({ apiGroup, resource }) => definition('patch update', `${resource}.${apiGroup}`)),
+        ...setup.workloads.map((workload) => definitionOf('patch update', workload)),
       ),
     ],
     [

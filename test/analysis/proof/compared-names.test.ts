@@ -1,0 +1,112 @@
+/** Routes that are open only to someone of a certain name, because a Cedar policy compares it with the request. */
+import { expect, test } from 'vitest';
+import '../../support/allow-processes.js';
+import { binding, clusterRole, group, rule, saveRbac } from '../../support/policy-files.js';
+import { namespace, proveOne, saveChain } from '../../support/proofs.js';
+
+const give = (name, subject, right, place) => [clusterRole(name, right), binding(name, subject, place)];
+const permit = (verb, condition, { who = 'ServiceAccount', what = 'Resource' } = {}) =>
+  `permit(principal is k8s::${who}, action == k8s::Action::"${verb}", resource is k8s::${what}) when { ${condition} };`;
+const cedar = (...policies) => ({ tiers: [policies] });
+const READ = rule('list', 'secrets');
+const readsProduction = (who) => ({ rules: [{ effect: 'allow', ...who, ...READ, namespaces: ['production'] }] });
+
+const ANN = { kind: 'User', name: 'ann' };
+const KEYS = rule('get', 'keys', { apiGroups: ['example.com'] });
+const SAME_NAME = 'resource.name == principal.name';
+const OWN = `resource has name && ${SAME_NAME}`;
+const of = (resource, place) =>
+  `resource.resource == "${resource}" && resource has namespace && resource.namespace == "${place}"`;
+const RUNS_PODS = give('pods', group('contractors'), rule('create', 'pods'), 'dev');
+const STAFF_READ_KEYS = give('keys', group('staff'), KEYS);
+const ADMINS_READ = give('admins', group('admins'), READ, 'production');
+const DEPLOYER_READS = readsProduction({ users: ['system:serviceaccount:production:deployer'] });
+const AS_NAMESAKES = cedar(...['User', 'Group'].map((what) => permit('impersonate', SAME_NAME, { what })));
+const AS_ONESELF = cedar(permit('impersonate', SAME_NAME, { who: 'User', what: 'User' }));
+const mayJoin = (subject, name) => give('join', subject, rule('impersonate', 'groups', { resourceNames: [name] }));
+
+test.each([
+  [
+    "an account named after the goal's definition",
+    'broken',
+    [STAFF_READ_KEYS, RUNS_PODS],
+    [cedar(permit('patch', `resource.resource == "customresourcedefinitions" && !(resource has namespace) && ${OWN}`))],
+    { never: KEYS },
+  ],
+  [
+    'an account named after a bootstrap token',
+    'unknown',
+    [give('joining', group('system:bootstrappers'), rule('get', 'secrets'), 'production'), RUNS_PODS],
+    [cedar(permit('update', `${of('secrets', 'kube-system')} && ${OWN}`))],
+  ],
+  [
+    "an account named after the goal's API group",
+    'broken',
+    [STAFF_READ_KEYS, RUNS_PODS],
+    [cedar(permit('get', 'resource.apiGroup == principal.name'))],
+    { never: KEYS },
+  ],
+  [
+    "an account named after the goal's resource",
+    'broken',
+    [RUNS_PODS],
+    [cedar(permit('list', 'resource.resource == principal.name'))],
+  ],
+  [
+    "a namespace named after the goal's object",
+    'broken',
+    [give('tokens', group('contractors'), rule('create', 'serviceaccounts/token'))],
+    [
+      cedar(
+        permit('get', `${of('secrets', 'production')} && resource has name && resource.name == principal.namespace`),
+      ),
+    ],
+    {
+      never: rule('get', 'secrets', { namespaces: ['production'], resourceNames: ['db'] }),
+      accept: [{ route: 'bridge', reason: 'it runs elsewhere' }],
+    },
+  ],
+  [
+    'impersonating a namesake that only the policy names',
+    'broken',
+    [RUNS_PODS],
+    [DEPLOYER_READS, cedar(permit('impersonate', SAME_NAME, { what: 'ServiceAccount' }))],
+  ],
+  [
+    'the token of such a namesake',
+    'broken',
+    [RUNS_PODS],
+    [DEPLOYER_READS, cedar(permit('create', `${of('serviceaccounts', 'production')} && ${OWN}`))],
+  ],
+  ['an account named after a group of RBAC', 'broken', [RUNS_PODS, ADMINS_READ], [AS_NAMESAKES]],
+  [
+    'an account named after a group of the policy',
+    'broken',
+    [RUNS_PODS],
+    [readsProduction({ groups: ['admins'] }), AS_NAMESAKES],
+  ],
+  [
+    'namesakes, where none of them reads',
+    'holds',
+    [RUNS_PODS],
+    [cedar(permit('get', `resource.resource == "services" && ${OWN}`))],
+  ],
+  [
+    'oneself, in a group that one may impersonate',
+    'broken',
+    [ADMINS_READ, mayJoin(group('contractors'), 'admins')],
+    [AS_ONESELF],
+    { who: { users: ['ann'] }, alsoIn: ['contractors'] },
+  ],
+  ['oneself, in system:masters', 'broken', [mayJoin(ANN, 'system:masters')], [AS_ONESELF], { who: { users: ['ann'] } }],
+  [
+    'oneself, in a group that has nothing',
+    'holds',
+    [ADMINS_READ, mayJoin(ANN, 'guests')],
+    [AS_ONESELF],
+    { who: { users: ['ann'] } },
+  ],
+])('%s: %s', async (_, result, objects, chain, guarantee) => {
+  const rbac = saveRbac(...['production', 'dev', 'kube-system'].map((name) => namespace(name)), ...objects);
+  expect((await proveOne({ alsoIn: [], ...guarantee }, { rbac, config: saveChain(chain) })).result).toBe(result);
+});
