@@ -139,6 +139,24 @@ test('a reply that comes before the end of an upload is whole, and the rest of t
   await once(body.end(Buffer.alloc(1 << 20)), 'end');
 });
 
+test('the rest of an upload is dropped though the kubeconfig reloaded before its early reply', async () => {
+  const { url, calls } = await startServer(
+    (request, response) => request.method === 'GET' && echoToken(request, response),
+  );
+  const { read, dir } = await relayTo(url);
+  const body = new PassThrough();
+  body.write('a');
+  const reply = read({ method: 'POST', body });
+  await expect.poll(() => calls).toHaveLength(1);
+  await writeFiles(dir, { token: 'two' });
+  await expect.poll(() => read()).toBe('Bearer two');
+  calls[0].response.writeHead(413).end('too large');
+  expect(await reply).toBe('too large');
+  for (let count = 0; count < 16; count++) body.write(Buffer.alloc(1 << 16));
+  body.end();
+  await expect.poll(() => body.readableEnded, { timeout: 5000 }).toBe(true);
+});
+
 test("a reply's repeated headers are joined, and an early hint is passed over", async () => {
   const lines = ['Warning: a', 'Warning: \xe9', 'ETag: 1', 'ETag: 2', 'Set-Cookie: a', 'Set-Cookie: b'];
   const reply = `HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 204 None\r\n${lines.join('\r\n')}\r\n\r\n`;

@@ -106,6 +106,8 @@ export class Http1Call implements Dispatcher.DispatchHandler {
   onResponseEnd(): void {
     this.isOver = true;
     this.body?.finish();
+    // undici would go on waiting to send the rest if the pool closes the connection first.
+    this.upload?.destroy();
     this.connection.release();
   }
 
