@@ -6,6 +6,7 @@ import { createServer as createTlsServer } from 'node:tls';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { CHECK_EVERY_MS } from '../../src/net/relay/http2-connection.js';
 import { ASK_AGAIN_MS } from '../../src/net/relay/http2-pool.js';
+import { BUFFER_BYTES } from '../../src/net/relay/messages.js';
 import { Cancellation } from '../../src/support/cancellation.js';
 import { FRAME, frame, listen, ok, relayTo, serving, startFrameServer, startServer } from '../support/relay.js';
 
@@ -113,6 +114,30 @@ test("an unread chunk does not keep its neighbours' data in memory", async () =>
   });
   const [chunk] = await once((await (await relayTo(url)).watch()).body, 'data');
   expect(chunk.buffer.byteLength).toBe(3);
+});
+
+test.each([
+  ['stays open', []],
+  ['has ended', [lastData(1, '')]],
+])('an unread reply in tiny pieces is held in few, and all of it is read later if it %s', async (_, end) => {
+  const sent = Buffer.from(Array.from({ length: 60_000 }, (_, index) => index % 251));
+  const pieces = [...sent].map((byte) => frame(FRAME.data, 0, 1, [byte]));
+  const { url } = await startFrameServer(({ type, stream }, socket) => {
+    if (type === FRAME.headers) socket.write(stream === 1 ? Buffer.concat([ok(1), ...pieces, ...end]) : ok(stream));
+  });
+  const { watch } = await relayTo(url);
+  const { body } = await watch();
+  // Its reply comes behind all the pieces.
+  await watch();
+  const chunks = [];
+  let length = 0;
+  body.on('data', (chunk) => {
+    chunks.push(chunk);
+    length += chunk.length;
+  });
+  await expect.poll(() => length).toBe(sent.length);
+  expect([Buffer.concat(chunks).equals(sent), body.isWhole]).toEqual([true, end.length > 0]);
+  expect(chunks.length).toBeLessThan(BUFFER_BYTES + 100);
 });
 
 test.each([

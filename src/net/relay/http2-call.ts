@@ -11,6 +11,9 @@ const HEADER_OVERHEAD_BYTES = 32;
 const PLAIN_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const PLAIN_VALUE = /^(?! )[ -~]*(?<! )$/;
 const PLAIN_TARGET = /^\/[!-~]*$/;
+/** A chunk takes some 200 bytes besides its data, so those that wait for a reader are joined up to this size. */
+const JOINED_BYTES = 1024;
+const NO_BYTES = Buffer.alloc(0);
 
 /**
  * Whether a head is small, and all in printable ASCII. Node's HTTP/2 client checks no value: it cuts each character to
@@ -40,10 +43,25 @@ function copyOf(chunk: Buffer): Buffer {
  * The one difference is in the order: only for a finished stream does it push the end before it marks the stream closed.
  */
 function readBody(stream: ClientHttp2Stream): ReplyBody {
-  const body = new ReplyBody(() => stream.resume());
   const push = stream.push.bind(stream);
+  let joined = NO_BYTES;
+  const pushJoined = (): void => {
+    const chunk = joined;
+    joined = NO_BYTES;
+    if (chunk.length > 0) push(copyOf(chunk));
+  };
+  const body = new ReplyBody(() => {
+    pushJoined();
+    stream.resume();
+  });
   stream.push = (chunk: Buffer | null): boolean => {
-    if (chunk) return push(copyOf(chunk));
+    if (chunk && !stream.isPaused()) return push(copyOf(chunk));
+    if (chunk) {
+      joined = Buffer.concat([joined, chunk]);
+      if (joined.length >= JOINED_BYTES) pushJoined();
+      return stream.readableLength < stream.readableHighWaterMark;
+    }
+    pushJoined();
     if (body.isWhole || body.destroyed) return push(null);
     if (stream.closed || stream.destroyed) {
       // Node goes on using the stream after this call, and would throw if it were destroyed now.
