@@ -1,6 +1,6 @@
 import { once } from 'node:events';
-import { createServer as createTcpServer } from 'node:net';
-import { PassThrough } from 'node:stream';
+import { connect, createServer as createTcpServer } from 'node:net';
+import { PassThrough, pipeline } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { createServer as createTlsServer } from 'node:tls';
 import { describe, expect, test } from 'vitest';
@@ -34,6 +34,20 @@ describe.each([
     expect([own.httpVersion, own.url]).toEqual([version, `/prefix${target}`]);
     expect(own.rawHeaders.join('|')).toContain('impersonate-group|a,b|impersonate-group|c');
     expect(passed.headers.authorization).toBe('Bearer theirs');
+  });
+
+  test.each(['api.example', 'api.example:6443', '[::1]:6443'])('the host %s goes as it is', async (host) => {
+    const { server } = await startServer(({ headers }, response) =>
+      response.end(headers[':authority'] ?? headers.host),
+    );
+    const tunnelToServer = (near) =>
+      near.once('data', () => {
+        near.write('HTTP/1.1 200 OK\r\n\r\n');
+        pipeline(near, connect(server.address().port, '127.0.0.1'), near, () => undefined);
+      });
+    const proxy = await listen(createTcpServer(tunnelToServer));
+    const cluster = { 'proxy-url': proxy.url.replace('https', 'http'), 'tls-server-name': 'api.example' };
+    expect(await (await relayTo(`https://${host}`, { cluster })).read({ hasNoEnd })).toBe(host);
   });
 
   test('only its own requests show the client certificate', async () => {

@@ -55,7 +55,7 @@ export class Http2Connection {
   private idleChecks = 0;
 
   constructor(
-    server: URL,
+    private readonly server: URL,
     private readonly socket: TLSSocket,
   ) {
     const apart = readApart(socket);
@@ -93,9 +93,11 @@ export class Http2Connection {
 
   /** Resolves once the reply has begun, or with undefined if this connection gives none. */
   async send({ method, target, headers }: RequestHead, sending: Sending): Promise<Reply | undefined> {
+    // Node's own authority has the port 443 and an IPv6 address with no brackets, which a load balancer may refuse.
+    const sent = { ...headers, ':method': method, ':authority': this.server.host, ':path': target };
     let stream: ClientHttp2Stream;
     try {
-      stream = this.session.request({ ...headers, ':method': method, ':path': target }, { endStream: true });
+      stream = this.session.request(sent, { endStream: true });
     } catch {
       // Node refuses to repeat some headers, such as User-Agent.
       return undefined;
