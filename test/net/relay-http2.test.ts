@@ -182,6 +182,27 @@ test.each([
   expect(await text(body)).toHaveLength(48_000);
 });
 
+test.each([
+  ['data on no stream', frame(FRAME.data, 0, 0, [1]), 'write'],
+  ['headers that cannot be decoded', frame(FRAME.headers, 4, 1, [0xff, 0xff, 0xff, 0xff, 0x7f]), 'write'],
+  ['an error page and a hang-up', 'HTTP/1.1 502 Bad Gateway\r\n\r\n', 'end'],
+])(
+  'after %s, open watches fail at once and the next gets a new connection',
+  async (_, bytes, send) => {
+    fakeChecks();
+    let far;
+    const { url, accepted } = await startFrameServer(({ type, stream }, socket) => {
+      if (type === FRAME.headers) (far = socket).write(ok(stream));
+    });
+    const { watch } = await relayTo(url);
+    const { body } = await watch();
+    far[send](bytes);
+    await expect(text(body)).rejects.toThrow('cut short');
+    expect([(await watch()).status, accepted.length]).toEqual([200, 2]);
+  },
+  10_000,
+);
+
 test('a reset is noticed though a write meets it first', async () => {
   fakeChecks();
   let far;

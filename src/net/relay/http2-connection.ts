@@ -19,16 +19,25 @@ const MAX_UNANSWERED_STREAMS = 50;
 const MAX_REPLY_HEADERS = 2000;
 /** Several times the heads of all its streams, which are nearly all that it sends. */
 const MAX_UNSENT_BYTES = 4 * 2 ** 20;
+const GOAWAY = { type: 7, typeAt: 3, codeAt: 13, minBytes: 17 };
+
+/** If the server breaks the protocol, Node sends this and stops reading, but emits nothing and leaves its streams open. */
+function isFatalGoaway(frame: Buffer): boolean {
+  const { type, typeAt, codeAt, minBytes } = GOAWAY;
+  return frame.length >= minBytes && frame[typeAt] === type && frame.readUInt32BE(codeAt) !== 0;
+}
 
 /**
  * Given the socket itself, Node's HTTP/2 stops reading during each write, and is never told if that write meets a reset.
  * It would then miss the end of the connection, and its streams would hang.
  */
-function readApart(socket: TLSSocket): Duplex {
+function readApart(socket: TLSSocket, onBroken: () => void): Duplex {
   const apart = new Duplex({
     read: () => socket.resume(),
     write(chunk: Buffer, _, done) {
       if (socket.writable) socket.write(chunk);
+      // Node writes each frame by itself.
+      if (isFatalGoaway(chunk)) onBroken();
       if (socket.writableLength > MAX_UNSENT_BYTES) socket.destroy();
       // To wait for the socket would stop the reading too.
       done();
@@ -58,7 +67,7 @@ export class Http2Connection {
     private readonly server: URL,
     private readonly socket: TLSSocket,
   ) {
-    const apart = readApart(socket);
+    const apart = readApart(socket, () => this.end());
     this.session = connect(server.origin, {
       createConnection: () => apart,
       maxHeaderListPairs: MAX_REPLY_HEADERS,
