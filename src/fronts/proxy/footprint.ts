@@ -20,6 +20,15 @@ const HEADER_COPIES = 3;
 /** Node sets a buffer aside for even a quiet connection. It takes no memory until a burst comes, and then all do at once. */
 const MIN_TLS_BUFFER_BYTES = 32 * KIB;
 const MAX_TLS_BUFFER_BYTES = 128 * KIB;
+/** What a chunk takes besides its data. A pod can send a log one byte at a time. */
+const CHUNK_BYTES = 256;
+
+/** Node has no documented way to ask. */
+function countChunks(stream: Readable): number {
+  const chunks = 'readableBuffer' in stream ? stream.readableBuffer : undefined;
+  const count = chunks instanceof Object && 'length' in chunks ? Number(chunks.length) : 0;
+  return Math.min(count, stream.readableLength);
+}
 
 /** The buffers of a TLS connection grow to fit its largest burst of data, and never shrink. */
 class TlsBuffers {
@@ -112,6 +121,8 @@ export class RequestFootprint implements Footprint {
   private buffers: TlsBuffers | undefined;
   private flow: Flow | undefined;
   private hasMoved = true;
+  /** Since the client last had all that was written to it. */
+  private chunksWritten = 0;
 
   constructor(
     readonly source: string,
@@ -132,10 +143,13 @@ export class RequestFootprint implements Footprint {
   follow(from: Readable, to: Writable): void {
     const incoming = this.carrier?.incoming;
     this.flow = { from: incoming && incoming !== from ? [from, incoming] : [from], to };
+    from.prependListener('data', () => {
+      this.chunksWritten = to.writableLength === 0 ? 1 : this.chunksWritten + 1;
+    });
     from.on('data', (chunk: Buffer) => {
       this.hasMoved = true;
       this.longestPauseMs = Math.max(this.longestPauseMs, this.stalledMs);
-      this.onRelayed(chunk.length);
+      this.onRelayed(chunk.length + CHUNK_BYTES);
     });
   }
 
@@ -149,7 +163,9 @@ export class RequestFootprint implements Footprint {
     this.stalledMs = unwritten > 0 && !this.hasMoved ? this.stalledMs + elapsedMs : 0;
     this.hasMoved = false;
     const bufferBytes = this.buffers?.measure() ?? MIN_TLS_BUFFER_BYTES;
-    this.bytes = this.fixedBytes + bufferBytes + this.unreadBytes + this.unsentBytes;
+    const unwrittenChunks = Math.min(this.chunksWritten, unwritten);
+    const chunks = flow?.from.reduce((sum, stage) => sum + countChunks(stage), unwrittenChunks) ?? 0;
+    this.bytes = this.fixedBytes + bufferBytes + this.unreadBytes + this.unsentBytes + chunks * CHUNK_BYTES;
   }
 
   end(): void {

@@ -78,3 +78,22 @@ test('bufferedBytes holds when many users have one unread stream each', () => {
   vi.advanceTimersByTime(1400);
   expect(ended).toHaveLength(80);
 });
+
+test('a reply in tiny pieces counts for what its pieces take, until the client has read them', async () => {
+  const request = start().newRequest();
+  const [from, to] = [new PassThrough({ highWaterMark: 4000 }), new PassThrough({ highWaterMark: 4000 })];
+  const quiet = request.bytes;
+  to.cork();
+  request.follow(from, from.pipe(to));
+  for (let count = 0; count < 8000; count++) from.push(Buffer.from('\n'));
+  await expect.poll(() => to.writableLength).toBe(4000);
+  request.measure(0);
+  expect(request.bytes - quiet).toBeGreaterThan(8000 * 200);
+  to.resume().uncork();
+  await expect.poll(() => from.readableLength + to.writableLength).toBe(0);
+  to.cork();
+  from.push(Buffer.alloc(3000));
+  await expect.poll(() => to.writableLength).toBe(3000);
+  request.measure(0);
+  expect(request.bytes - quiet).toBeLessThan(4000);
+});
