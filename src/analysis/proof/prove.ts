@@ -147,7 +147,7 @@ export async function proveFor(
   const accepted = new Accepted(file.accept, at);
   const namespaces = file.guarantees.flatMap(({ never }) => (never ? namespacesOf(never) : []));
   const prover = new Prover({
-    usernames: file.guarantees.flatMap(({ who }) => who?.users ?? []),
+    who: file.guarantees.flatMap(({ who }) => who ?? []),
     goals: file.guarantees.flatMap(({ never }) => never ?? []),
     cluster,
     policy,

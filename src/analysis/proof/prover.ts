@@ -1,5 +1,5 @@
 /** Judges guarantees for one cluster and one policy. */
-import { covers, partsOf, type RequestSet } from '../../kubernetes/model/request-set.js';
+import { covers, partsOf, type People as Listed, type RequestSet } from '../../kubernetes/model/request-set.js';
 import { type Subject, subjectOfUsername } from '../../kubernetes/model/rbac.js';
 import { AUTHENTICATED } from '../../kubernetes/model/impersonation.js';
 import { groupBy } from '../../support/groups.js';
@@ -44,7 +44,8 @@ export interface ProverOptions {
   namespaces: readonly string[];
   /** The sets of requests that `never` will be asked about. */
   goals?: readonly RequestSet[];
-  usernames?: readonly string[];
+  /** Whom the questions are about. */
+  who?: readonly Listed[];
   /** As `Date.now()` counts. */
   at: number;
   workLimit?: number | undefined;
@@ -100,9 +101,9 @@ export class Prover {
 
   /** Made on first use, since that takes work, and only a question can report that the work ran out. */
   private get terrain(): Terrain {
-    const { cluster, policy, accepted, workloads, namespaces, goals = [], usernames = [] } = this.options;
+    const { cluster, policy, accepted, workloads, namespaces, goals = [], who = [] } = this.options;
     this.surveyed ??= new Terrain(
-      new Abilities(this.model, setupOf(policy, cluster, workloads), goals, namespaces, usernames),
+      new Abilities(this.model, setupOf(policy, cluster, workloads), goals, namespaces, who),
       (route, actor) => accepted.has('route', route, () => subjectsBehind(actor)),
       (actor) => accepted.singlesOut(() => subjectsBehind(actor)),
     );

@@ -110,3 +110,73 @@ test.each([
   const rbac = saveRbac(...['production', 'dev', 'kube-system'].map((name) => namespace(name)), ...objects);
   expect((await proveOne({ alsoIn: [], ...guarantee }, { rbac, config: saveChain(chain) })).result).toBe(result);
 });
+
+async function judge(objects, policies, { front, ...guarantee } = {}) {
+  const places = ['production', 'dev', 'kube-system'].map((name) => namespace(name));
+  const files = {
+    rbac: saveRbac(places, clusterRole('idle'), ...objects),
+    config: saveChain([cedar(...policies)], front),
+  };
+  return (await proveOne({ alsoIn: [], ...guarantee }, files)).result;
+}
+
+const BY_USER = { who: 'User' };
+const createIn = (resource, condition, more) =>
+  permit('create', `resource.resource == "${resource}" && resource has namespace && ${condition}`, more);
+const AT_HOME = 'resource.namespace == principal.namespace';
+const AT_NAMESAKE = 'resource.namespace == principal.name';
+const IN_TEAMS = 'resource.namespace like "team-*"';
+const account = (name) => ({ who: { users: [`system:serviceaccount:${name}`] } });
+const impersonate = (what, condition, who = 'User') => permit('impersonate', condition, { who, what });
+
+test.each([
+  [
+    'of a user who fits a pattern',
+    'unknown',
+    [],
+    [createIn('pods', `${AT_NAMESAKE} && principal.name like "team-*"`, BY_USER)],
+  ],
+  [
+    'of a user whom the policy names',
+    'unknown',
+    [],
+    [createIn('pods', `${AT_NAMESAKE} && principal.name == "bob"`, BY_USER)],
+  ],
+  ["of the guarantee's account", 'unknown', [], [createIn('pods', AT_HOME)], account('team:ci')],
+  [
+    "of the guarantee's accounts",
+    'unknown',
+    [],
+    [createIn('pods', AT_HOME)],
+    { who: { groups: ['system:serviceaccounts:team'] } },
+  ],
+  ["named after the guarantee's account", 'broken', [], [createIn('pods', AT_NAMESAKE)], account('dev:ci')],
+  [
+    'named after an account whose token one may mint',
+    'broken',
+    [give('mint', group('contractors'), rule('create', 'serviceaccounts/token', { resourceNames: ['ci'] }), 'dev')],
+    [createIn('pods', AT_NAMESAKE)],
+  ],
+  [
+    'of a user whom one may impersonate',
+    'unknown',
+    [],
+    [
+      impersonate('User', 'resource.name like "team-*"'),
+      createIn('pods', `${AT_NAMESAKE} && !(principal in k8s::Group::"contractors")`, BY_USER),
+    ],
+  ],
+  [
+    'of another team',
+    'unknown',
+    [],
+    [
+      createIn('serviceaccounts', IN_TEAMS, BY_USER),
+      createIn('pods', `${IN_TEAMS} && resource.namespace != principal.namespace`),
+    ],
+  ],
+  ['whose account has its name', 'broken', [RUNS_PODS], [permit('list', 'principal.name == principal.namespace')]],
+  ['that the files restrict', 'holds', [], [createIn('pods', AT_HOME)], account('dev:ci')],
+])('the namespace %s: %s', async (_, result, objects, policies, guarantee) => {
+  expect(await judge(objects, policies, guarantee)).toBe(result);
+});

@@ -1,7 +1,7 @@
 /** Which routes a source opens for some people. Namespaces and holders that no rule tells apart are worked out once. */
 import { BRIDGE_NAMESPACE } from '../../../kubernetes/model/exemptions.js';
 import { isReview } from '../../../kubernetes/model/actions.js';
-import { partsOf, type RequestSet } from '../../../kubernetes/model/request-set.js';
+import { partsOf, type People as Listed, type RequestSet } from '../../../kubernetes/model/request-set.js';
 import { isServed } from '../../../kubernetes/model/sent-requests.js';
 import type { Attributes } from '../../../kubernetes/model/target.js';
 import { groupBy } from '../../../support/groups.js';
@@ -13,7 +13,7 @@ import { USUAL } from '../model/request-classes.js';
 import { bestOf, type Finding, isElsewhere, SetSearch } from '../model/search.js';
 import { listBoundAccounts, type Rights, type Source } from '../model/sources.js';
 import { joinNamed } from '../model/values.js';
-import { listComparedNames } from './compared-names.js';
+import { listComparedNames, nameComparedNamespaces } from './compared-names.js';
 import { listTriggers } from './controller-routes.js';
 import { listOpenings, type Opening, type OpeningName, type Setup } from './table.js';
 
@@ -48,14 +48,6 @@ function doesSomething(opening: OpeningName, { request: { resource }, isWide }: 
   return opening !== 'bind' || namespace !== '' || resource.resource === 'clusterroles';
 }
 
-/** The names that a right to impersonate lists. */
-function listImpersonated({ sources }: Model): string[] {
-  return [...new Set(sources.all.flatMap(({ rights }) => rights.sets))].flatMap(
-    ({ verbs = ['*'], resourceNames = [] }) =>
-      verbs.some((verb) => verb === '*' || verb.startsWith('impersonate')) ? resourceNames : [],
-  );
-}
-
 function bestOfEachWidth(findings: readonly Finding[]): Finding[] {
   return [...groupBy(findings, ({ isWide }) => isWide).values()].flatMap((alike) => bestOf(alike) ?? []);
 }
@@ -80,13 +72,13 @@ export class Abilities {
   private readonly ofWholeCluster = new Map<string, Ability[]>();
   private readonly reaching = new WeakMap<RequestSet, Map<string, Finding[]>>();
 
-  /** `goals`, `first` and `usernames` are the requests, the namespaces and the users that the questions are about. */
+  /** `goals`, `first` and `who` are the requests, the namespaces and the people that the questions are about. */
   constructor(
     readonly model: Model,
     readonly setup: Setup,
     private readonly goals: readonly RequestSet[],
     first: readonly string[],
-    usernames: readonly string[],
+    who: readonly Listed[],
   ) {
     this.openings = listOpenings(setup);
     const { cluster, space } = model;
@@ -100,22 +92,17 @@ export class Abilities {
     const inNames = space.chain
       .named('username')
       .values.flatMap((name) => /^system:serviceaccount:([^:]+):/.exec(name)?.[1] ?? []);
-    // A policy may give everyone the namespace of their own name.
-    const isByName = space.linked.has('namespace') && space.linked.has('principal.name');
-    const ofPeople = isByName
-      ? [
-          ...usernames,
-          ...cluster.rbac.subjects.flatMap(({ kind, name }) => (kind === 'Group' ? [] : name)),
-          ...listImpersonated(model),
-        ]
-      : [];
     const ofObjects = this.listComparedWith('principal.namespace');
     const named = joinNamed([
-      exactly([...first, ...inFiles, ...inNames, ...ofPeople, ...ofObjects]),
+      exactly([...first, ...inFiles, ...inNames, ...ofObjects]),
+      nameComparedNamespaces(model, who),
       space.chain.named('namespace'),
       space.chain.named('principal.namespace'),
     ]);
     const unnamed = space.standIns.find(named, USUAL.namespace);
+    // A policy may let an account into any namespace but its own, and that takes two of a kind.
+    if (space.linked.has('namespace') && space.linked.has('principal.namespace'))
+      unnamed.push(...space.standIns.find(joinNamed([named, exactly(unnamed)]), USUAL.namespace));
     this.unnamedNamespaces = new Set(unnamed);
     this.namespaces = [...new Set([...named.values, ...SPECIAL_NAMESPACES, ...unnamed])].filter(Boolean);
   }

@@ -1,11 +1,13 @@
-/** The names that would take a service account further than the rest, under a policy that compares it with the request. */
+/** The names that would take someone further than the rest, under a policy that compares them with the request. */
+import { NODE_PREFIX, parseServiceAccount } from '../../../kubernetes/model/impersonation.js';
 import { usernameOf } from '../../../kubernetes/model/rbac.js';
-import { partsOf, type RequestSet } from '../../../kubernetes/model/request-set.js';
+import { partsOf, type People as Listed, type RequestSet } from '../../../kubernetes/model/request-set.js';
 import { isDnsSubdomain } from '../../../kubernetes/model/selectors.js';
 import type { TargetSet } from '../../../kubernetes/model/target-set.js';
-import { concernOfTargets } from '../model/concerns.js';
+import { accountNamespacesOf, concernOfTargets, exactly } from '../model/concerns.js';
 import type { Model } from '../model/model.js';
 import { USUAL } from '../model/request-classes.js';
+import { joinNamed, type Named } from '../model/values.js';
 import { DEFAULT_ROLES } from './table.js';
 
 const BOOTSTRAP_TOKEN = 'bootstrap-token-abcdef';
@@ -52,4 +54,45 @@ export function listComparedNames(
     ...(linked.has('name') ? listObjectNames(model, goals) : []),
   ]);
   return [...names].filter(isDnsSubdomain);
+}
+
+/** The names that a right to impersonate, or to mint a token, lists. */
+function listBorrowed({ sources }: Model): string[] {
+  return [...new Set(sources.all.flatMap(({ rights }) => rights.sets))].flatMap(
+    ({ verbs = ['*'], resources = [], resourceNames = [] }) =>
+      verbs.some((verb) => verb === '*' || verb.startsWith('impersonate')) ||
+      resources.some((resource) => /^(\*|serviceaccounts|.*\/token)$/.test(resource))
+        ? resourceNames
+        : [],
+  );
+}
+
+/** The namespaces that a policy could tell from the rest by comparing them with something, such as who asks. */
+export function nameComparedNamespaces(model: Model, who: readonly Listed[]): Named | undefined {
+  const { linked, chain } = model.space;
+  const shared = linked.get('namespace') ?? linked.get('principal.namespace');
+  if (!shared) return undefined;
+  const users = who.flatMap(({ users = [] }) => users);
+  const homes = [
+    ...users.flatMap((name) => parseServiceAccount(name)?.namespace ?? []),
+    ...accountNamespacesOf(who.flatMap(({ groups = [] }) => groups)),
+  ];
+  // A policy may give everyone the namespace of their own name.
+  const ofPeople = linked.has('principal.name')
+    ? [
+        exactly(users),
+        exactly(model.cluster.rbac.subjects.flatMap(({ kind, name }) => (kind === 'Group' ? [] : name))),
+        exactly(listBorrowed(model)),
+        chain.named('name'),
+      ]
+    : [];
+  const { values, patterns } = joinNamed([exactly(homes), ...ofPeople, shared]);
+  const short = values.map((name) => parseServiceAccount(name)?.name ?? name.replace(NODE_PREFIX, ''));
+  const hasNoColon = (text: string): boolean => !text.includes(':');
+  return {
+    values: short.filter(isDnsSubdomain),
+    patterns: patterns
+      .map(([first = '', ...rest]) => [first.replace(NODE_PREFIX, ''), ...rest])
+      .filter((pattern) => pattern.every(hasNoColon)),
+  };
 }

@@ -141,6 +141,9 @@ export class Identities {
         tellsByName ? { values: [], patterns: ofRequests.patterns } : undefined,
         space.linked.get('principal.name'),
         space.linked.has('principal.name') ? exactly(this.comparable) : undefined,
+        space.linked.has('principal.name') && space.linked.has('principal.namespace')
+          ? exactly([namespace])
+          : undefined,
       ]);
       return [
         ...new Set([
