@@ -180,3 +180,31 @@ test.each([
 ])('the namespace %s: %s', async (_, result, objects, policies, guarantee) => {
   expect(await judge(objects, policies, guarantee)).toBe(result);
 });
+
+const JOINING = { never: rule('impersonate', 'groups') };
+const OF_ANN = { who: { users: ['ann'] } };
+const OF_ACCOUNTS = 'principal in resource && resource.name like "system:serviceaccounts:*"';
+const OF_TEAMS = 'principal in resource && resource.name like "team-*"';
+
+test.each([
+  ['a further group', 'broken', impersonate('Group', OF_TEAMS), { alsoIn: ['team-a'] }],
+  ['no group that fits', 'holds', impersonate('Group', OF_TEAMS), { alsoIn: ['guests'] }],
+  ['the group of all who log in', 'broken', impersonate('Group', 'principal in resource'), OF_ANN],
+  ["an account's group", 'broken', impersonate('Group', OF_ACCOUNTS, 'ServiceAccount'), account('dev:ci')],
+  [
+    "any account's group",
+    'broken',
+    impersonate('Group', OF_ACCOUNTS, 'ServiceAccount'),
+    { who: { groups: ['system:serviceaccounts'] } },
+  ],
+  ['written with is', 'broken', impersonate('Group', 'principal is k8s::User in resource'), {}],
+  ['written with a set', 'broken', impersonate('Group', 'principal in [resource]'), {}],
+])("impersonating one's own groups, %s: %s", async (_, result, policy, guarantee) => {
+  expect(await judge([], [policy], { ...JOINING, ...guarantee })).toBe(result);
+});
+
+test("a forbid on one's own further group breaks an always", async () => {
+  const policy = `forbid(principal, action, resource is k8s::Group) when { ${OF_TEAMS} };`;
+  const objects = [give('join', group('contractors'), JOINING.never)];
+  expect(await judge(objects, [policy], { alsoIn: ['team-a'], always: JOINING.never })).toBe('broken');
+});

@@ -1,5 +1,6 @@
 /** Reads from a Cedar policy which values and patterns it compares each attribute with. */
 import type { PolicyJson, TypeAndId } from '@cedar-policy/cedar-wasm/nodejs';
+import { AUTHENTICATED, UNAUTHENTICATED } from '../../../kubernetes/model/impersonation.js';
 import { asUid, type Constraints, dig } from '../../../plugins/cedar/constraints.js';
 import { ACTION, GROUP, RESOURCE, SERVICE_ACCOUNT } from '../../../plugins/cedar/entities.js';
 import { accountNamespacesOf, type Concern, exactly, type Variable } from './concerns.js';
@@ -137,7 +138,11 @@ export function readMentions(policy: PolicyJson, constraints: Constraints): Ceda
     if (comparison) return add(comparison.variables, comparison.named);
     for (const variable of variablesOf(expression)) linked.add(variable);
     // Comparing the two entities compares the name to impersonate with the caller's own groups.
-    if (dig(expression, 'in', 'right', 'Var') === 'resource') linked.add('name');
+    const container = dig(expression, 'in', 'right') ?? dig(expression, 'is', 'in');
+    if (JSON.stringify(container ?? '').includes('"Var":"resource"')) {
+      linked.add('name');
+      add(['name'], exactly([AUTHENTICATED, UNAUTHENTICATED, 'system:serviceaccounts']));
+    }
     const literal = dig(expression, 'Value');
     if (typeof literal === 'string') loose.push(exactly([literal]));
     if ('like' in expression) loose.push({ values: [], patterns: [patternOf(dig(expression, 'like', 'pattern'))] });

@@ -135,7 +135,12 @@ export class Names {
     // The first that can hold a right has to be one that no rule names, since `diff` takes it for all its holders.
     const [someone = SOMEONE, ...others] = this.withStandIns(usernames, SOMEONE);
     const names = [someone];
-    const everywhere = people.hasAccounts ? this.withStandIns(named('principal.namespace'), 'other-namespace') : [];
+    // A policy may ask whether an account is in the group that the request names.
+    const homes = joinNamed([
+      named('principal.namespace'),
+      exactly(slice.hasLinks ? accountNamespacesOf(inRequest) : []),
+    ]);
+    const everywhere = people.hasAccounts ? this.withStandIns(homes, 'other-namespace') : [];
     const ofGroup = people.hasAccounts ? namespaces : [];
     const places = new Set(ofGroup.length > 0 && !people.borrowsGroups ? ofGroup : [...ofGroup, ...everywhere]);
     const listed = new Set(people.named.username?.values);

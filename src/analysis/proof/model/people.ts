@@ -39,6 +39,8 @@ export interface People {
   /** The names that it tells apart. */
   named: Concern['named'];
   groups: readonly string[];
+  /** The only others that they may be in, where those are few. */
+  alsoIn?: readonly string[] | undefined;
   /** Whether a service account could be one of them. */
   hasAccounts: boolean;
   /** Whether such an account could be in the group of another namespace's accounts. */
@@ -173,6 +175,7 @@ export function peopleOf({ who, except = {}, alsoIn }: Who, allowReserved: reado
       'principal.namespace': exactly([...listedNamespaces, ...CONTROL_PLANE.namespaces]),
     },
     groups: [...groups, ...users.flatMap(usualGroupsOf)],
+    alsoIn,
     hasAccounts: hasAccounts || allowReserved.length > 0,
     borrowsGroups: allowReserved.length > 0 || accountNamespacesOf(alsoIn ?? []).length > 0,
     logsInDirectly: isBuiltInLogin,

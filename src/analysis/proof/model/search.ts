@@ -56,7 +56,10 @@ export function personalValuesOf(people: People, { holder }: Pick<Source, 'holde
   const parts = names.flatMap((text) =>
     Object.values(parseServiceAccount(text) ?? { name: text.replace(NODE_PREFIX, '') }),
   );
-  return [...parts, ...accountNamespacesOf(groups), ...groups];
+  const ofAccounts = names
+    .flatMap((text) => parseServiceAccount(text) ?? [])
+    .map(({ namespace }) => `system:serviceaccounts:${namespace}`);
+  return [...parts, ...accountNamespacesOf(groups), ...groups, ...ofAccounts, ...(people.alsoIn ?? [])];
 }
 
 /** Searches one set. It keeps the kinds of request that each rule shares with the set, since many sources have that rule. */
