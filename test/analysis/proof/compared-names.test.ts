@@ -208,3 +208,31 @@ test("a forbid on one's own further group breaks an always", async () => {
   const objects = [give('join', group('contractors'), JOINING.never)];
   expect(await judge(objects, [policy], { alsoIn: ['team-a'], always: JOINING.never })).toBe('broken');
 });
+
+const AS_ADMIN = [ADMINS_READ, mayJoin(group('contractors'), 'admins')];
+
+test.each([
+  ['oneself, if one fits a pattern', AS_ADMIN, impersonate('User', `${SAME_NAME} && principal.name like "ext-*"`)],
+  [
+    "an account in one's namespace, if one fits a pattern",
+    AS_ADMIN,
+    impersonate('ServiceAccount', `${AT_NAMESAKE} && principal.name like "team-*"`),
+  ],
+  [
+    'a node that fits a pattern',
+    [mayJoin(group('contractors'), 'system:nodes')],
+    impersonate('Node', 'resource.name like "worker-*"'),
+  ],
+])('impersonating %s', async (_, objects, policy) => {
+  expect(await judge(objects, [policy])).toBe('broken');
+});
+
+test("behind the proxy, a forbid that spares what has the impersonator's own name", async () => {
+  const objects = [
+    give('as-root', ANN, rule('impersonate', 'users', { resourceNames: ['root'] })),
+    give('root', { kind: 'User', name: 'root' }, rule('get', 'secrets'), 'production'),
+  ];
+  const policy = `forbid(principal, action, resource is k8s::Resource) when { resource.resource == "secrets" }
+    unless { principal.name == "root" || ${OWN} };`;
+  expect(await judge(objects, [policy], { ...OF_ANN, front: 'proxy' })).toBe('broken');
+});

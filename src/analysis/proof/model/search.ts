@@ -59,7 +59,9 @@ export function personalValuesOf(people: People, { holder }: Pick<Source, 'holde
   const ofAccounts = names
     .flatMap((text) => parseServiceAccount(text) ?? [])
     .map(({ namespace }) => `system:serviceaccounts:${namespace}`);
-  return [...parts, ...accountNamespacesOf(groups), ...groups, ...ofAccounts, ...(people.alsoIn ?? [])];
+  // Some requests are also judged as those of the caller who impersonates them.
+  const ofCaller = people.acting?.admits ? personalValuesOf(people.acting.caller, { holder: undefined }) : [];
+  return [...parts, ...accountNamespacesOf(groups), ...groups, ...ofAccounts, ...(people.alsoIn ?? []), ...ofCaller];
 }
 
 /** Searches one set. It keeps the kinds of request that each rule shares with the set, since many sources have that rule. */

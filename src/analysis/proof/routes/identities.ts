@@ -224,10 +224,13 @@ export class Identities {
   /** A policy may let people impersonate whoever shares a part of their own name. */
   private listOwnNames({ people }: Impersonator, sources: readonly Source[]): Named | undefined {
     const { model } = this;
-    if (!model.space.linked.has('name') && !model.space.linked.has('namespace')) return undefined;
+    const shared = model.space.linked.get('name') ?? model.space.linked.get('namespace');
+    if (!shared) return undefined;
     const users = [undefined, ...sources.map(({ holder }) => holder).filter((holder) => usernameOf(holder))];
     const oneOfEachKind = new Map(users.map((holder) => [model.keyOf(people, holder), holder]));
-    return exactly([...oneOfEachKind.values()].flatMap((holder) => personalValuesOf(people, { holder })));
+    const own = exactly([...oneOfEachKind.values()].flatMap((holder) => personalValuesOf(people, { holder })));
+    // Where their name is open, it may be any that the policy asks for.
+    return people.name === undefined ? joinNamed([own, shared]) : own;
   }
 
   private sourcesOf({ people, gained }: Impersonator): Source[] {

@@ -8,6 +8,7 @@ import { inGroup } from '../model/formula.js';
 import { ANY_NODE } from '../model/names.js';
 import { NODES, type People } from '../model/people.js';
 import { isElsewhere } from '../model/search.js';
+import { joinNamed } from '../model/values.js';
 import type { Ability } from './abilities.js';
 import type { CertificateRoutes } from './certificate-routes.js';
 import { ANY_KUBELET } from './identities.js';
@@ -50,9 +51,13 @@ export class PodRoutes {
 
   /** Whoever has a node's name and group is that node. */
   beNode(people: People, path: Path): void {
-    const names = people.name ? [people.name] : [ANY_NODE, ...(people.named.username?.values ?? [])];
+    const { model } = this.trail.abilities;
+    const named = joinNamed([people.named.username]);
+    const names = people.name
+      ? [people.name]
+      : [ANY_NODE, ...named.values, ...model.space.standIns.find(named, ANY_NODE)];
     const ofNodes = names.filter((name) => name.startsWith(NODE_PREFIX));
-    const name = this.trail.abilities.model.findExample(people, ofNodes, () => inGroup(NODES))?.name;
+    const name = model.findExample(people, ofNodes, () => inGroup(NODES))?.name;
     if (name) this.holdNode(this.trail.extend({ people, path }, { route: 'node', doubts: [], name }));
   }
 
