@@ -236,3 +236,42 @@ test("behind the proxy, a forbid that spares what has the impersonator's own nam
     unless { principal.name == "root" || ${OWN} };`;
   expect(await judge(objects, [policy], { ...OF_ANN, front: 'proxy' })).toBe('broken');
 });
+
+const DELETES_ANYWHERE = { never: rule('delete', 'services') };
+const deleteIf = (condition, more) =>
+  permit('delete', `resource.resource == "services" && resource has namespace && ${condition}`, more);
+const AMONG_ADMINS = 'principal in k8s::Group::"admins"';
+
+test.each([
+  [
+    'a user who fits a pattern',
+    impersonate('User', 'resource.name like "team-*"'),
+    deleteIf(`${AMONG_ADMINS} && ${AT_NAMESAKE}`, BY_USER),
+  ],
+  [
+    'an account of one namespace',
+    impersonate('ServiceAccount', 'resource.namespace == "dev"'),
+    deleteIf(`${AMONG_ADMINS} && ${AT_HOME}`),
+  ],
+  [
+    'an account of a namespace that fits a pattern',
+    impersonate('ServiceAccount', IN_TEAMS),
+    deleteIf(`${AMONG_ADMINS} && ${AT_HOME}`),
+  ],
+  [
+    'an account that fits a pattern',
+    impersonate('ServiceAccount', 'resource.name like "ci-*"'),
+    deleteIf(`${AMONG_ADMINS} && ${AT_NAMESAKE}`),
+  ],
+])('a goal in any namespace, by impersonating %s', async (_, ...policies) => {
+  expect(await judge([mayJoin(group('contractors'), 'admins')], policies, DELETES_ANYWHERE)).toBe('broken');
+});
+
+test('a goal with any name, by impersonating an account of the one namespace that RBAC allows', async () => {
+  const objects = [
+    mayJoin(group('contractors'), 'admins'),
+    give('as', group('contractors'), rule('impersonate', 'serviceaccounts'), 'dev'),
+  ];
+  const policy = deleteIf(`${AMONG_ADMINS} && resource has name && resource.name == principal.namespace`);
+  expect(await judge(objects, [policy], DELETES_ANYWHERE)).toBe('broken');
+});

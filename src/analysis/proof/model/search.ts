@@ -9,9 +9,11 @@ import { remember } from '../../../support/remember.js';
 import { accountNamespacesOf, type Concern, concernOfTargets, Slice } from './concerns.js';
 import type { Doubt } from './formula.js';
 import type { Model } from './model.js';
+import { SOMEONE } from './names.js';
 import type { People } from './people.js';
 import { Cell, type Search } from './request-classes.js';
 import type { Rights, Source } from './sources.js';
+import { joinNamed } from './values.js';
 
 export interface Finding {
   request: Attributes;
@@ -64,6 +66,17 @@ export function personalValuesOf(people: People, { holder }: Pick<Source, 'holde
   return [...parts, ...accountNamespacesOf(groups), ...groups, ...ofAccounts, ...(people.alsoIn ?? []), ...ofCaller];
 }
 
+/** The parts of the names that an impersonator can choose from, with one for each pattern. */
+function listBorrowable({ space }: Model, people: People, { holder }: Source): string[] {
+  if (!people.acting || (usernameOf(holder) ?? people.name) !== undefined) return [];
+  return (['principal.name', 'principal.namespace'] as const).flatMap((part) => {
+    const shared = space.linked.get(part);
+    if (!shared) return [];
+    const named = joinNamed([people.named[part], shared]);
+    return [...named.values, ...space.standIns.find(named, SOMEONE).slice(1)];
+  });
+}
+
 /** Searches one set. It keeps the kinds of request that each rule shares with the set, since many sources have that rule. */
 export class SetSearch {
   private readonly kindsByRule = new Map<TargetSet, Cell[]>();
@@ -85,7 +98,7 @@ export class SetSearch {
   *find(people: People, source: Source, namespace: string | undefined): Generator<Finding> {
     const { model, set } = this;
     const isLinked = model.space.linked.size > 0;
-    const personal = isLinked ? personalValuesOf(people, source) : [];
+    const personal = isLinked ? [...personalValuesOf(people, source), ...listBorrowable(model, people, source)] : [];
     const more = people.acting?.concerns ?? [];
     const isRbac = source.rights.rules !== undefined;
     const areKindsPersonal = more.length > 0 || this.areKindsLinked;
