@@ -275,3 +275,13 @@ test('a goal with any name, by impersonating an account of the one namespace tha
   const policy = deleteIf(`${AMONG_ADMINS} && resource has name && resource.name == principal.namespace`);
   expect(await judge(objects, [policy], DELETES_ANYWHERE)).toBe('broken');
 });
+
+test.each([
+  ['unknown', `${of('secrets', 'ops')} && ${OWN}`],
+  ['holds', `${of('secrets', 'dev')} && ${OWN}`],
+  ['holds', `resource.resource == "secrets" && resource has namespace && ${AT_HOME} && ${OWN}`],
+])("an account named after the Secret with another's token: %s, if %s", async (result, condition) => {
+  const deployer = { kind: 'ServiceAccount', name: 'deployer', namespace: 'ops' };
+  const objects = [namespace('ops'), RUNS_PODS, give('deployer', deployer, READ, 'production')];
+  expect(await judge(objects, [permit('get', condition)])).toBe(result);
+});
