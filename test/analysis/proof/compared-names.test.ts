@@ -197,6 +197,12 @@ test.each([
     impersonate('Group', OF_ACCOUNTS, 'ServiceAccount'),
     { who: { groups: ['system:serviceaccounts'] } },
   ],
+  [
+    "the group of an account's namespace, by another pattern",
+    'broken',
+    impersonate('Group', 'principal in resource && resource.name like "*:*:*"', 'ServiceAccount'),
+    { who: { groups: ['system:serviceaccounts'] } },
+  ],
   ['written with is', 'broken', impersonate('Group', 'principal is k8s::User in resource'), {}],
   ['written with a set', 'broken', impersonate('Group', 'principal in [resource]'), {}],
 ])("impersonating one's own groups, %s: %s", async (_, result, policy, guarantee) => {

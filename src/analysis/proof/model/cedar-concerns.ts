@@ -4,7 +4,7 @@ import { AUTHENTICATED, UNAUTHENTICATED } from '../../../kubernetes/model/impers
 import { asUid, type Constraints, dig } from '../../../plugins/cedar/constraints.js';
 import { ACTION, GROUP, RESOURCE, SERVICE_ACCOUNT } from '../../../plugins/cedar/entities.js';
 import { accountNamespacesOf, type Concern, exactly, type Variable } from './concerns.js';
-import { joinNamed, type Named, type Pattern } from './values.js';
+import { joinNamed, type Named, namedByPrefixes, type Pattern } from './values.js';
 
 const VARIABLES_BY_ACCESS = new Map<string, Variable>([
   ['principal.name', 'principal.name'],
@@ -17,6 +17,13 @@ const VARIABLES_BY_ACCESS = new Map<string, Variable>([
   ['resource.path', 'path'],
   ['resource.key', 'subresource'],
   ['resource.value', 'name'],
+]);
+/** The groups that come with a name, so that a caller is in them though nothing names them. */
+const EVIDENT_GROUPS = namedByPrefixes([
+  AUTHENTICATED,
+  UNAUTHENTICATED,
+  'system:serviceaccounts',
+  'system:serviceaccounts:*',
 ]);
 const RESOURCE_ID =
   /^\/(?:api|apis\/([^/]+))\/[^/]*(?:\/namespaces\/([^/]+)(?=\/))?\/([^/]+)(?:\/([^/]+))?(?:\/(.+))?$/;
@@ -141,7 +148,7 @@ export function readMentions(policy: PolicyJson, constraints: Constraints): Ceda
     const container = dig(expression, 'in', 'right') ?? dig(expression, 'is', 'in');
     if (JSON.stringify(container ?? '').includes('"Var":"resource"')) {
       linked.add('name');
-      add(['name'], exactly([AUTHENTICATED, UNAUTHENTICATED, 'system:serviceaccounts']));
+      add(['name'], EVIDENT_GROUPS);
     }
     const literal = dig(expression, 'Value');
     if (typeof literal === 'string') loose.push(exactly([literal]));
