@@ -10,6 +10,7 @@ import type { Accepted } from './accepted.js';
 import { ChainModel } from './model/chain-model.js';
 import { concernOfTargets } from './model/concerns.js';
 import { type Doubt, not } from './model/formula.js';
+import { createIsOpen } from './model/loose-equality.js';
 import { createSpace, Model } from './model/model.js';
 import { type People, peopleOf, type Who } from './model/people.js';
 import { Cell } from './model/request-classes.js';
@@ -84,6 +85,7 @@ export function namespacesOf(set: RequestSet): string[] {
 export class Prover {
   readonly model: Model;
   private surveyed: Terrain | undefined;
+  private looselySurveyed: Terrain | undefined;
   private readonly confirmer: Confirmer;
   private readonly allowReserved: string[];
 
@@ -101,13 +103,30 @@ export class Prover {
 
   /** Made on first use, since that takes work, and only a question can report that the work ran out. */
   private get terrain(): Terrain {
+    return (this.surveyed ??= this.survey(this.model));
+  }
+
+  private survey(model: Model): Terrain {
     const { cluster, policy, accepted, workloads, namespaces, goals = [], who = [] } = this.options;
-    this.surveyed ??= new Terrain(
-      new Abilities(this.model, setupOf(policy, cluster, workloads), goals, namespaces, who),
+    return new Terrain(
+      new Abilities(model, setupOf(policy, cluster, workloads), goals, namespaces, who),
       (route, actor) => accepted.has('route', route, () => subjectsBehind(actor)),
       (actor) => accepted.singlesOut(() => subjectsBehind(actor)),
     );
-    return this.surveyed;
+  }
+
+  /** The names that routes try give witnesses. This search is there so that `holds` does not rest on that list. */
+  private findByOtherNames(people: People, sources: readonly Source[], goal: RequestSet): Path | undefined {
+    const { cluster, chain, space } = this.model;
+    if (space.linked.size === 0) return undefined;
+    if (!this.looselySurveyed) {
+      const { namespaces, unnamedNamespaces } = this.terrain.abilities;
+      const isOpen = createIsOpen(space, new Set(namespaces.filter((name) => !unnamedNamespaces.has(name))));
+      this.looselySurveyed = this.survey(new Model(cluster, chain.loosen(isOpen), this.model.sources, space));
+    }
+    const aim = { goal, isDirect: false, needsRoute: true, isSure: false };
+    const [path] = new Exploration(this.looselySurveyed, aim).from(people, sources, true);
+    return path;
   }
 
   peopleOf(who: Who): People {
@@ -133,6 +152,8 @@ export class Prover {
         true,
       );
       if (!possible) {
+        const byOtherNames = isDirect ? undefined : this.findByOtherNames(people, sources, goal);
+        if (byOtherNames) return unknown(explainUnconfirmed(byOtherNames));
         const { allowsMore } = this.model.front.reach;
         return allowsMore
           ? unknown(allowsMore)

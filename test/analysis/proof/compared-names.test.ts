@@ -291,3 +291,28 @@ test.each([
   const objects = [namespace('ops'), RUNS_PODS, give('deployer', deployer, READ, 'production')];
   expect(await judge(objects, [permit('get', condition)])).toBe(result);
 });
+
+const readsSecrets = (condition, more) =>
+  permit('list', `resource.resource == "secrets" && resource has namespace && ${condition}`, more);
+
+test.each([
+  ['accounts that read and run pods at home', [RUNS_PODS], [readsSecrets(AT_HOME), createIn('pods', AT_HOME)]],
+  [
+    'the accounts of each team, which read at home',
+    [],
+    [createIn('serviceaccounts', IN_TEAMS, BY_USER), readsSecrets(AT_HOME)],
+  ],
+  [
+    'users whose namespaces fit a pattern',
+    [],
+    [readsSecrets(`${AT_NAMESAKE} && principal.name like "team-*"`, BY_USER)],
+  ],
+  [
+    'a user whose name no namespace can have',
+    [],
+    [createIn('pods', AT_NAMESAKE, BY_USER)],
+    { who: { users: ['ann@example.com'] } },
+  ],
+])('a comparison leaves no doubt about %s', async (_, objects, policies, guarantee) => {
+  expect(await judge(objects, policies, guarantee)).toBe('holds');
+});

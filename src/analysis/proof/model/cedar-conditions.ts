@@ -20,6 +20,7 @@ import {
   TIME_OF_DAY,
   UID,
 } from './formula.js';
+import type { Compared, IsOpen } from './loose-equality.js';
 import { matches } from './values.js';
 import type { Work } from './work.js';
 
@@ -35,6 +36,7 @@ type Value =
   | number
   | boolean
   | symbol
+  | ({ kind: 'text' } & Compared)
   | { kind: 'set'; items: Value[] }
   | { kind: 'clock'; variable: string }
   | { kind: 'context' }
@@ -56,6 +58,7 @@ export interface Setting {
   /** The earliest time that counts, as `Date.now()` counts. */
   at: number;
   work: Work;
+  isOpen: IsOpen | undefined;
 }
 
 const just = (value: Value): Cases => [{ when: true, value }];
@@ -73,6 +76,13 @@ const fromFormula = (holds: Formula): Cases => fromTruth({ holds, fails: false }
 
 function isKind<Kind extends string>(value: Value | undefined, kind: Kind): value is Extract<Value, { kind: Kind }> {
   return typeof value === 'object' && value.kind === kind;
+}
+
+const textOf = (value: Value): Value => (isKind(value, 'text') ? value.text : value);
+
+function whatIsNamedBy(type: string, attribute: string): Compared['names'] {
+  if (attribute === 'namespace') return 'a namespace';
+  return attribute === 'name' && type !== RESOURCE && type !== GROUP ? 'an identity' : 'something else';
 }
 
 function parseTime(operator: string, text: string): number | undefined {
@@ -213,8 +223,10 @@ class Evaluator {
         return isKind(left, 'entity') && left.type === dig(body, 'entity_type');
       case 'has':
         return this.has(left, dig(body, 'attr'));
-      case 'like':
-        return typeof left === 'string' && matches(patternOf(dig(body, 'pattern')), left);
+      case 'like': {
+        const text = textOf(left);
+        return typeof text === 'string' && matches(patternOf(dig(body, 'pattern')), text);
+      }
       case 'contains':
         return contains(right);
       case 'containsAny':
@@ -247,9 +259,11 @@ class Evaluator {
     if (isKind(owner, 'context')) return just(attribute === 'now' ? { kind: 'clock', variable: TIME } : ERROR);
     const isThere = owner === undefined ? undefined : this.has(owner, attribute);
     if (!isKind(owner, 'entity') || isThere === undefined) return undefined;
-    const value = owner.attrs?.[attribute];
+    const text = owner.attrs?.[attribute];
+    const value: Value =
+      typeof text === 'string' ? { kind: 'text', text, names: whatIsNamedBy(owner.type, attribute) } : OPAQUE;
     const cases = [
-      { when: isThere, value: typeof value === 'string' ? value : OPAQUE },
+      { when: isThere, value },
       { when: not(isThere), value: ERROR },
     ];
     return cases.filter(({ when }) => when !== false);
@@ -272,7 +286,11 @@ class Evaluator {
       return and(isWithin(left.items, right.items), isWithin(right.items, left.items));
     }
     if (isKind(left, 'context')) return isKind(right, 'context');
-    if (!isKind(left, 'entity') || !isKind(right, 'entity')) return left === right;
+    if (isKind(left, 'text') && isKind(right, 'text') && this.setting.isOpen?.(left, right)) {
+      const cause = `${this.place} compares two attributes, so a person or a namespace with the right name may get further by a route; narrow that policy, or close the route`;
+      return doubtful(`${this.setting.requestKey} ${JSON.stringify([left, right])}`, { cause });
+    }
+    if (!isKind(left, 'entity') || !isKind(right, 'entity')) return textOf(left) === textOf(right);
     if (left.type !== right.type) return false;
     const id = left.id ?? right.id;
     if (left.id === undefined || right.id === undefined) return id === undefined || atom(UID, id);

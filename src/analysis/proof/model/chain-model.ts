@@ -14,6 +14,7 @@ import { readMentions } from './cedar-concerns.js';
 import { Condition, isFrom, type Truth } from './cedar-conditions.js';
 import { type Concern, concernsOfSet, exactly, type Variable } from './concerns.js';
 import { and, any, doubtful, type Formula, inGroup, not, or, TIME } from './formula.js';
+import type { IsOpen } from './loose-equality.js';
 import { namedByPrefixes } from './values.js';
 import type { Work } from './work.js';
 
@@ -95,6 +96,7 @@ export class ChainModel {
     readonly at: number,
     private readonly work: Work,
     readonly firstNumber: number = 0,
+    private readonly isOpen?: IsOpen,
   ) {
     const { narrowedTo = [], exemptGroups, exemptNames } = front.reach;
     for (const set of [...narrowedTo, ...entries.flatMap(({ entry }) => entry.match ?? [])])
@@ -107,6 +109,11 @@ export class ChainModel {
       named: { username: namedByPrefixes(exemptNames), 'principal.namespace': unbound },
     };
     this.concerns.push(this.ofExemptions, { set: {}, named: { path: namedByPrefixes(HEALTH_PATHS) } });
+  }
+
+  /** The same chain, in which the comparisons that are open may turn out either way. */
+  loosen(isOpen: IsOpen): ChainModel {
+    return new ChainModel(this.entries, this.front, this.at, this.work, this.firstNumber, isOpen);
   }
 
   /** `concerns` are those that could apply to the request. */
@@ -243,8 +250,9 @@ export class ChainModel {
     if (!asSent) return { denies: false, allows: false, fails: false };
     const respelt = others.flatMap(toAccess);
     const [ofNoName] = toAccess(nameless);
+    const { at, work, isOpen } = this;
     const evaluate = ({ condition }: ModelledRule, access: CedarRequest): Truth =>
-      condition?.evaluate({ access, requestKey: key, at: this.at, work: this.work }) ?? { holds: false, fails: false };
+      condition?.evaluate({ access, requestKey: key, at, work, isOpen }) ?? { holds: false, fails: false };
     const forbid = (modelled: ModelledRule): Truth => {
       const own = evaluate(modelled, asSent);
       const forAllNames = ofNoName ? evaluate(modelled, ofNoName) : { holds: false, fails: false };

@@ -9,7 +9,8 @@ import { linkedValuesOf, type Space } from './request-classes.js';
 import { joinNamed, labelOf, type Named, namedByPrefixes, signatureOf, within } from './values.js';
 
 export const SOMEONE = 'someone';
-export const ANY_NODE = `${NODE_PREFIX}any-node`;
+export const ANY_NODE_NAME = 'any-node';
+export const ANY_NODE = NODE_PREFIX + ANY_NODE_NAME;
 
 const RESERVED = namedByPrefixes(['system:*']);
 

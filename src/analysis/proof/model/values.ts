@@ -109,6 +109,7 @@ function shortestOfEachKind(patterns: readonly Pattern[], work: Work): string[] 
 /** Finds texts that stand for those which nothing names. */
 export class StandIns {
   private readonly kinds = new Map<string, string[]>();
+  private readonly given = new Set<string>();
 
   /** `taken` has every name in the files, since such a name may be treated in a way of its own. */
   constructor(
@@ -120,11 +121,17 @@ export class StandIns {
     return this.taken.has(text);
   }
 
+  /** Whether `find` has given this text for others. */
+  has(text: string): boolean {
+    return this.given.has(text);
+  }
+
   /** One for each combination of the patterns, and none of them a named value. The first looks like `usual`. */
   find({ values, patterns }: Named, usual: string): [string, ...string[]] {
     const isFree = (text: string): boolean => text !== '' && !this.taken.has(text) && !values.includes(text);
     let first = usual;
     for (let count = 2; !isFree(first); count++) first = `${usual}-${count}`;
+    this.given.add(first);
     if (patterns.length === 0) return [first];
 
     // A named text is made a pattern of its own, so that the search goes on to another of its kind.
@@ -139,6 +146,7 @@ export class StandIns {
         signatureOf(patterns, one) === signatureOf(patterns, other);
       const finish = (text: string): string => (isFree(`${text}x`) && isAlike(text, `${text}x`) ? `${text}x` : text);
       const others = usable.filter((text) => !isAlike(text, first)).map(finish);
+      for (const text of others) this.given.add(text);
       // A name from the files is not among `values`, and may be the only text of its kind.
       return [first, ...others, ...[...avoided].filter((text) => text !== '' && !values.includes(text))];
     }

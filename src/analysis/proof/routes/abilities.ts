@@ -13,7 +13,7 @@ import { USUAL } from '../model/request-classes.js';
 import { bestOf, type Finding, isElsewhere, SetSearch } from '../model/search.js';
 import { listBoundAccounts, type Rights, type Source } from '../model/sources.js';
 import { joinNamed } from '../model/values.js';
-import { listComparedNames, listTokenSecrets, nameComparedNamespaces } from './compared-names.js';
+import { listComparedNames, nameComparedNamespaces } from './compared-names.js';
 import { listTriggers } from './controller-routes.js';
 import { listOpenings, type Opening, type OpeningName, type Setup } from './table.js';
 
@@ -25,11 +25,6 @@ type IsSpent = (namespace: string, opening: OpeningName) => boolean;
 
 /** The namespaces that the table of routes itself names. */
 const SPECIAL_NAMESPACES = ['kube-system', BRIDGE_NAMESPACE];
-
-const NAMED_AFTER_SECRET = {
-  cause:
-    'an account may have the name of a Secret that holds a token, and a policy lets it read that Secret; keep the policy to its own namespace',
-};
 
 /** Only an update or a patch asks about a create with a name. */
 function isInnerCreate({ request: { resource } }: Finding): boolean {
@@ -70,7 +65,6 @@ export class Abilities {
   /** Those in the files or the rules, and then one for each class of the others. */
   readonly namespaces: string[];
   readonly unnamedNamespaces: ReadonlySet<string>;
-  private readonly tokenSecrets: ReadonlySet<string>;
   private readonly searches = new Map<RequestSet, SetSearch>();
   private readonly possible = new Map<Rights, [OpeningName, Opening][]>();
   private readonly byClass = new Map<string, Map<OpeningName, Ability[]>>();
@@ -87,7 +81,6 @@ export class Abilities {
     who: readonly Listed[],
   ) {
     this.openings = listOpenings(setup);
-    this.tokenSecrets = new Set(listTokenSecrets(model));
     const { cluster, space } = model;
     const inFiles = [
       ...cluster.objects.namespaces.keys(),
@@ -107,9 +100,6 @@ export class Abilities {
       space.chain.named('principal.namespace'),
     ]);
     const unnamed = space.standIns.find(named, USUAL.namespace);
-    // A policy may let an account into any namespace but its own, and that takes two of a kind.
-    if (space.linked.has('namespace') && space.linked.has('principal.namespace'))
-      unnamed.push(...space.standIns.find(joinNamed([named, exactly(unnamed)]), USUAL.namespace));
     this.unnamedNamespaces = new Set(unnamed);
     this.namespaces = [...new Set([...named.values, ...SPECIAL_NAMESPACES, ...unnamed])].filter(Boolean);
   }
@@ -227,8 +217,6 @@ export class Abilities {
       if (namespace && set.namespaces?.includes(namespace) === false) continue;
       for (const finding of this.search(set).find(people, source, namespace)) {
         if (!doesSomething(opening, finding)) continue;
-        if (opening === 'readSecret' && !finding.isWide && this.tokenSecrets.has(finding.request.resource?.name ?? ''))
-          yield { ...finding, isWide: true, doubts: [...finding.doubts, NAMED_AFTER_SECRET] };
         if (!isInnerCreate(finding) && (finding.isWide || !doubtIfNamed)) yield finding;
         else if (doubtIfNamed) yield { ...finding, doubts: [...finding.doubts, doubtIfNamed] };
       }

@@ -18,12 +18,6 @@ function listDefinitions({ apiGroups = [], resources = [] }: TargetSet): string[
   return apiGroups.flatMap((group) => plurals.map((plural) => `${plural}.${group.replace('*', USUAL.apiGroup)}`));
 }
 
-/** Names that stand for those of the Secrets that hold tokens, which the files do not show. */
-export function listTokenSecrets({ space }: Model): string[] {
-  const shared = space.linked.get('name');
-  return shared ? space.standIns.find(shared, 'any-token') : [];
-}
-
 /** The objects and identities that a step of a route could name. */
 function listObjectNames({ space, cluster, sources }: Model, goals: readonly RequestSet[]): string[] {
   const { roles, serviceAccounts, namespaces } = cluster.objects;
@@ -57,7 +51,7 @@ export function listComparedNames(
   const concerns = [...goals, ...steps].flatMap(partsOf).map(concernOfTargets);
   const names = new Set([
     ...[...linked.keys()].flatMap((variable) => concerns.flatMap(({ named }) => named[variable]?.values ?? [])),
-    ...(linked.has('name') ? [...listObjectNames(model, goals), ...listTokenSecrets(model)] : []),
+    ...(linked.has('name') ? listObjectNames(model, goals) : []),
   ]);
   return [...names].filter(isDnsSubdomain);
 }
