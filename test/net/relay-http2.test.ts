@@ -108,6 +108,36 @@ test('the server may fill the windows of all its streams at once', async () => {
   await expect.poll(() => granted).toBeGreaterThan(100 * 64 * 1024);
 });
 
+test('data that was on its way to a cancelled stream is dropped, gives its window back, and ends no neighbour', async () => {
+  let returnedBytes = 0;
+  let isReset = false;
+  const { url } = await startFrameServer(({ type, stream, payload }, socket) => {
+    if (type === FRAME.headers) socket.write(ok(stream));
+    if (type === FRAME.window && stream === 0 && isReset) returnedBytes += payload.readUInt32BE();
+    if (type !== FRAME.reset) return;
+    isReset = true;
+    // The records of TLS cut these frames at every kind of place.
+    const late = Array.from({ length: 12_000 }, (_, index) => [
+      frame(FRAME.data, 0, 1, [1, 2, 3, 4]),
+      index % 1000 === 0 ? frame(FRAME.data, 0, 3, Buffer.from('ab')) : [],
+    ]);
+    socket.write(Buffer.concat([...late.flat(2), lastData(3, '!')]));
+  });
+  const { watch } = await relayTo(url);
+  const [cancelled, neighbour] = [await watch(), await watch()];
+  cancelled.closed.cancel();
+  expect(await text(neighbour.body)).toBe(`${'ab'.repeat(12)}!`);
+  await expect.poll(() => returnedBytes).toBe(48_000);
+});
+
+test('a connection takes no more streams after 500 were cancelled on it', async () => {
+  const { url, accepted } = await startServer(holdOpen);
+  const { watch } = await relayTo(url);
+  const kept = await watch();
+  for (let count = 0; count <= 500; count++) (await watch()).closed.cancel();
+  expect([accepted.length, kept.body.destroyed]).toEqual([2, false]);
+});
+
 test("an unread chunk does not keep its neighbours' data in memory", async () => {
   const { url } = await startFrameServer(({ type, stream }, socket) => {
     if (type === FRAME.headers) socket.write(Buffer.concat([ok(stream), lastData(stream, 'abc')]));

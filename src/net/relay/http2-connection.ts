@@ -1,8 +1,8 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type Settings } from 'node:http2';
-import { Duplex } from 'node:stream';
 import type { TLSSocket } from 'node:tls';
 import { IDLE_MS, type RequestHead } from '../connection-pool.js';
 import { receiveReply } from './http2-call.js';
+import { Http2Wire } from './http2-wire.js';
 import type { Reply, Sending } from './messages.js';
 
 /** Even if the server allows more, so that the loss of one connection ends no more than these. */
@@ -15,38 +15,10 @@ const STREAM_WINDOW_BYTES = 64 * 1024;
 const CONNECTION_WINDOW_BYTES = 2 * MAX_STREAMS * STREAM_WINDOW_BYTES;
 /** A server takes many streams that are dropped unanswered for an attack, and ends the connection with all its others. */
 const MAX_UNANSWERED_STREAMS = 50;
+/** A load balancer may do the same after 1,000 resets of any kind. */
+const MAX_CANCELLED_STREAMS = 500;
 /** As in Node's HTTP/1.1 client. Its HTTP/2 client would fail a reply with over 128. */
 const MAX_REPLY_HEADERS = 2000;
-/** Several times the heads of all its streams, which are nearly all that it sends. */
-const MAX_UNSENT_BYTES = 4 * 2 ** 20;
-const GOAWAY = { type: 7, typeAt: 3, codeAt: 13, minBytes: 17 };
-
-/** If the server breaks the protocol, Node sends this and stops reading, but emits nothing and leaves its streams open. */
-function isFatalGoaway(frame: Buffer): boolean {
-  const { type, typeAt, codeAt, minBytes } = GOAWAY;
-  return frame.length >= minBytes && frame[typeAt] === type && frame.readUInt32BE(codeAt) !== 0;
-}
-
-/**
- * Given the socket itself, Node's HTTP/2 stops reading during each write, and is never told if that write meets a reset.
- * It would then miss the end of the connection, and its streams would hang.
- */
-function readApart(socket: TLSSocket, onBroken: () => void): Duplex {
-  const apart = new Duplex({
-    read: () => socket.resume(),
-    write(chunk: Buffer, _, done) {
-      if (socket.writable) socket.write(chunk);
-      // Node writes each frame by itself.
-      if (isFatalGoaway(chunk)) onBroken();
-      if (socket.writableLength > MAX_UNSENT_BYTES) socket.destroy();
-      // To wait for the socket would stop the reading too.
-      done();
-    },
-  });
-  socket.on('data', (chunk: Buffer) => apart.push(chunk) || socket.pause());
-  socket.on('end', () => apart.push(null));
-  return apart;
-}
 
 /** One HTTP/2 connection. It ends when it is dead, has been idle, or takes no new streams and its last has closed. */
 export class Http2Connection {
@@ -56,6 +28,7 @@ export class Http2Connection {
   limit = 0;
   streams = 0;
   private readonly session: ClientHttp2Session;
+  private readonly wire: Http2Wire;
   private readonly timer = setInterval(() => this.check(), CHECK_EVERY_MS).unref();
   private isRetired = false;
   private unansweredStreams = 0;
@@ -67,9 +40,9 @@ export class Http2Connection {
     private readonly server: URL,
     private readonly socket: TLSSocket,
   ) {
-    const apart = readApart(socket, () => this.end());
+    this.wire = new Http2Wire(socket, () => this.end());
     this.session = connect(server.origin, {
-      createConnection: () => apart,
+      createConnection: () => this.wire,
       maxHeaderListPairs: MAX_REPLY_HEADERS,
       settings: { enablePush: false, initialWindowSize: STREAM_WINDOW_BYTES },
     });
@@ -83,7 +56,7 @@ export class Http2Connection {
       if (!this.session.destroyed) this.session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
     });
     // What the server sent before it hung up may finish a reply, so that is read first.
-    apart.on('end', () => this.end());
+    this.wire.on('end', () => this.end());
     socket.on('close', () => socket.readableEnded || this.end());
     this.settled = new Promise((resolve) => {
       this.session.once('remoteSettings', () => resolve());
@@ -116,6 +89,7 @@ export class Http2Connection {
     stream.on('close', () => {
       if (--this.streams === 0 && !this.isOpen) this.end();
     });
+    sending.closed.onCancel(() => this.noteCancelled(stream));
     const reply = await receiveReply(stream, sending);
     if (!reply && ++this.unansweredStreams >= MAX_UNANSWERED_STREAMS) this.retire();
     return reply;
@@ -125,6 +99,11 @@ export class Http2Connection {
   retire(): void {
     this.isRetired = true;
     if (this.streams === 0) this.end();
+  }
+
+  private noteCancelled({ id, closed }: ClientHttp2Stream): void {
+    if (closed || id === undefined) return;
+    if (this.wire.cancelled.add(id).size >= MAX_CANCELLED_STREAMS) this.retire();
   }
 
   private end(): void {
