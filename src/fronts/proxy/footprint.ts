@@ -22,6 +22,11 @@ const MIN_TLS_BUFFER_BYTES = 32 * KIB;
 const MAX_TLS_BUFFER_BYTES = 128 * KIB;
 /** What a chunk takes besides its data. A pod can send a log one byte at a time. */
 const CHUNK_BYTES = 256;
+/**
+ * The most that a connection can hold with no request open. Thousands can grow to this before any timer runs, so it is set
+ * aside for each one until someone has logged in on it.
+ */
+const STRANGER_BYTES = CONNECTION_BYTES + MAX_TLS_BUFFER_BYTES + MAX_HEADER_BYTES;
 
 /** Node has no documented way to ask. */
 function countChunks(stream: Readable): number {
@@ -61,9 +66,12 @@ export interface Footprint {
   end(): void;
 }
 
+const hasLogin = ({ username }: RequestFootprint): boolean => username !== '';
+
 export class ConnectionFootprint implements Footprint {
-  bytes = CONNECTION_BYTES + MIN_TLS_BUFFER_BYTES;
-  openRequests = 0;
+  bytes = STRANGER_BYTES;
+  private readonly requests = new Set<RequestFootprint>();
+  private hasLogin = false;
   private readonly buffers: TlsBuffers;
   private parsedUpTo = 0;
 
@@ -79,19 +87,26 @@ export class ConnectionFootprint implements Footprint {
     this.parsedUpTo = Math.max(this.parsedUpTo, this.socket.bytesRead);
   }
 
-  addRequest({ upgrade }: Exchange): void {
-    this.openRequests++;
+  get openRequests(): number {
+    return this.requests.size;
+  }
+
+  addRequest(request: RequestFootprint, { upgrade }: Exchange): void {
+    this.requests.add(request);
     // No further request can come on the connection of a tunnel.
     if (upgrade) this.parsedUpTo = Infinity;
   }
 
-  removeRequest(): void {
-    this.openRequests--;
+  removeRequest(request: RequestFootprint): void {
+    this.requests.delete(request);
+    this.hasLogin ||= hasLogin(request);
   }
 
   measure(): void {
     const unparsed = Math.min(MAX_HEADER_BYTES, Math.max(0, this.socket.bytesRead - this.parsedUpTo));
-    this.bytes = CONNECTION_BYTES + this.buffers.measure() + unparsed;
+    const held = CONNECTION_BYTES + this.buffers.measure() + unparsed;
+    this.hasLogin ||= [...this.requests].some(hasLogin);
+    this.bytes = this.hasLogin ? held : STRANGER_BYTES;
   }
 
   end(): void {

@@ -1,3 +1,4 @@
+import { setMaxIdleHTTPParsers } from 'node:http';
 import type { Socket } from 'node:net';
 import { RelayClient } from '../../net/relay/relay-client.js';
 import { createThrottledWarning, type Log } from '../../support/log.js';
@@ -31,6 +32,8 @@ const HEADER_OVERHEAD_BYTES = 16;
 const UNREAD_REFUSALS_PER_SOURCE = 1024;
 const REQUESTS_WHEN_CROWDED = 16;
 const LINGER_MS = 1000;
+/** Node keeps 1,000 for reuse, and each still holds the headers that were half sent to it. */
+const MAX_IDLE_PARSERS = 50;
 const KEEP_ALIVE_MS = 30_000;
 
 /** A few sources at their limits would fill the memory, so once they hold twice the limit, each gets only a little. */
@@ -65,6 +68,7 @@ export class ProxyServer {
   constructor(private readonly options: ProxyServerOptions) {
     const { headerTimeout, idleTimeout } = options.settings();
     const warn = createThrottledWarning(options.log);
+    setMaxIdleHTTPParsers(MAX_IDLE_PARSERS);
     this.requestOptions = {
       ...options,
       relay: new RelayClient(options.upstream),
@@ -195,12 +199,12 @@ export class ProxyServer {
       return this.turnAway(request, source, weight, SHED_PROBLEMS.memory);
     }
     this.open.set(footprint, request);
-    connection?.addRequest(exchange);
+    connection?.addRequest(footprint, exchange);
     request.closed.onCancel(() => {
       this.open.delete(footprint);
       this.streams.release(source, weight);
       this.memory.release(footprint);
-      connection?.removeRequest();
+      connection?.removeRequest(footprint);
     });
     void request.run();
   }

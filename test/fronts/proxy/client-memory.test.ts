@@ -1,7 +1,7 @@
 import { PassThrough } from 'node:stream';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ClientMemory } from '../../../src/fronts/proxy/client-memory.js';
-import { RequestFootprint } from '../../../src/fronts/proxy/footprint.js';
+import { ConnectionFootprint, RequestFootprint } from '../../../src/fronts/proxy/footprint.js';
 
 const KIB = 1024;
 
@@ -96,4 +96,29 @@ test('a reply in tiny pieces counts for what its pieces take, until the client h
   await expect.poll(() => to.writableLength).toBe(3000);
   request.measure(0);
   expect(request.bytes - quiet).toBeLessThan(4000);
+});
+
+test('connections with no login leave room for the headers that may come on all of them at once', () => {
+  const { memory, newRequest } = start();
+  const connect = () => new ConnectionFootprint('a', { bytesRead: 0, bytesWritten: 0 });
+  const fill = () => {
+    const admitted = [];
+    for (let next = connect(); memory.admit(next); next = connect()) admitted.push(next);
+    return admitted;
+  };
+  const ask = (connections, username) => {
+    const request = Object.assign(newRequest(), { username });
+    for (const connection of connections) {
+      connection.addRequest(request, {});
+      connection.removeRequest(request);
+    }
+    vi.advanceTimersByTime(200);
+  };
+  const strangers = fill();
+  // The benchmark finds about 400 KiB in use for each after such a burst.
+  expect(strangers.length * 400 * KIB).toBeLessThan(2 ** 29);
+  ask(strangers, '');
+  expect(fill()).toEqual([]);
+  ask(strangers, 'ann');
+  expect(fill().length).toBeGreaterThan(strangers.length / 2);
 });

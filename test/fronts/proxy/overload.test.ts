@@ -102,10 +102,16 @@ test('quiet watches are turned away before they fill the memory, others still ge
 
 test('connections that grow by half-sent headers are closed, and the watches from the same address are not', async () => {
   const { proxy, upstream } = await start({ proxy: { headerTimeout: '5m', limits: { memory: '128MiB' } } });
-  upstream.handle = (_, response) => response.flushHeaders();
+  upstream.handle = ({ url }, response) => (url === WATCH ? response.flushHeaders() : response.end());
   const { opened } = await openOn(proxy, '127.0.0.1', 40);
   const peers = [];
-  while (peers.length < 80) peers.push(await proxy.raw());
+  // A connection counts for less only once the proxy has seen its login, so some are refused meanwhile.
+  while (peers.length < 80) {
+    const peer = await proxy.raw(`GET / HTTP/1.1\r\nHost: x\r\nAuthorization: ${ANN.headers.authorization}\r\n\r\n`);
+    await expect.poll(() => peer.received !== '' || peer.socket.destroyed).toBe(true);
+    if (peer.received.startsWith('HTTP/1.1 200')) peers.push(peer);
+    else peer.socket.destroy();
+  }
   for (const { socket } of peers) socket.write(`GET / HTTP/1.1\r\nX-Large: ${'x'.repeat(250_000)}`);
   await expect.poll(() => peers.filter(({ socket }) => socket.destroyed).length).toBeGreaterThan(30);
   expect([opened.filter(({ stream }) => stream.destroyed), await ended(proxy, 'memory')]).toEqual([[], 0]);
