@@ -20,7 +20,6 @@ import {
   TIME_OF_DAY,
   UID,
 } from './formula.js';
-import type { Compared, IsOpen } from './loose-equality.js';
 import { matches } from './values.js';
 import type { Work } from './work.js';
 
@@ -30,6 +29,15 @@ const OPAQUE = Symbol('opaque');
 const SELECTORS = ['labelSelector', 'fieldSelector'];
 const TEXT_ATTRIBUTES = ['apiGroup', 'resource', 'subresource', 'namespace', 'name', 'path', 'key', 'value'];
 const EXTRAS = ['extra', 'nodeName'];
+
+/** An attribute's text, and what it is the name of. */
+export interface Compared {
+  text: string;
+  names: 'a namespace' | 'an identity' | 'something else';
+}
+
+/** Whether the two may be equal or unequal, whatever their texts. */
+export type IsOpen = (one: Compared, other: Compared) => boolean;
 
 type Value =
   | string

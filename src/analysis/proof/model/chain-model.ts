@@ -11,10 +11,9 @@ import { groupBy } from '../../../support/groups.js';
 import { remember } from '../../../support/remember.js';
 import type { ChainRule, EntryRules } from '../../chain-rules.js';
 import { readMentions } from './cedar-concerns.js';
-import { Condition, isFrom, type Truth } from './cedar-conditions.js';
+import { Condition, isFrom, type IsOpen, type Truth } from './cedar-conditions.js';
 import { type Concern, concernsOfSet, exactly, type Variable } from './concerns.js';
 import { and, any, doubtful, type Formula, inGroup, not, or, TIME } from './formula.js';
-import type { IsOpen } from './loose-equality.js';
 import { namedByPrefixes } from './values.js';
 import type { Work } from './work.js';
 

@@ -3,18 +3,10 @@
  * some of those may be equal to the other attribute though the stand-in is not. This says when that can be.
  */
 import { isDnsSubdomain } from '../../../kubernetes/model/selectors.js';
+import type { Compared, IsOpen } from './cedar-conditions.js';
 import { ANY_NODE_NAME } from './names.js';
 import type { Space } from './request-classes.js';
 import { joinNamed, signatureOf } from './values.js';
-
-/** An attribute's text, and what it is the name of. */
-export interface Compared {
-  text: string;
-  names: 'a namespace' | 'an identity' | 'something else';
-}
-
-/** Whether the two may be equal or unequal, whatever their texts. */
-export type IsOpen = (one: Compared, other: Compared) => boolean;
 
 /** `namespaces` are those that routes try under their own names. */
 export function createIsOpen({ linked, standIns }: Space, namespaces: ReadonlySet<string>): IsOpen {
