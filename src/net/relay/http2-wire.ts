@@ -71,7 +71,7 @@ export class Http2Wire extends Duplex {
   }
 
   private dropCancelled(chunk: Buffer): Buffer {
-    let rest = Buffer.concat([this.partialHead, chunk]);
+    let rest = this.partialHead.length > 0 ? Buffer.concat([this.partialHead, chunk]) : chunk;
     let droppedBytes = 0;
     const kept: Buffer[] = [];
     while (rest.length >= (this.frameBytesLeft > 0 ? 1 : HEAD.bytes)) {
