@@ -25,7 +25,7 @@ export interface Finding {
 const concerns = new WeakMap<TargetSet, Concern>();
 export const concernOf = (set: TargetSet): Concern => remember(concerns, set, () => concernOfTargets(set));
 
-const parentOf = (resource: string): string => resource.split('/')[0] ?? '';
+export const parentOf = (resource: string): string => resource.split('/')[0] ?? '';
 
 /** A quick look at two sets, which errs towards yes. */
 export function mayOverlap(one: TargetSet, other: TargetSet): boolean {

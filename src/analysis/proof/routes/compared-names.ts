@@ -7,6 +7,7 @@ import type { TargetSet } from '../../../kubernetes/model/target-set.js';
 import { accountNamespacesOf, concernOfTargets, exactly } from '../model/concerns.js';
 import type { Model } from '../model/model.js';
 import { USUAL } from '../model/request-classes.js';
+import { parentOf } from '../model/search.js';
 import { joinNamed, type Named } from '../model/values.js';
 import { DEFAULT_ROLES } from './table.js';
 
@@ -14,7 +15,7 @@ const BOOTSTRAP_TOKEN = 'bootstrap-token-abcdef';
 
 /** The names of the CustomResourceDefinitions that its resources would have. */
 function listDefinitions({ apiGroups = [], resources = [] }: TargetSet): string[] {
-  const plurals = resources.map((resource) => resource.replace(/\/.*/, '').replace('*', USUAL.resource));
+  const plurals = resources.map((resource) => parentOf(resource).replace('*', USUAL.resource));
   return apiGroups.flatMap((group) => plurals.map((plural) => `${plural}.${group.replace('*', USUAL.apiGroup)}`));
 }
 

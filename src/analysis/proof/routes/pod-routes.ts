@@ -7,7 +7,7 @@ import type { Attributes } from '../../../kubernetes/model/target.js';
 import { inGroup } from '../model/formula.js';
 import { ANY_NODE } from '../model/names.js';
 import { NODES, type People } from '../model/people.js';
-import { isElsewhere } from '../model/search.js';
+import { isElsewhere, parentOf } from '../model/search.js';
 import { joinNamed } from '../model/values.js';
 import type { Ability } from './abilities.js';
 import type { CertificateRoutes } from './certificate-routes.js';
@@ -132,7 +132,7 @@ export class PodRoutes {
   /** Whether the definitions that the ability changes may be those of a resource in the goal. */
   private definesGoal({ isWide, request }: Ability): boolean {
     const { apiGroups = ['*'], resources = [] } = this.trail.goal;
-    const parents = resources.map((resource) => resource.replace(/\/.*/, ''));
+    const parents = resources.map(parentOf);
     const [plural = '', ...group] = request.resource?.name.split('.') ?? [];
     if (!isWide) return admits(parents, plural) && admits(apiGroups, group.join('.'));
     return apiGroups.some(
